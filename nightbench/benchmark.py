@@ -1,0 +1,210 @@
+"""What users write: a benchmark's configs, inputs and implementations."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from .errors import UsageError
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Params = dict[str, Any]
+_MAX_CONFIGS = 10_000
+
+
+def grid(**axes: Iterable[Any]) -> list[dict[str, Any]]:
+    """Every combination of the axes' values, the last axis varying fastest."""
+    for name, values in axes.items():
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise UsageError(f"grid: {name} takes a list of values, as in {name}=[{values!r}]")
+    combinations = list(itertools.islice(itertools.product(*axes.values()), _MAX_CONFIGS + 1))
+    if len(combinations) > _MAX_CONFIGS:
+        raise UsageError(f"grid: more than {_MAX_CONFIGS} combinations")
+    return [dict(zip(axes, values, strict=True)) for values in combinations]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requires:
+    """What an implementation needs. Where it is missing, the implementation is skipped with the reason."""
+
+    module: str | tuple[str, ...] = ()
+    device: str | None = None  # "cuda" or "cpu"
+    min_arch: int | None = None  # compute capability: 90 means sm_90
+    max_arch: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.device not in (None, "cuda", "cpu"):
+            raise UsageError(f"Requires: device is 'cuda' or 'cpu', not {self.device!r}")
+
+
+@dataclass(frozen=True)
+class _Implementation:
+    name: str
+    role: str
+    function: Callable[..., Any]
+    prepare: Callable[..., Any] | None
+    requires: Requires
+    updates: tuple[int, ...]
+    note: str | None
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        return _tuple(self.requires.module)
+
+
+class Benchmark:
+    """One kernel's rows, and the implementations that are timed on each.
+
+    Every registered function gets those config parameters that it names, after its positional arguments.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        configs: Iterable[Mapping[str, Any]] = ({},),
+        label: str | Callable[..., str] | None = None,
+        *,
+        modes: str | Iterable[str] = "fwd",
+        suites: Mapping[str, Callable[..., bool] | bool] | Iterable[str] = (),
+        rtol: float | Callable[..., float] | None = None,
+        atol: float | Callable[..., float] | None = None,
+        note: str | None = None,
+    ) -> None:
+        self.name = _checked_name("a benchmark's name", name)
+        self._configs = _labelled(name, configs, label)
+        self._modes = _tuple(modes)
+        if not self._modes or not set(self._modes) <= {"fwd", "bwd"}:
+            raise UsageError(f"{name}: modes are 'fwd' and 'bwd', not {modes!r}")
+        self._suites = dict(suites) if isinstance(suites, Mapping) else dict.fromkeys(_tuple(suites), True)
+        self._rtol, self._atol, self._note = rtol, atol, note
+        self._implementations: dict[str, _Implementation] = {}
+        self._hooks: dict[str, Callable[..., Any]] = {}
+
+    def inputs(self, function: _Function) -> _Function:
+        """Register the function that makes a row's arguments. It may name `device`."""
+        return self._hook("inputs", function)
+
+    def reference(self, function: _Function) -> _Function:
+        """Register the function that gives the right answer. The default is the first baseline."""
+        return self._hook("reference", function)
+
+    def compare(self, function: _Function) -> _Function:
+        """Replace the tolerance with `function(output, expected)`, which asserts or returns a bool."""
+        return self._hook("compare", function)
+
+    def flops(self, function: _Function) -> _Function:
+        """Register the floating-point operations of one call. It may name `mode`."""
+        return self._hook("flops", function)
+
+    def bytes(self, function: _Function) -> _Function:
+        """Register the fewest bytes that one call must move. It may name `mode`."""
+        return self._hook("bytes", function)
+
+    def candidate(self, name: str, **options: Any) -> Callable[[_Function], _Function]:
+        """Register our kernel. The options are `prepare`, `requires`, `updates` and `note`."""
+        return self._register("candidate", name, **options)
+
+    def baseline(self, name: str, **options: Any) -> Callable[[_Function], _Function]:
+        """Register an implementation to beat. It takes the options of `candidate`."""
+        return self._register("baseline", name, **options)
+
+    def yardstick(self, name: str, **options: Any) -> Callable[[_Function], _Function]:
+        """Register something that is timed for scale, but neither checked nor used in `ratio`."""
+        return self._register("yardstick", name, **options)
+
+    def _hook(self, kind: str, function: _Function) -> _Function:
+        if kind in self._hooks:
+            raise UsageError(f"{self.name}: @{kind} is used twice")
+        self._hooks[kind] = function
+        return function
+
+    def _register(
+        self,
+        role: str,
+        name: str,
+        *,
+        prepare: Callable[..., Any] | None = None,
+        requires: Requires | None = None,
+        updates: int | Iterable[int] = (),
+        note: str | None = None,
+    ) -> Callable[[_Function], _Function]:
+        _checked_name(f'{self.name}: the name in @{role}("name")', name)
+        positions = (updates,) if isinstance(updates, int | str) else tuple(updates)
+        if not all(isinstance(position, int) and position >= 0 for position in positions):
+            raise UsageError(f"{self.name}: updates takes positions of inputs, from 0, not {updates!r}")
+
+        def register(function: _Function) -> _Function:
+            if name in self._implementations:
+                raise UsageError(f"{self.name}: two implementations are named {name!r}")
+            self._implementations[name] = _Implementation(
+                name, role, function, prepare, requires or Requires(), positions, note
+            )
+            return function
+
+        return register
+
+    def _validate(self) -> None:
+        if "inputs" not in self._hooks:
+            raise UsageError(f"{self.name}: no function is marked @inputs")
+        if not any(impl.role == "candidate" for impl in self._implementations.values()):
+            raise UsageError(f'{self.name}: no function is marked @candidate("name")')
+
+    def _suites_of(self, params: _Params) -> list[str]:
+        return [suite for suite, member in self._suites.items() if _evaluate(member, params)]
+
+
+def _named(function: Callable[..., Any], params: _Params, positional: int = 0) -> _Params:
+    """The parameters that `function` asks for by name, after its first `positional` arguments."""
+    try:
+        signature = list(inspect.signature(function).parameters.values())
+    except ValueError:  # Built-ins such as torch.matmul have no signature, and name nothing.
+        return {}
+    filled = {p.name for p in signature[:positional] if p.kind <= p.POSITIONAL_OR_KEYWORD}
+    wanted = {p.name for p in signature if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+    # A wrapper's (*args, **kwargs) says nothing of what the wrapped function takes.
+    kinds = {p.kind for p in signature}
+    takes_all = inspect.Parameter.VAR_KEYWORD in kinds and inspect.Parameter.VAR_POSITIONAL not in kinds
+    return {key: value for key, value in params.items() if key not in filled and (takes_all or key in wanted)}
+
+
+def _evaluate(value: Any, params: _Params) -> Any:
+    """A setting that is either a constant or a function of config parameters."""
+    return value(**_named(value, params)) if callable(value) else value
+
+
+def _tuple(names: str | Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+
+
+def _checked_name(what: str, name: object) -> str:
+    if not isinstance(name, str) or not name.strip() or not name.isprintable():
+        raise UsageError(f"{what} must be one line of text, not {name!r}")
+    return name
+
+
+def _labelled(
+    name: str, configs: Iterable[Mapping[str, Any]], label: str | Callable[..., str] | None
+) -> dict[str, _Params]:
+    listed = list(itertools.islice(configs, _MAX_CONFIGS + 1))
+    if not 0 < len(listed) <= _MAX_CONFIGS or not all(isinstance(config, Mapping) for config in listed):
+        raise UsageError(f"{name}: configs must be a list of 1 to {_MAX_CONFIGS} dicts")
+    labels = [_checked_name(f"{name}: a label", _label(name, dict(config), label)) for config in listed]
+    repeated, count = Counter(labels).most_common(1)[0]
+    if count > 1:
+        raise UsageError(f"{name}: {count} configs have the label {repeated!r}")
+    return {text: dict(config) for text, config in zip(labels, listed, strict=True)}
+
+
+def _label(name: str, params: _Params, label: str | Callable[..., str] | None) -> object:
+    if label is None:
+        return "_".join(f"{key}={value}" for key, value in params.items()) or "default"
+    if callable(label):
+        return _evaluate(label, params)
+    try:
+        return label.format(**params)
+    except (KeyError, IndexError) as error:
+        raise UsageError(f"{name}: the label {label!r} uses {error}, which the config {params} lacks") from None

@@ -1,0 +1,13 @@
+"""Failures that a user can act on. The command line prints them without a traceback."""
+
+
+class NightbenchError(Exception):
+    """The work could not be completed: checkout, measuring, storing or publishing failed."""
+
+    exit_code = 3
+
+
+class UsageError(NightbenchError, ValueError):
+    """A flag, a config key or a benchmark's definition is wrong."""
+
+    exit_code = 2
