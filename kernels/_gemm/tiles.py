@@ -1,0 +1,56 @@
+"""Tile shapes for 16-bit matrix products, and the model that chooses among them."""
+
+from dataclasses import dataclass
+from math import ceil
+
+from .._gpu import Gpu
+
+
+@dataclass(frozen=True)
+class Tile:
+    m: int
+    n: int
+    k: int
+    warps: int
+    stages: int
+    rate: float  # a multiprocessor's throughput on this tile, relative to the best
+
+    def count(self, m: int, n: int) -> int:
+        return ceil(m / self.m) * ceil(n / self.n)
+
+
+# Small tiles take long steps along K: each step costs a barrier, whatever its size.
+ROOMY_BYTES = 227 * 1024
+ROOMY = (
+    Tile(128, 256, 64, warps=8, stages=4, rate=1.0),
+    Tile(128, 128, 64, warps=4, stages=5, rate=0.9),
+    Tile(64, 128, 128, warps=4, stages=4, rate=0.7),
+    Tile(64, 64, 128, warps=4, stages=5, rate=0.45),
+    Tile(64, 32, 256, warps=4, stages=3, rate=0.28),
+)
+
+# For every other card from sm_80 on: these fit 99 KiB of shared memory.
+COMPACT = (
+    Tile(128, 128, 32, warps=4, stages=4, rate=1.0),
+    Tile(64, 128, 32, warps=4, stages=4, rate=0.75),
+    Tile(64, 64, 64, warps=4, stages=4, rate=0.5),
+)
+
+
+def choose_tile(gpu: Gpu, m: int, n: int) -> Tile:
+    """The tile that finishes first: large ones run faster, but leave more of the last wave idle."""
+
+    def duration(tile: Tile) -> float:
+        return ceil(tile.count(m, n) / gpu.multiprocessors) * tile.m * tile.n / tile.rate
+
+    return min(ROOMY if gpu.shared_bytes >= ROOMY_BYTES else COMPACT, key=duration)
+
+
+def choose_band(k: int) -> int:
+    """How many rows of tiles are walked together. Their rows of A should stay in L2."""
+    return 16 if k <= 8192 else 8
+
+
+def choose_programs(gpu: Gpu, tiles: int) -> int:
+    """The fewest persistent programs that need no extra wave."""
+    return ceil(tiles / ceil(tiles / gpu.multiprocessors))

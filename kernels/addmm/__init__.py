@@ -1,0 +1,1 @@
+"""A matrix product fused with a scaled addition: `fused_addmm`."""

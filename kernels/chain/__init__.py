@@ -1,0 +1,1 @@
+"""Three elementwise steps in one pass: `scale_bias_relu`."""

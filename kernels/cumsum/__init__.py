@@ -1,0 +1,1 @@
+"""Running sums along rows, in either direction: `row_cumsum`."""

@@ -1,0 +1,42 @@
+"""How a scan is cut into programs."""
+
+from typing import NamedTuple
+
+from triton import cdiv, next_power_of_2
+
+from .._gpu import Gpu
+
+
+class Tile(NamedTuple):
+    rows: int  # in one program
+    block: int  # columns in one step
+    warps: int
+    stages: int = 1
+    segments: int = 1  # programs that share one row
+
+
+# By the bytes of a row that is scanned in one step. The scan's cost grows quickly with the warps in it.
+_WARPS = {2048: 1, 4096: 4, 8192: 4, 16384: 4}
+_SMALLEST_STEP_BYTES = min(_WARPS)
+
+# Longer rows stream through a pipeline, with a running total.
+_STREAM_STEP_BYTES = 4096
+_STREAM_WARPS = 4
+_STREAM_STAGES = 4
+
+# Segments cost a launch and a second read, so only rows of many steps are split.
+_FEWEST_STEPS_TO_SPLIT = 16
+_PROGRAMS_PER_MULTIPROCESSOR = 4
+
+
+def choose_tile(gpu: Gpu, rows: int, columns: int, itemsize: int) -> Tile:
+    row_bytes = max(next_power_of_2(columns) * itemsize, 16)
+    if row_bytes <= max(_WARPS):
+        together = cdiv(_SMALLEST_STEP_BYTES, row_bytes)
+        return Tile(together, row_bytes // itemsize, _WARPS[together * row_bytes])
+    steps = row_bytes // _STREAM_STEP_BYTES
+    segments = 1
+    if rows < gpu.multiprocessors and steps >= _FEWEST_STEPS_TO_SPLIT:
+        wanted = cdiv(_PROGRAMS_PER_MULTIPROCESSOR * gpu.multiprocessors, rows)
+        segments = min(next_power_of_2(wanted), steps // _STREAM_STAGES)
+    return Tile(1, _STREAM_STEP_BYTES // itemsize, _STREAM_WARPS, _STREAM_STAGES, segments)

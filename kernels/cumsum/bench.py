@@ -1,0 +1,66 @@
+"""Inclusive scans of bf16 rows in both directions, against eager and compiled torch."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+
+import torch
+
+from nightbench import Benchmark, Requires, grid
+
+_kernels = import_module("..", __package__)  # Its functions import Triton when they are first used.
+
+bench = Benchmark(
+    "cumsum",
+    configs=grid(rows=[4096], n=[1024, 2048, 4096, 8192, 16384, 32768], reverse=[False, True]),
+    label=lambda rows, n, reverse: f"{rows}x{n}{'_reverse' if reverse else ''}",
+    suites={"smoke": lambda n: n == 1024},
+    rtol=torch.finfo(torch.bfloat16).eps,
+    # The default grows with the sums, and would let a lost element pass. This covers fp32 rounding alone.
+    atol=0.01,
+)
+
+
+@bench.inputs
+def inputs(rows: int, n: int, device: str) -> tuple[torch.Tensor]:
+    return (torch.randn(rows, n, dtype=torch.bfloat16, device=device),)
+
+
+def _scan(x: torch.Tensor, reverse: bool) -> torch.Tensor:
+    return x.flip(-1).cumsum(-1).flip(-1) if reverse else x.cumsum(-1)
+
+
+@bench.reference
+def reference(x: torch.Tensor, *, reverse: bool) -> torch.Tensor:
+    return _scan(x.double(), reverse).float()
+
+
+@bench.bytes
+def traffic(rows: int, n: int) -> int:
+    return 2 * 2 * rows * n
+
+
+@bench.candidate("triton", requires=Requires(module="triton", device="cuda", min_arch=80))
+def ours(x: torch.Tensor, *, reverse: bool) -> object:
+    return _kernels.row_cumsum(x, reverse=reverse)
+
+
+@bench.baseline("torch-eager")
+def eager(x: torch.Tensor, *, reverse: bool) -> torch.Tensor:
+    return _scan(x.float(), reverse).to(x.dtype)
+
+
+@cache
+def _compiled() -> Callable[..., torch.Tensor]:
+    # On first use: importing the compiler takes seconds, and every run loads this file.
+    return torch.compile(eager, dynamic=False)
+
+
+@bench.baseline("torch-compile", requires=Requires(module="triton", device="cuda"))
+def compiled(x: torch.Tensor, *, reverse: bool) -> torch.Tensor:
+    return _compiled()(x, reverse=reverse)
+
+
+@bench.yardstick("elementwise", note="negates the same tensor: one read and one write")
+def elementwise(x: torch.Tensor) -> torch.Tensor:
+    return -x

@@ -1,0 +1,1 @@
+"""fp16 and bf16 matrix products: `matmul_nt`."""

@@ -1,0 +1,117 @@
+"""The launches that the functions would make on each architecture, compiled without a GPU."""
+
+import re
+import subprocess
+from importlib import import_module
+from types import SimpleNamespace
+
+import pytest
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from nightbench.kernels import fused_addmm, matmul_nt, row_cumsum, scale_bias_relu
+from nightbench.kernels._gemm import tiles
+from nightbench.kernels._gpu import Gpu
+from nightbench.kernels._launch import Launch
+
+# Ampere is held to the shared memory of its smallest cards.
+AMPERE = Gpu(arch=80, multiprocessors=108, shared_bytes=99 * 1024)
+HOPPER = Gpu(arch=90, multiprocessors=132, shared_bytes=227 * 1024)
+BLACKWELL = Gpu(arch=100, multiprocessors=148, shared_bytes=227 * 1024)
+
+
+@pytest.fixture
+def compile_for(monkeypatch):
+    """Call a function on shapes alone, and return the binaries that it would have launched."""
+    modules = [
+        import_module(function.__module__)
+        for function in (fused_addmm, matmul_nt, row_cumsum, scale_bias_relu)
+    ]
+
+    def compile_call(gpu, function, *shapes, **options):
+        binaries = []
+
+        def compile_only(launch, *operands):
+            binaries.append(
+                launch.kernel.warmup(*operands, *launch.bound, grid=launch.grid, **launch.options)
+            )
+
+        driver = SimpleNamespace(
+            get_current_device=lambda: gpu,
+            get_current_stream=lambda _: 0,
+            get_current_target=lambda: GPUTarget("cuda", gpu.arch, 32),
+        )
+        monkeypatch.setattr(triton.runtime.driver, "_active", driver)
+        monkeypatch.setattr(Launch, "__call__", compile_only)
+        for module in modules:
+            monkeypatch.setattr(module, "describe", lambda *_: gpu)
+            module._plan.cache_clear()
+        function(*(torch.empty(shape, dtype=torch.bfloat16, device="meta") for shape in shapes), **options)
+        assert all(binary.metadata.shared <= gpu.shared_bytes for binary in binaries)
+        return binaries
+
+    yield compile_call
+    for module in modules:
+        module._plan.cache_clear()
+
+
+def machine_code(binary, folder):
+    path = folder / "kernel.cubin"
+    path.write_bytes(binary.asm["cubin"])
+    return subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-sass", path], text=True)
+
+
+def tile_name(tile):
+    return f"{tile.m}x{tile.n}x{tile.k}"
+
+
+@pytest.mark.parametrize("tile", tiles.ROOMY, ids=tile_name)
+def test_hopper_products_use_tma_and_overlapping_wgmma_without_spills(
+    tile, compile_for, force_tile, tmp_path
+):
+    force_tile("fp16_bf16_gemm", tile)
+    force_tile("addmm", tile)
+    one_wave, many_waves = (256, 256), (4096, 4096)
+    for binary in [
+        *compile_for(HOPPER, matmul_nt, one_wave, one_wave),
+        *compile_for(HOPPER, matmul_nt, many_waves, many_waves),
+        *compile_for(HOPPER, fused_addmm, many_waves, many_waves, many_waves),
+    ]:
+        assert "wgmma.mma_async" in binary.asm["ptx"]
+        assert "cp.async.bulk.tensor" in binary.asm["ptx"]
+        code = machine_code(binary, tmp_path)
+        assert "STL" not in code
+        # When ptxas serialises wgmma, every one of them signals the scoreboard.
+        assert any("gsb0" not in line for line in re.findall(r"HGMMA.*", code))
+
+
+@pytest.mark.parametrize("tile", tiles.ROOMY, ids=tile_name)
+def test_blackwell_products_use_its_tensor_cores(tile, compile_for, force_tile):
+    force_tile("fp16_bf16_gemm", tile)
+    (binary,) = compile_for(BLACKWELL, matmul_nt, (4096, 4096), (4096, 4096))
+    assert "tcgen05.mma" in binary.asm["ptx"]
+    assert binary.metadata.tmem_size <= 512
+
+
+@pytest.mark.parametrize("gpu", [AMPERE, BLACKWELL], ids=lambda gpu: f"sm_{gpu.arch}")
+def test_every_family_compiles_for_other_cards(gpu, compile_for):
+    square = (2048, 2048)
+    assert compile_for(gpu, matmul_nt, square, square)
+    assert compile_for(gpu, fused_addmm, square, square, square)
+    assert compile_for(gpu, row_cumsum, (1, 2**20), reverse=True)
+    assert compile_for(gpu, scale_bias_relu, square, square, square)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("columns", [1000, 2048, 4096, 8192, 32768])
+def test_the_scan_moves_whole_vectors_and_never_transposes(columns, reverse, compile_for):
+    (binary,) = compile_for(HOPPER, row_cumsum, (4096, columns), reverse=reverse)
+    assert set(re.findall(r"st\.global\S*", binary.asm["ptx"])) == {"st.global.v4.b32"}
+    assert "ldmatrix" not in binary.asm["ptx"]
+
+
+@pytest.mark.parametrize("side", [512, 1024, 2048, 4096, 16384])
+def test_square_products_keep_nine_tenths_of_hopper_busy(side):
+    count = tiles.choose_tile(HOPPER, side, side).count(side, side)
+    assert 0.9 * HOPPER.multiprocessors <= tiles.choose_programs(HOPPER, count) <= HOPPER.multiprocessors

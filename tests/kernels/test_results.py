@@ -1,0 +1,130 @@
+"""The kernels against float64. These run on a GPU, and again in the interpreter from test_interpreter.py."""
+
+import math
+import os
+
+import pytest
+import torch
+
+from nightbench.kernels import fused_addmm, matmul_nt, row_cumsum, scale_bias_relu
+from nightbench.kernels._gemm.tiles import COMPACT, ROOMY
+
+INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+DEVICE = "cpu" if INTERPRETED else "cuda"
+# The interpreter's bf16 arithmetic is wrong.
+HALVES = [torch.float16] if INTERPRETED else [torch.float16, torch.bfloat16]
+FLOATS = [*HALVES, torch.float32]
+PRODUCTS = [(1, 1, 1), (64, 64, 64), (37, 53, 29), (200, 136, 520), (3, 300, 8)]
+EMPTY_PRODUCTS = [(0, 8, 8), (8, 0, 8), (8, 8, 0)]
+
+pytestmark = [] if INTERPRETED else [pytest.mark.gpu]
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def randn(*shape, dtype=torch.float16):
+    return torch.randn(shape, device=DEVICE).to(dtype)
+
+
+def assert_rounds_from(out, exact, dtype, atol=1e-3):
+    """`out` is within one unit in the last place, give or take what fp32 sums lose."""
+    assert out.dtype == dtype
+    assert out.is_contiguous()
+    torch.testing.assert_close(out.double(), exact, rtol=torch.finfo(dtype).eps, atol=atol, equal_nan=True)
+
+
+def exact_scan(x, reverse):
+    return x.double().flip(-1).cumsum(-1).flip(-1) if reverse else x.double().cumsum(-1)
+
+
+@pytest.mark.parametrize("dtype", HALVES, ids=str)
+@pytest.mark.parametrize(("m", "n", "k"), PRODUCTS + EMPTY_PRODUCTS)
+def test_matmul(m, n, k, dtype):
+    a, b = randn(m, k, dtype=dtype), randn(n, k, dtype=dtype)
+    assert_rounds_from(matmul_nt(a, b), a.double() @ b.double().T, dtype)
+
+
+@pytest.mark.parametrize("dtype", HALVES, ids=str)
+@pytest.mark.parametrize(("m", "n", "k"), PRODUCTS + EMPTY_PRODUCTS)
+def test_addmm(m, n, k, dtype):
+    c, a, b = randn(m, n, dtype=dtype), randn(m, k, dtype=dtype), randn(k, n, dtype=dtype)
+    exact = 0.5 * c.double() + 1.2 * a.double() @ b.double()
+    assert_rounds_from(fused_addmm(c, a, b, beta=0.5, alpha=1.2), exact, dtype)
+
+
+@pytest.mark.parametrize("tile", ROOMY + COMPACT, ids=lambda tile: f"{tile.m}x{tile.n}x{tile.k}")
+def test_every_tile_over_several_waves_and_a_partial_band(tile, force_tile):
+    force_tile("fp16_bf16_gemm", tile)
+    force_tile("addmm", tile)
+    m, n, k = 17 * tile.m + 5, (1 if INTERPRETED else 16) * tile.n + 8, 2 * tile.k + 8
+    c, a, b = randn(m, n), randn(m, k), randn(k, n)
+    product = a.double() @ b.double()
+    assert_rounds_from(matmul_nt(a, b.T.contiguous()), product, torch.float16)
+    assert_rounds_from(fused_addmm(c, a, b), c.double() + product, torch.float16)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [lambda x: x[:, :40], lambda x: x[:, 3:43], lambda x: x[:1, :40].expand(48, 40), lambda x: x[:1, :48].T],
+    ids=["padded rows", "unaligned", "repeated row", "transposed column"],
+)
+def test_matmul_takes_views_and_reads_nothing_beside_them(view):
+    storage = torch.full((48, 64), math.nan, dtype=torch.float16, device=DEVICE)
+    a = view(storage)
+    for row in a:
+        row.normal_()
+    assert_rounds_from(matmul_nt(a, a), a.double() @ a.double().T, torch.float16)
+
+
+@pytest.mark.parametrize("shape", [(), (24,), (40, 1)])
+def test_addmm_broadcasts_c(shape):
+    c, a, b = randn(*shape), randn(40, 16), randn(16, 24)
+    assert_rounds_from(fused_addmm(c, a, b), c.double() + a.double() @ b.double(), torch.float16)
+
+
+def test_addmm_takes_new_factors_on_a_second_call_and_ignores_c_at_beta_zero():
+    c, a, b = randn(24, 40).T, randn(40, 16), randn(16, 24)
+    product = a.double() @ b.double()
+    assert_rounds_from(fused_addmm(c, a, b, beta=1, alpha=-2), c.double() - 2 * product, torch.float16)
+    assert_rounds_from(fused_addmm(c.fill_(math.nan), a, b, beta=0), product, torch.float16)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1,), (300, 5), (2, 3, 1000), (2, 4099), (4, 10_000), (2, 40_001), (0, 8), (8, 0)], ids=str
+)
+def test_cumsum(shape, dtype, reverse):
+    x = randn(*shape, dtype=dtype)
+    assert_rounds_from(row_cumsum(x, reverse=reverse), exact_scan(x, reverse), dtype)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("spike", [math.inf, math.nan, 1e30])
+def test_a_spike_leaves_earlier_sums_alone(spike, reverse):
+    x = randn(3, 100, dtype=torch.float32)
+    x[:, 43] = spike
+    assert_rounds_from(row_cumsum(x, reverse=reverse), exact_scan(x, reverse), torch.float32, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("shape", [(0,), (), (1024,), (7, 1001)], ids=str)
+def test_chain(shape, dtype):
+    x, scale, bias = (randn(*shape, dtype=dtype) for _ in range(3))
+    exact = (x.double() * scale.double() + bias.double()).clamp(min=0)
+    assert_rounds_from(scale_bias_relu(x, scale, bias), exact, dtype, atol=1e-6)
+
+
+def test_chain_keeps_nan():
+    x = torch.full((4,), math.nan, device=DEVICE)
+    assert scale_bias_relu(x, x, x).isnan().all()
+
+
+def test_an_unaligned_call_does_not_reuse_the_aligned_binary():
+    storage = randn(1025)
+    for x in (storage[:-1], storage[1:]) * 2:
+        assert_rounds_from(row_cumsum(x), exact_scan(x, False), torch.float16)
+        assert_rounds_from(scale_bias_relu(x, x, x), (x.double() ** 2 + x.double()).relu(), torch.float16)
