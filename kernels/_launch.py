@@ -18,15 +18,18 @@ class Launch:
     ) -> None:
         self.kernel, self.grid, self.bound, self.options = kernel, (programs, 1, 1), bound, options
         self._index = device.index if device.type == "cuda" else None
+        self._pointers: list[int] | None = None
         self._binaries: dict[tuple[bool, ...], Callable[..., None]] = {}
 
-    def __call__(self, *operands: object) -> None:
-        """Launch on the device's current stream. Operands are tensors, tensor descriptors and floats."""
+    def __call__(self, *operands: Any) -> None:
+        """Launch on the device's current stream. Each operand stays a tensor, a descriptor or a float."""
         if self._index is not None and self._index != torch.cuda.current_device():
             with torch.cuda.device(self._index):
                 self(*operands)
             return
-        aligned = tuple([x.data_ptr() % 16 == 0 for x in operands if isinstance(x, torch.Tensor)])
+        if self._pointers is None:
+            self._pointers = [place for place, x in enumerate(operands) if isinstance(x, torch.Tensor)]
+        aligned = tuple([operands[place].data_ptr() % 16 == 0 for place in self._pointers])
         if binary := self._binaries.get(aligned):
             binary(*operands, *self.bound)
             return

@@ -7,14 +7,20 @@ _ROW_ALIGNMENT = 8  # 16 bytes of 16-bit elements
 _LONGEST_SIDE = 2**30  # TMA coordinates are 32-bit, and are rounded up to whole tiles
 
 
+class _Descriptor(TensorDescriptor):  # type: ignore[misc]
+    def __post_init__(self) -> None:
+        """Skip Triton's checks, which take microseconds of every call: this module has made them."""
+
+
 def check_matrices(function: str, **operands: torch.Tensor) -> None:
     for name, matrix in operands.items():
         shape = matrix.shape
         if len(shape) != 2:
             raise ValueError(f"{function}: {name} must be a matrix, but has shape {tuple(shape)}")
-        if max(shape) > _LONGEST_SIDE:
+        rows, columns = shape
+        if rows > _LONGEST_SIDE or columns > _LONGEST_SIDE:
             raise ValueError(f"{function}: no side may exceed 2**30, but {name} has shape {tuple(shape)}")
-        if matrix.stride(1) != 1 and shape[0] > 0 and shape[1] > 1:
+        if matrix.stride()[1] != 1 and rows > 0 and columns > 1:
             raise ValueError(f"{function}: {name} must be row-major, but has strides {matrix.stride()}")
 
 
@@ -28,8 +34,8 @@ def empty_aligned(like: torch.Tensor, rows: int, columns: int) -> torch.Tensor:
 def tiled(matrix: torch.Tensor, block_rows: int, block_columns: int) -> TensorDescriptor:
     """A descriptor of `matrix`, or of an aligned copy. Past its edges, loads give 0 and stores vanish."""
     rows, columns = matrix.shape
-    pitch = matrix.stride(0)
+    pitch, _ = matrix.stride()
     if pitch % _ROW_ALIGNMENT or pitch < columns or matrix.data_ptr() % 16:
         matrix = empty_aligned(matrix, rows, columns).copy_(matrix)
-        pitch = matrix.stride(0)
-    return TensorDescriptor(matrix, [rows, columns], [pitch, 1], [block_rows, block_columns])
+        pitch, _ = matrix.stride()
+    return _Descriptor(matrix, [rows, columns], [pitch, 1], [block_rows, block_columns])

@@ -23,10 +23,10 @@ class Tile:
 ROOMY_BYTES = 227 * 1024
 ROOMY = (
     Tile(128, 256, 64, warps=8, stages=4, rate=1.0),
-    Tile(128, 128, 64, warps=4, stages=5, rate=0.9),
-    Tile(64, 128, 128, warps=4, stages=4, rate=0.7),
-    Tile(64, 64, 128, warps=4, stages=5, rate=0.45),
-    Tile(64, 32, 256, warps=4, stages=3, rate=0.28),
+    Tile(128, 128, 64, warps=4, stages=5, rate=0.92),
+    Tile(64, 128, 128, warps=4, stages=4, rate=0.8),
+    Tile(64, 64, 128, warps=4, stages=5, rate=0.55),
+    Tile(64, 32, 256, warps=4, stages=3, rate=0.3),
 )
 
 # For every other card from sm_80 on: these fit 99 KiB of shared memory.

@@ -31,7 +31,8 @@ _PROGRAMS_PER_MULTIPROCESSOR = 4
 
 def choose_tile(gpu: Gpu, rows: int, columns: int, itemsize: int) -> Tile:
     row_bytes = max(next_power_of_2(columns) * itemsize, 16)
-    if row_bytes <= max(_WARPS):
+    # A step costs the same when it is half empty, so a row far from a power of two is better streamed.
+    if row_bytes <= _STREAM_STEP_BYTES or (row_bytes in _WARPS and columns * itemsize > 0.7 * row_bytes):
         together = cdiv(_SMALLEST_STEP_BYTES, row_bytes)
         return Tile(together, row_bytes // itemsize, _WARPS[together * row_bytes])
     steps = row_bytes // _STREAM_STEP_BYTES

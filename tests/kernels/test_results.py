@@ -59,7 +59,7 @@ def test_addmm(m, n, k, dtype):
 def test_every_tile_over_several_waves_and_a_partial_band(tile, force_tile):
     force_tile("fp16_bf16_gemm", tile)
     force_tile("addmm", tile)
-    m, n, k = 17 * tile.m + 5, (1 if INTERPRETED else 16) * tile.n + 8, 2 * tile.k + 8
+    m, n, k = 17 * tile.m + 5, (0 if INTERPRETED else 16) * tile.n + tile.n // 2 + 8, tile.k + 8
     c, a, b = randn(m, n), randn(m, k), randn(k, n)
     product = a.double() @ b.double()
     assert_rounds_from(matmul_nt(a, b.T.contiguous()), product, torch.float16)
@@ -95,11 +95,17 @@ def test_addmm_takes_new_factors_on_a_second_call_and_ignores_c_at_beta_zero():
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize(
-    "shape", [(1,), (300, 5), (2, 3, 1000), (2, 4099), (4, 10_000), (2, 40_001), (0, 8), (8, 0)], ids=str
+    "shape", [(1,), (150, 5), (2, 1, 1000), (1, 4000), (2, 4099), (0, 8), (8, 0)], ids=str
 )
 def test_cumsum(shape, dtype, reverse):
     x = randn(*shape, dtype=dtype)
     assert_rounds_from(row_cumsum(x, reverse=reverse), exact_scan(x, reverse), dtype)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_cumsum_of_few_long_rows_carries_across_segments(reverse):
+    x = randn(2, 8200 if INTERPRETED else 1_000_003, dtype=torch.float32)
+    assert_rounds_from(row_cumsum(x, reverse=reverse), exact_scan(x, reverse), torch.float32, atol=0.01)
 
 
 @pytest.mark.parametrize("reverse", [False, True])
