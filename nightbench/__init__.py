@@ -3,7 +3,40 @@
 The public interface is `__all__` below and `nightbench.kernels`. Every other module is private.
 """
 
+from __future__ import annotations
+
+from os import PathLike
+from typing import TYPE_CHECKING
+
 from .benchmark import Benchmark, Requires, grid
+from .errors import NightbenchError
+from .timing import Timing, time_pair
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 __version__ = "0.1.0"
-__all__ = ["Benchmark", "Requires", "grid"]
+__all__ = [
+    "Benchmark",
+    "NightbenchError",
+    "Requires",
+    "Timing",
+    "grid",
+    "load_attempts",
+    "load_results",
+    "time_pair",
+]
+
+
+def load_results(path: str | PathLike[str]) -> DataFrame:
+    """One line for each run, row and implementation in the store at `path`, oldest first."""
+    from .history.frames import results_frame  # A worker's interpreter may have no pandas.
+
+    return results_frame(path)
+
+
+def load_attempts(path: str | PathLike[str], run_id: str | None = None) -> DataFrame:
+    """One line for each attempt and implementation, with its raw samples."""
+    from .history.frames import attempts_frame
+
+    return attempts_frame(path, run_id)

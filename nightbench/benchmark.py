@@ -207,4 +207,6 @@ def _label(name: str, params: _Params, label: str | Callable[..., str] | None) -
     try:
         return label.format(**params)
     except (KeyError, IndexError) as error:
-        raise UsageError(f"{name}: the label {label!r} uses {error}, which the config {params} lacks") from None
+        raise UsageError(
+            f"{name}: the label {label!r} uses {error}, which the config {params} lacks"
+        ) from None

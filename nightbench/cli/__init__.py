@@ -1,0 +1,48 @@
+"""Private. The command line, a file for each verb. Verbs import what they need, so that `--help` is quick."""
+
+import sys
+import warnings
+
+import typer
+
+from .. import __version__
+from ..errors import NightbenchError
+from . import bench, calibrate, doctor, init, list_rows, publish, report, run
+from .console import errors
+
+app = typer.Typer(
+    help="Nightly GPU kernel benchmarks that a team can believe.",
+    epilog="Exit codes: 0 complete, 1 wrong or regressed, 2 bad usage or config, 3 incomplete.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _verb in (
+    run.run,
+    bench.bench,
+    report.report,
+    publish.publish,
+    init.init,
+    doctor.doctor,
+    calibrate.calibrate,
+):
+    app.command()(_verb)
+app.command("list")(list_rows.list_rows)
+
+
+@app.callback(invoke_without_command=True)
+def _version(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    if version:
+        print(f"nightbench {__version__}")
+        raise typer.Exit
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: errors.print(f"warning: {message}", style="yellow")
+    try:
+        app(prog_name="nightbench")
+    except (NightbenchError, OSError) as error:
+        errors.print(f"error: {error}", style="red")
+        sys.exit(getattr(error, "exit_code", NightbenchError.exit_code))

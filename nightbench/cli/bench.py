@@ -1,0 +1,76 @@
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Annotated
+
+from typer import Exit, Option
+
+from .console import errors, output, print_json, progress
+from .options import BenchmarkFile, ConfigFile, Json, Kernels, Only, Suite
+
+
+def bench(
+    file: BenchmarkFile = None,
+    config_file: ConfigFile = None,
+    kernels: Kernels = None,
+    suite: Suite = None,
+    only: Only = None,
+    warmup: Annotated[
+        int | None, Option(metavar="N", help="Untimed calls. Default: up to 10, within 3 ms.")
+    ] = None,
+    repeat: Annotated[int | None, Option(metavar="N", help="Timed calls. Default: adaptive.")] = None,
+    timer: Annotated[
+        str | None, Option(metavar="T", help="cupti (default), proton, events, cudagraph or wall.")
+    ] = None,
+    cache: Annotated[
+        str | None, Option(metavar="C", help="The L2 before each call: cold (default) or warm.")
+    ] = None,
+    regime: Annotated[str | None, Option(metavar="R", help="burst (default) or sustained.")] = None,
+    budget_s: Annotated[
+        float | None,
+        Option(metavar="S", help="Sampling time of each implementation. Default: 0.09, sustained 0.5."),
+    ] = None,
+    precision: Annotated[
+        float | None, Option(metavar="P", help="Stop when the ratio is known to this share. Default: 0.001.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Seed of the first check. Default: a fresh one.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure the working tree now, and store nothing."""
+    from .. import config as configuration
+    from ..history import night
+    from ..history.store import new_run_id
+    from ..host import gpus
+    from ..host.plan import Selection, describe_run, make_plan
+    from ..host.supervise import measure_rows
+    from ..host.workspace import Workspace, working_trees
+    from ..report.terminal import show_results
+
+    config, started_at = configuration.load(config_file), datetime.now(UTC)
+    method = config.measure.method(
+        warmup=warmup,
+        repeat=repeat,
+        timer=timer,
+        cache=cache,
+        regime=regime,
+        budget_s=budget_s,
+        precision=precision,
+        seed=seed,
+    )
+    with progress():
+        workspace = Workspace(config, working_trees(config, file), method)
+        with gpus.lease() as machine:
+            plan = make_plan(workspace, machine, Selection(kernels or (), suite, only), ceilings=True)
+        attempts = [
+            attempt for kernel in plan.kernels for attempt in measure_rows(workspace, kernel, kernel.rows)
+        ]
+    run = describe_run(workspace, plan, new_run_id(started_at), started_at)
+    results = night.results_of(run, attempts, {})
+    if as_json:
+        print_json([asdict(result) for result in results])
+        for problem in run.problems:
+            errors.print(problem, style="red")
+    else:
+        show_results(output, run, results)
+    raise Exit(night.exit_code(run, results))

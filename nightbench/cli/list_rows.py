@@ -1,0 +1,58 @@
+import json
+
+from typer import Exit
+
+from .console import errors, output, print_json, progress
+from .options import BenchmarkFile, ConfigFile, Json, Kernels, Only, Suite
+
+
+def list_rows(
+    file: BenchmarkFile = None,
+    config_file: ConfigFile = None,
+    kernels: Kernels = None,
+    suite: Suite = None,
+    only: Only = None,
+    as_json: Json = False,
+) -> None:
+    """List the working tree's rows, without measuring."""
+    from .. import config as configuration
+    from ..host import gpus
+    from ..host.plan import FULL_SUITE, Selection, make_plan
+    from ..host.workspace import Workspace, working_trees
+    from ..report.tables import Column
+    from ..report.terminal import grid
+
+    config = configuration.load(config_file)
+    with progress():
+        workspace = Workspace(config, working_trees(config, file), config.measure.method())
+        with gpus.lease() as machine:
+            plan = make_plan(workspace, machine, Selection(kernels or (), suite, only), ceilings=False)
+    rows = [
+        {
+            "kernel": row.kernel,
+            "config": row.config,
+            "mode": row.mode,
+            "suites": list(dict.fromkeys([*kernel.suites[row.config], FULL_SUITE])),
+            **{f"{role}s": [m.impl for m in row.measurements if m.role == role] for role in _ROLES},
+            "params": json.loads(row.params),
+        }
+        for kernel in plan.kernels
+        for row in kernel.rows
+    ]
+    if as_json:
+        print_json(rows)
+    else:
+        titles = [title for title in rows[0] if title != "params" and any(row[title] for row in rows)]
+        output.print(
+            grid([Column(title, [_cell(row[title]) for row in rows], numeric=False) for title in titles])
+        )
+    for problem in plan.problems:
+        errors.print(problem, style="red")
+    raise Exit(3 if plan.problems else 0)
+
+
+_ROLES = ("candidate", "baseline", "yardstick")
+
+
+def _cell(value: object) -> str:
+    return ", ".join(value) if isinstance(value, list) else str(value)

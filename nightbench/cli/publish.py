@@ -1,0 +1,34 @@
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .console import output
+from .options import ConfigFile
+
+if TYPE_CHECKING:
+    from ..host.publish import Publication
+
+
+def publish(config_file: ConfigFile = None) -> None:
+    """Commit the pages of the stored results, without measuring."""
+    from .. import config as configuration
+    from ..history.store import Store
+    from ..host.publish import publish as publish_pages
+    from ..report.pages import latest_pages
+
+    config = configuration.load(config_file)
+    store = Store(config.store_folder)
+    latest = store.latest_run()
+    show_publication(publish_pages(config, latest_pages(store), latest))
+
+
+def show_publication(publication: "Publication") -> None:
+    did = "Committed as" if publication.changed else "Nothing to commit; already at"
+    output.print(
+        f"{did} {publication.commit[:12]} on branch {publication.branch} of {publication.repo}",
+        soft_wrap=True,
+    )
+    if Path(publication.repo).is_dir():
+        for file in publication.files:
+            command = ["git", "-C", publication.repo, "show", f"{publication.branch}:{file}"]
+            output.print(f"  {shlex.join(command)}", style="dim", soft_wrap=True)

@@ -1,0 +1,202 @@
+"""What users write in `nightbench.toml`."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Self, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from .errors import UsageError
+from .method import Method
+
+FILE_NAME = "nightbench.toml"
+
+
+def suggestion(word: str, known: Iterable[str], what: str) -> str:
+    """The nearest valid word, or all of them if none is near."""
+    by_case = {name.lower(): name for name in known}
+    if near := difflib.get_close_matches(word.lower(), by_case, n=1, cutoff=0.5):
+        return f"did you mean {by_case[near[0]]!r}?"
+    return f"the {what} are {', '.join(sorted(by_case.values())[:30])}" if by_case else f"there are no {what}"
+
+
+def git_argument(text: str) -> str:
+    """Refuse what git would read as an option."""
+    if not text or text.startswith("-") or not text.isprintable():
+        raise UsageError(f"{text!r} is refused: it must be one line of text that does not start with '-'")
+    return text
+
+
+def _inner_path(text: str) -> str:
+    path = PurePosixPath(text)
+    if path.is_absolute() or {"..", ".git"} & {part.lower() for part in path.parts}:
+        raise UsageError(f"{text!r} must be a relative path that stays inside the repo")
+    return path.as_posix()
+
+
+def _repo_name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*", text):
+        raise UsageError("a repo's name takes letters, digits, '_', '.' and '-'")
+    return text
+
+
+def _ref_pattern(text: str) -> str:
+    if not re.fullmatch(r"refs/[\w./-]*\*?[\w./-]*", text):
+        raise UsageError(f"{text!r} is not a pattern such as 'refs/pull/*/head'")
+    return text
+
+
+_GitArgument = Annotated[str, AfterValidator(git_argument)]
+_InnerPath = Annotated[str, AfterValidator(_inner_path)]
+_OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+
+class Repo(_Table):
+    url: _GitArgument
+    ref: _GitArgument = "HEAD"
+    benchmarks: Annotated[list[_InnerPath], _OneOrMore] = []
+    pythonpath: Annotated[list[_InnerPath], _OneOrMore] = ["."]
+    build: str | None = None
+    build_timeout_s: float = Field(3600, gt=0, le=86400)
+    extra_refs: Annotated[list[Annotated[str, AfterValidator(_ref_pattern)]], _OneOrMore] = []
+
+
+class Measure(_Table):
+    python: str | None = None
+    timeout_s: float = Field(300, gt=0, le=86400)
+    pass_env: Annotated[list[str], _OneOrMore] = []
+    timer: str | None = None
+    cache: str | None = None
+    regime: str | None = None
+    warmup: int | None = None
+    repeat: int | None = None
+    budget_s: float | None = None
+    precision: float | None = None
+    seed: int | None = None
+
+    def method(self, **overrides: Any) -> Method:
+        settings = self.model_dump(
+            include={field.name for field in dataclasses.fields(Method)}, exclude_none=True
+        )
+        return Method(**settings | {name: value for name, value in overrides.items() if value is not None})
+
+    @model_validator(mode="after")
+    def _method_is_valid(self) -> Self:
+        self.method()
+        return self
+
+
+class Rerun(_Table):
+    below: float = Field(0.95, ge=0)
+    times: int = Field(2, ge=0, le=20)
+
+
+class Store(_Table):
+    path: str = Field("results", min_length=1)
+
+    @model_validator(mode="after")
+    def _is_a_folder(self) -> Self:
+        if "://" in self.path:
+            raise UsageError("path must be a folder; this version cannot store at a URI")
+        return self
+
+
+class Publish(_Table):
+    url: _GitArgument | None = None
+    branch: _GitArgument = "baselines"
+    path: _InnerPath = "baselines"
+    section_of: _InnerPath | None = None
+
+
+class _File(_Table):
+    repos: dict[Annotated[str, AfterValidator(_repo_name)], Repo] = {}
+    measure: Measure = Measure()
+    rerun: Rerun = Rerun()
+    store: Store = Store()
+    publish: Publish = Publish()
+
+
+class Config(_File):
+    folder: Path
+    file: Path | None = None
+
+    @property
+    def store_folder(self) -> Path:
+        return self.path(self.store.path)
+
+    def check_pins(self, pins: Mapping[str, str]) -> None:
+        for name, ref in pins.items():
+            if name not in self.repos:
+                raise UsageError(f"no repo is named {name!r}; {suggestion(name, self.repos, 'repos')}")
+            git_argument(ref)
+
+    def path(self, text: str) -> Path:
+        return (self.folder / Path(text).expanduser()).resolve()
+
+    def location(self, url: str) -> str:
+        """A git URL as it stands, or a path made absolute."""
+        return url if is_remote(url) else str(self.path(url.removeprefix("file://")))
+
+
+def is_remote(url: str) -> bool:
+    """Git's own rule: a colon before any slash makes a URL."""
+    return bool(re.match(r"[^/]+:", url)) and not url.startswith("file://")
+
+
+def load(file: Path | None = None) -> Config:
+    """Read `file`, or else the nearest `nightbench.toml` in this folder or above, if there is one."""
+    here = Path.cwd()
+    file = file or next(filter(Path.is_file, (folder / FILE_NAME for folder in (here, *here.parents))), None)
+    if file is None:
+        return Config(folder=here)
+    try:
+        tables = _File.model_validate(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{file} is not UTF-8, which TOML requires") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{file} is not valid TOML: {error}") from None
+    except ValidationError as error:
+        raise UsageError("\n".join(f"{file}: {_explain(problem)}" for problem in error.errors())) from None
+    return Config(**dict(tables), folder=file.absolute().parent.resolve(), file=file.absolute())
+
+
+def _explain(problem: Any) -> str:
+    path = [part for part in problem["loc"] if isinstance(part, str) and part != "[key]"]
+    key = ".".join(path)
+    if problem["type"] == "missing":
+        return f"{key} is missing"
+    if problem["type"] in ("model_type", "dict_type"):
+        return f"{key} must be a table, such as [{'repos.NAME' if path[0] == 'repos' else key}]"
+    if problem["type"] != "extra_forbidden":
+        return f"{key}: {problem['msg'].removeprefix('Value error, ')}"
+    tables = {
+        name: (*get_args(field.annotation), field.annotation) for name, field in _File.model_fields.items()
+    }
+    keys = {
+        name: next(t for t in types if hasattr(t, "model_fields")).model_fields
+        for name, types in tables.items()
+    }
+    here = keys[path[0]] if len(path) > 1 else keys
+    if homes := [name for name in keys if path[-1] in keys[name]]:
+        return f"unknown key {key}; {path[-1]!r} belongs in [{homes[0].replace('repos', 'repos.NAME')}]"
+    return f"unknown key {key}; {suggestion(path[-1], here, 'valid keys')}"

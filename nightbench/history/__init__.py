@@ -1,0 +1,1 @@
+"""Private. Stored results, and what is concluded from them."""

@@ -1,0 +1,44 @@
+"""Stored results as DataFrames."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import UsageError
+from ..records import Attempt, Result
+from .schema import schema_of
+from .store import Store
+
+
+def results_frame(path: str | PathLike[str]) -> pd.DataFrame:
+    return _frame(_joined(Result, _store(path).result_tables()).sort_by("started_at"))
+
+
+def attempts_frame(path: str | PathLike[str], run_id: str | None) -> pd.DataFrame:
+    attempts = _joined(Attempt, _store(path).attempt_tables(run_id))
+    nested = attempts["measurements"].combine_chunks()
+    table = attempts.drop_columns("measurements").take(pc.list_parent_indices(nested))
+    for field, column in zip(nested.type.value_type, nested.flatten().flatten(), strict=True):
+        table = table.append_column(field, column)
+    return _frame(table)
+
+
+def _store(path: str | PathLike[str]) -> Store:
+    folder = Path(path).expanduser()
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder of results")
+    return Store(folder)
+
+
+def _joined(kind: type, tables: Iterable[pa.Table]) -> pa.Table:
+    # Columns that a file's release did not have yet come out as nulls.
+    return pa.concat_tables([schema_of(kind).empty_table(), *tables], promote_options="permissive")
+
+
+def _frame(table: pa.Table) -> pd.DataFrame:
+    frame: pd.DataFrame = table.to_pandas()
+    return frame

@@ -1,0 +1,65 @@
+"""A run's attempts, set against history: its results, the rows to measure again, and its exit code."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from ..records import FAILURES, Attempt, Result, Run
+from .store import Store
+from .summary import Key, by_row, summarise
+from .verdicts import Judgement, history_key, judge
+
+_RUNS_SEARCHED = 100
+
+Past = Mapping[tuple[object, ...], Sequence[Result]]
+
+
+def past_results(store: Store, run: Run) -> Past:
+    """For each history, the latest night on which a candidate was measured and its verdict was clear."""
+    earlier = [
+        r for r in store.runs() if r.device == run.device and not r.trial and r.started_at < run.started_at
+    ]
+    past: dict[tuple[object, ...], list[Result]] = {}
+    for other in earlier[-_RUNS_SEARCHED:]:
+        rows = defaultdict(list)
+        for result in store.results(other.run_id):
+            rows[history_key(result)].append(result)
+        for key, results in rows.items():
+            past |= {(*key, r.impl): results for r in results if r.verdict not in (None, "unsure")}
+    return past
+
+
+def results_of(run: Run, attempts: Sequence[Attempt], past: Past) -> list[Result]:
+    return [result for result, _ in _judged(run, attempts, past)]
+
+
+def rerun_reasons(run: Run, attempts: Sequence[Attempt], past: Past) -> dict[Key, str]:
+    reasons = {}
+    for result, judgement in _judged(run, attempts, past):
+        if result.past_limit:
+            reasons[result.key] = "past the physical limit"
+        elif judgement and result.ratio and result.ratio < (run.rerun_below or 0):
+            reasons[result.key] = f"below {run.rerun_below:g}"
+        elif judgement and judgement.surprising:
+            reasons[result.key] = "differs from its history"
+        elif judgement and result.disturbed and result.device_uuid:  # A new lease may find a quieter card.
+            reasons[result.key] = "disturbed"
+    return reasons
+
+
+def _judged(run: Run, attempts: Sequence[Attempt], past: Past) -> Iterator[tuple[Result, Judgement | None]]:
+    for row in by_row(attempts).values():
+        results = summarise(run, row)
+        for result in results:
+            judgement = None
+            if result.role == "candidate" and result.status == "ok":
+                judgement = judge(result, results, row, past.get((*history_key(result), result.impl), ()))
+                result.verdict, result.change = judgement.verdict, judgement.change
+            yield result, judgement
+
+
+def exit_code(run: Run, results: Sequence[Result]) -> int:
+    candidates = [result for result in results if result.role == "candidate"]
+    if any(result.status == "wrong" or result.verdict == "regressed" for result in candidates):
+        return 1
+    statuses = {result.status for result in candidates}
+    return 3 if run.problems or "ok" not in statuses or statuses.intersection(FAILURES) else 0

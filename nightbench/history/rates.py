@@ -1,0 +1,29 @@
+"""TFLOP/s, GB/s, and how they stand against the card's ceilings."""
+
+from collections.abc import Sequence
+
+from ..records import Ceiling, Result
+
+# Clocks can boost a little past the figure that the driver reports.
+_SLACK = 1.02
+
+
+def add_rates(result: Result, ceilings: Sequence[Ceiling]) -> None:
+    assert result.time_us
+    seconds = result.time_us * 1e-6
+    result.tflops = result.flops / seconds / 1e12 if result.flops else None
+    result.gbps = result.bytes / seconds / 1e9 if result.bytes else None
+    shares = []
+    for ceiling in ceilings:
+        amount = {"memory": result.bytes, result.flops_dtype: result.flops}.get(ceiling.name)
+        if not amount:
+            continue
+        shares.append(amount / seconds / ceiling.measured)
+        # As much as the L2 holds may never reach memory during the call, or may be there already.
+        if ceiling.physical and (amount - ceiling.cache_bytes) / seconds > _SLACK * ceiling.physical:
+            unit, scale = ("GB/s", 1e9) if ceiling.name == "memory" else ("TFLOP/s", 1e12)
+            result.past_limit = (
+                f"{amount / seconds / scale:.0f} {unit} is past the card's physical limit of "
+                f"{ceiling.physical / scale:.0f}"
+            )
+    result.ceiling_share = max(shares, default=None)

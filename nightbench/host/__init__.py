@@ -1,0 +1,1 @@
+"""Private. Runs beside the worker, and never imports torch or user code."""

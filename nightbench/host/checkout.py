@@ -1,0 +1,105 @@
+"""A private, built copy of a repo at one commit."""
+
+import logging
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+from ..config import Config, Repo, is_remote
+from ..errors import NightbenchError, UsageError
+from . import home, interpreter, provenance
+from .git import git_bytes
+from .mirror import Mirror
+from .processes import ending, guarded
+from .secrets import without_credentials
+from .submodules import check_out_submodules
+from .tree import Tree
+
+log = logging.getLogger(__name__)
+
+
+def check_out(config: Config, name: str, ref: str | None, earlier: Sequence[Tree]) -> Tree:
+    """Resolve the ref, once, and give the tree at that commit. `earlier` are the repos listed before it."""
+    repo, url = config.repos[name], config.location(config.repos[name].url)
+    # A build can import the compiler and baseline repos above it, so they are part of its toolchain.
+    tools = [tree for tree in earlier if not tree.benchmarks]
+    try:
+        mirror = Mirror(url)
+        sha = mirror.resolve(ref or repo.ref, repo.extra_refs)
+        log.info("%s: %s is %s", name, ref or repo.ref, sha[:12])
+        built_by = repo.build and (repo.build, interpreter.toolchain(interpreter.python_of(config)))
+        key = home.key(mirror.shown, sha, built_by, repo.build and [tree.key for tree in tools])
+        root = home.folder("checkouts") / key
+        with FileLock(root.with_suffix(".lock")):
+            if not _is_ready(root):
+                root.with_suffix(".ready").unlink(missing_ok=True)
+                shutil.rmtree(root, ignore_errors=True)
+                mirror.check_out(sha, root)
+                check_out_submodules(root, url)
+                if repo.build:
+                    log.info("%s: building; the log is %s", name, root.with_suffix(".log"))
+                    _build(config, repo, root, [path for tree in tools for path in tree.pythonpath])
+                root.with_suffix(".ready").write_text(_state(root))
+    except NightbenchError as error:
+        raise type(error)(f"repo {name}: {error}") from None
+    source = provenance.of_repo(name, root, untracked_is_dirty=False)
+    return Tree(root, source, search_path(repo, root), _pinned_benchmarks(name, repo, root, url, sha), key)
+
+
+def search_path(repo: Repo, root: Path) -> tuple[Path, ...]:
+    return tuple(root / folder for folder in repo.pythonpath)
+
+
+def benchmark_files(repo: Repo, root: Path) -> tuple[Path, ...]:
+    found = (file for pattern in repo.benchmarks for file in _matches(root, pattern))
+    return tuple(dict.fromkeys(found))
+
+
+def _matches(root: Path, pattern: str) -> list[Path]:
+    found = root.glob(f"{pattern}/*.py" if (root / pattern).is_dir() else pattern)
+    return sorted(file for file in found if file.suffix == ".py" and file.name != "__init__.py")
+
+
+def _pinned_benchmarks(name: str, repo: Repo, root: Path, url: str, sha: str) -> tuple[Path, ...]:
+    for pattern in repo.benchmarks:
+        if not _matches(root, pattern):
+            uncommitted = not is_remote(url) and _matches(Path(url), pattern)
+            hint = "; it does in the working tree, so commit those files" if uncommitted else ""
+            raise UsageError(f"repo {name}: {pattern!r} matches no Python file at {sha[:12]}{hint}")
+    return benchmark_files(repo, root)
+
+
+def _state(root: Path) -> str:
+    return home.key(
+        git_bytes(root, "rev-parse", "HEAD"),
+        git_bytes(root, "diff", "--no-ext-diff", "--submodule=diff", "HEAD"),
+    )
+
+
+def _is_ready(root: Path) -> bool:
+    """Whether the checkout was completed, and nothing has edited its tracked files since."""
+    stamp = root.with_suffix(".ready")
+    try:
+        return stamp.read_text() == _state(root)
+    except (FileNotFoundError, NightbenchError):
+        return False
+
+
+def _build(config: Config, repo: Repo, root: Path, tool_paths: Sequence[Path]) -> None:
+    env = interpreter.environment(config, [*search_path(repo, root), *tool_paths])
+    log_file = root.with_suffix(".log")
+    with (
+        log_file.open("wb") as output,
+        guarded(["sh", "-c", str(repo.build)], env=env, cwd=root, log=output) as build,
+    ):
+        try:
+            code = build.wait(repo.build_timeout_s)
+            failure = code and ending(code)
+        except subprocess.TimeoutExpired:
+            failure = f"was still running after {repo.build_timeout_s:g} s (build_timeout_s)"
+    if failure:
+        tail = "\n".join(log_file.read_text(errors="replace").splitlines()[-15:])
+        raise NightbenchError(without_credentials(f"the build {failure}. The end of {log_file}:\n{tail}"))

@@ -1,0 +1,171 @@
+"""The checks behind `nightbench doctor`."""
+
+import logging
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ..config import Config
+from ..errors import NightbenchError
+from ..method import Method
+from ..records import Machine
+from . import gpus, home, publish
+from .git import git
+from .mirror import Mirror
+from .worker import STARTUP_S, Worker
+from .workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_OLDEST_GIT, _OLDEST_TORCH = (2, 30), (2, 8)
+_LEAST_FREE_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: str  # "ok", "note" or "problem"
+    subject: str
+    text: str
+    cure: str | None = None
+
+
+def diagnose(config: Config) -> Iterator[Finding]:
+    yield Finding("ok", "config", str(config.file or "none, so the bundled kernels are measured"))
+    checks = (
+        ("git", _git(), "install git"),
+        ("repos", _repos(config), "correct that repo's url or ref in nightbench.toml"),
+        ("publish", _destination(config), "correct [publish], or switch that repo to another branch"),
+        ("folders", _folders(config), "set NIGHTBENCH_HOME or store.path to a folder that you can write to"),
+        ("GPU", _gpus(), "correct or unset CUDA_VISIBLE_DEVICES"),
+        (
+            "worker",
+            _software(config),
+            "install torch there, or set measure.python to an interpreter that has it",
+        ),
+    )
+    for subject, findings, cure in checks:
+        log.info("checking %s", subject)
+        try:
+            yield from findings
+        except (NightbenchError, OSError) as error:
+            yield Finding("problem", subject, str(error), cure)
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
+def _git() -> Iterator[Finding]:
+    version = git(home.folder(""), "--version")
+    old = _release(version) < _OLDEST_GIT
+    yield (
+        Finding("problem", "git", version, "install git 2.30 or later")
+        if old
+        else Finding("ok", "git", version)
+    )
+
+
+def _repos(config: Config) -> Iterator[Finding]:
+    for name, repo in config.repos.items():
+        sha = Mirror(config.location(repo.url)).resolve(repo.ref, repo.extra_refs)
+        yield Finding("ok", f"repo {name}", f"{repo.ref} is {sha[:12]}")
+
+
+def _destination(config: Config) -> Iterator[Finding]:
+    yield Finding("ok", "publish", f"branch {config.publish.branch} of {publish.check_destination(config)}")
+
+
+def _folders(config: Config) -> Iterator[Finding]:
+    for subject, folder in (("cache", home.folder("")), ("store", config.store_folder)):
+        existing = next(path for path in (folder, *folder.parents) if path.exists())
+        if not existing.is_dir() or not os.access(existing, os.W_OK):
+            raise NightbenchError(f"{folder} cannot be written to")
+        free = shutil.disk_usage(existing).free
+        low = free < _LEAST_FREE_BYTES
+        yield Finding(
+            "note" if low else "ok",
+            subject,
+            f"{folder}, {free / 2**30:.1f} GiB free",
+            "free some space" if low else None,
+        )
+
+
+def _gpus() -> Iterator[Finding]:
+    allowed = gpus.allowed()
+    for gpu in allowed:
+        yield Finding("ok", f"GPU {gpu.index}", f"{gpu.model}, {gpu.uuid}")
+    if not allowed and gpus.installed():
+        yield Finding(
+            "note", "GPU", "CUDA_VISIBLE_DEVICES hides them all, so the CPU is measured", "unset it"
+        )
+    elif not allowed:
+        cure = "if there is one, install NVIDIA's driver; a container needs the 'utility' driver capability"
+        yield Finding("note", "GPU", "NVML finds none, so the CPU is measured", cure)
+
+
+def _software(config: Config) -> Iterator[Finding]:
+    workspace = Workspace(config, [], Method())
+    with Worker(workspace, Machine(device="")) as worker:
+        yield Finding("ok", "worker", f"{workspace.python}, Python {worker.machine.python}")
+        found = worker.ask("probe", STARTUP_S, gpu=False)
+    yield from _packages(found)
+    if not gpus.allowed():
+        return
+    with gpus.lease() as machine:
+        try:
+            with Worker(workspace, machine) as worker:
+                yield from _card(worker.ask("probe", STARTUP_S, gpu=True))
+        except NightbenchError as error:
+            built = (
+                f"torch is built for CUDA {found['torch_cuda']}"
+                if found["torch_cuda"]
+                else "torch has no CUDA"
+            )
+            cure = (
+                f"{built} and the driver is {machine.driver}: install a CUDA build that the driver supports"
+            )
+            yield Finding("problem", "CUDA", str(error), cure)
+
+
+def _packages(found: dict[str, Any]) -> Iterator[Finding]:
+    if _release(found["torch"]) < _OLDEST_TORCH:
+        yield Finding("problem", "torch", found["torch"], "install torch 2.8 or later")
+    else:
+        yield Finding("ok", "torch", found["torch"])
+    triton, wanted = found.get("triton"), found["triton_wanted"]
+    if triton is None:
+        yield Finding(
+            "note", "triton", f"Triton kernels are skipped: {found['triton_error']}", "pip install triton"
+        )
+    elif wanted and _release(triton) != _release(wanted):
+        text = f"{triton}, but torch.compile is built for {wanted}"
+        yield Finding("note", "triton", text, f"pip install triton=={wanted}, unless that is deliberate")
+    else:
+        yield Finding("ok", "triton", triton)
+    if found["interpreter"]:
+        yield Finding(
+            "problem", "triton", "its interpreter is on, and is never timed", "unset TRITON_INTERPRET"
+        )
+    if found["launch_blocking"]:
+        yield Finding(
+            "note", "CUDA", "launches block, which inflates host times", "unset CUDA_LAUNCH_BLOCKING"
+        )
+
+
+def _card(found: dict[str, Any]) -> Iterator[Finding]:
+    if found["cupti_error"]:
+        yield Finding("note", "CUPTI", found["cupti_error"], "stop other profilers, such as nsys or ncu")
+    else:
+        yield Finding("ok", "CUPTI", "records kernels")
+    if not found["nvml"]:
+        yield Finding(
+            "note", "NVML", "the worker cannot watch clocks or neighbours", "pip install nvidia-ml-py"
+        )
+    if found["neighbours"]:
+        cure = "stop them, or choose another GPU with CUDA_VISIBLE_DEVICES"
+        yield Finding("note", "GPU", "other processes use it, so rows will be labelled disturbed", cure)
+    if "triton_error" in found:
+        yield Finding("problem", "triton", found["triton_error"], "install a C compiler and Python's headers")

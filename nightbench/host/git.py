@@ -1,0 +1,85 @@
+"""Git commands that never prompt, and whose failures are readable and free of credentials."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..errors import NightbenchError
+from .secrets import without_credentials
+
+# Inside a git hook these point at the user's own repo and index, whatever folder a command runs in.
+for _name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"):
+    os.environ.pop(_name, None)
+os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # A missing git is reported when it is first needed.
+
+from git import Git, GitCommandNotFound  # noqa: E402
+
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "gc.autoDetach=false",
+    "http.lowSpeedLimit=1",
+    "http.lowSpeedTime=120",
+    "safe.bareRepository=all",
+)
+# Without optional locks, `git status` leaves the user's index as it is.
+_ENVIRONMENT = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+
+
+class GitError(NightbenchError):
+    pass
+
+
+def git_bytes(folder: Path, *arguments: str, env: Mapping[str, str] | None = None) -> bytes:
+    command = [
+        "git",
+        "-C",
+        str(folder),
+        *(part for setting in _SETTINGS for part in ("-c", setting)),
+        *arguments,
+    ]
+    try:
+        code, output, errors = Git().execute(  # type: ignore[call-overload]
+            command,
+            with_extended_output=True,
+            with_exceptions=False,
+            stdout_as_string=False,
+            strip_newline_in_stdout=False,
+            env=_ENVIRONMENT | dict(env or {}),
+        )
+    except GitCommandNotFound:
+        raise NightbenchError("git is not installed, or not on PATH") from None
+    if code:
+        lines = (
+            line.removeprefix("fatal: ").strip()
+            for line in errors.splitlines()
+            if not line.startswith("hint:")
+        )
+        raise GitError(without_credentials("; ".join(filter(None, lines))))
+    return bytes(output)
+
+
+def git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None) -> str:
+    return git_bytes(folder, *arguments, env=env).decode(errors="replace").rstrip("\n")
+
+
+def try_git(folder: Path, *arguments: str) -> str | None:
+    """The output of a command that asks a question, or None where git's answer is to fail."""
+    try:
+        return git(folder, *arguments)
+    except GitError:
+        return None
+
+
+def work_tree_of(folder: Path) -> Path | None:
+    top = try_git(folder, "rev-parse", "--show-toplevel")
+    return Path(top) if top else None
+
+
+def identity(folder: Path) -> dict[str, str]:
+    """Environment that lets a commit succeed where git has no user name."""
+    known = try_git(folder, "config", "user.name") and try_git(folder, "config", "user.email")
+    fallback = {"NAME": "nightbench", "EMAIL": "nightbench@localhost"}
+    names = {
+        f"GIT_{role}_{part}": value for role in ("AUTHOR", "COMMITTER") for part, value in fallback.items()
+    }
+    return {} if known else {name: os.environ.get(name) or value for name, value in names.items()}

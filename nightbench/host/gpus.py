@@ -1,0 +1,132 @@
+"""The GPUs that the user's mask allows, and leases on them. NVML never opens CUDA."""
+
+import contextlib
+import logging
+import os
+import platform
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pynvml
+from filelock import FileLock, Timeout
+
+from ..errors import NightbenchError, UsageError
+from ..records import Machine
+
+log = logging.getLogger(__name__)
+
+# Shared by every user and every NIGHTBENCH_HOME of the machine.
+LEASE_FOLDER = Path("/tmp")
+_LEASE_WAIT_S = 3600.0
+_POLL_S = 0.2
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: int
+    uuid: str
+    model: str
+
+
+def _ask(query: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return query(*arguments)
+    except pynvml.NVMLError:
+        return None
+
+
+def installed() -> list[Gpu]:
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return []
+    gpus = []
+    for index in range(_ask(pynvml.nvmlDeviceGetCount) or 0):
+        handle = _ask(pynvml.nvmlDeviceGetHandleByIndex, index)
+        if handle is not None and (uuid := _ask(pynvml.nvmlDeviceGetUUID, handle)):
+            gpus.append(Gpu(index, uuid, _ask(pynvml.nvmlDeviceGetName, handle) or "NVIDIA GPU"))
+    return gpus
+
+
+def allowed() -> list[Gpu]:
+    """The GPUs inside CUDA_VISIBLE_DEVICES, which NVML itself ignores, of the first one's model.
+
+    A run keeps to one model, since history is compared within one.
+    """
+    gpus, mask = installed(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    if gpus and mask is not None:
+        gpus = _masked(gpus, mask)
+    return [gpu for gpu in gpus if gpu.model == gpus[0].model]
+
+
+def _masked(gpus: list[Gpu], mask: str) -> list[Gpu]:
+    mixed = len({gpu.model for gpu in gpus}) > 1 and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
+    chosen = []
+    for entry in (entry.strip() for entry in mask.split(",")):
+        if entry.startswith("MIG-"):
+            raise UsageError("CUDA_VISIBLE_DEVICES names a MIG instance, and only whole GPUs can be measured")
+        if entry.isdecimal() and mixed:
+            raise UsageError(
+                f"CUDA_VISIBLE_DEVICES={mask} is ambiguous among GPUs of different models; "
+                "use UUIDs, or set CUDA_DEVICE_ORDER=PCI_BUS_ID"
+            )
+        named = [
+            g
+            for g in gpus
+            if entry == str(g.index) or (entry.startswith("GPU-") and g.uuid.startswith(entry))
+        ]
+        if len(named) != 1:
+            if not chosen and entry not in ("", "-1"):
+                raise UsageError(f"CUDA_VISIBLE_DEVICES={mask} names none of this machine's {len(gpus)} GPUs")
+            break  # CUDA, too, ignores everything from the first invalid entry on.
+        chosen += named
+    return list(dict.fromkeys(chosen))
+
+
+def _load(gpu: Gpu) -> tuple[int, int, int]:
+    handle = _ask(pynvml.nvmlDeviceGetHandleByUUID, gpu.uuid)
+    rates, memory = (
+        _ask(pynvml.nvmlDeviceGetUtilizationRates, handle),
+        _ask(pynvml.nvmlDeviceGetMemoryInfo, handle),
+    )
+    processes = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, handle) or ()
+    return len(processes), rates.gpu if rates else 0, memory.used if memory else 0
+
+
+@contextlib.contextmanager
+def lease() -> Iterator[Machine]:
+    """Hold the least used allowed GPU, or the CPU if there is none. The OS frees the lock if we die."""
+    gpus = allowed()
+    if not gpus:
+        yield Machine(device=_cpu_model(), arch=platform.machine())
+        return
+    gpu, lock = _acquire(gpus)
+    try:
+        driver = _ask(pynvml.nvmlSystemGetDriverVersion)
+        yield Machine(device=gpu.model, device_uuid=gpu.uuid, device_index=gpu.index, driver=driver)
+    finally:
+        lock.release()
+
+
+def _acquire(gpus: list[Gpu]) -> tuple[Gpu, FileLock]:
+    deadline, waiting = time.monotonic() + _LEASE_WAIT_S, False
+    while time.monotonic() < deadline:
+        for gpu in sorted(gpus, key=_load):
+            lock = FileLock(LEASE_FOLDER / f"nightbench-{gpu.uuid}.lock", mode=0o666)
+            with contextlib.suppress(Timeout):
+                lock.acquire(blocking=False)
+                return gpu, lock
+        if not waiting:
+            waiting = True
+            log.info("waiting for a GPU that another nightbench is using")
+        time.sleep(_POLL_S)
+    raise NightbenchError(f"another nightbench held every allowed GPU for {_LEASE_WAIT_S:g} s")
+
+
+def _cpu_model() -> str:
+    named = re.search(r"^model name\s*:\s*(.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return " ".join(named[1].split()) if named else f"{platform.machine()} CPU"

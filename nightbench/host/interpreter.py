@@ -1,0 +1,62 @@
+"""The Python that builds and workers run in, and the toolchain that comes with it."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..config import Config
+from ..errors import UsageError
+from . import home
+from .secrets import child_environment
+
+_ASK_VERSIONS = """
+import sys, importlib.metadata as m
+print(sys.version, sorted((d.name, d.version) for n in ("torch", "triton") for d in m.distributions(name=n)))
+"""
+_BUILD_VARIABLES = (
+    "CC",
+    "CXX",
+    "CFLAGS",
+    "CXXFLAGS",
+    "NVCC_APPEND_FLAGS",
+    "CUDA_HOME",
+    "TORCH_CUDA_ARCH_LIST",
+)
+
+
+def python_of(config: Config) -> str:
+    wanted = config.measure.python
+    if wanted is None:
+        return sys.executable
+    # Not resolved: a virtual environment's python is a link, and following it leaves the environment.
+    found = shutil.which(config.folder / Path(wanted).expanduser() if os.sep in wanted else wanted)
+    if found is None:
+        raise UsageError(f"measure.python: {wanted!r} is not a program that can be run")
+    return str(Path(found).absolute())
+
+
+def environment(config: Config, pythonpath: Sequence[Path]) -> dict[str, str]:
+    env = child_environment(config.measure.pass_env)
+    inherited = [
+        str(Path(entry).absolute()) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry
+    ]
+    env["PYTHONPATH"] = os.pathsep.join([*map(str, pythonpath), *inherited])
+    env["PATH"] = os.pathsep.join([str(Path(python_of(config)).parent), env.get("PATH", os.defpath)])
+    return env
+
+
+@functools.cache
+def toolchain(python: str) -> str:
+    """A key that changes with whatever a build or a JIT compiles with."""
+    nvcc = Path(os.environ["CUDA_HOME"], "bin/nvcc") if "CUDA_HOME" in os.environ else "nvcc"
+    commands = [[python, "-c", _ASK_VERSIONS], ["c++", "--version"], [str(nvcc), "--version"]]
+    versions = [
+        subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, cwd="/").stdout
+        for command in commands
+        if shutil.which(command[0])
+    ]
+    return home.key(python, versions, [os.environ.get(name) for name in _BUILD_VARIABLES])

@@ -1,0 +1,167 @@
+"""Which rows the code defines, and which of them are wanted."""
+
+import contextlib
+import fnmatch
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from ..config import suggestion
+from ..errors import NightbenchError, UsageError
+from ..records import Attempt, Ceiling, Machine, Measurement, Row, Run, part
+from .tree import Tree
+from .worker import STARTUP_S, Worker, WorkerFailure
+from .workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+FULL_SUITE = "full"
+
+
+@dataclass(frozen=True)
+class Selection:
+    kernels: Sequence[str] = ()
+    suite: str | None = None
+    only: str | None = None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    file: Path
+    root: Path
+    rows: Sequence[Attempt]  # blank, with every implementation listed
+    suites: dict[str, list[str]]  # by config
+    rated: bool  # it counts FLOPs or bytes
+
+
+@dataclass
+class Plan:
+    machine: Machine
+    kernels: list[Kernel] = field(default_factory=list)
+    catalog: list[Row] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    ceilings: list[Ceiling] = field(default_factory=list)
+
+
+def make_plan(workspace: Workspace, machine: Machine, selection: Selection, *, ceilings: bool) -> Plan:
+    """Import every benchmark file in a worker. One that fails is a problem of the run, and the rest go on."""
+    with contextlib.ExitStack() as stack:
+        worker = stack.enter_context(Worker(workspace, machine))
+        plan = Plan(worker.machine)
+        for tree, file in [(each, file) for each in workspace.trees for file in each.benchmarks]:
+            try:
+                found = worker.ask("describe", STARTUP_S, file=file, root=tree.root)
+            except UsageError as error:
+                raise UsageError(f"{file.relative_to(tree.root)}: {error}") from None
+            except WorkerFailure as failure:
+                plan.problems.append(_problem(failure, file, tree, workspace))
+                worker.close()
+                worker = stack.enter_context(Worker(workspace, machine))
+            else:
+                plan.kernels += [_kernel(described, file, tree, workspace) for described in found]
+        _refuse_repeated_names(plan.kernels)
+        plan.catalog = [
+            Row(kernel=r.kernel, config=r.config, mode=r.mode) for k in plan.kernels for r in k.rows
+        ]
+        plan.kernels = _selected(plan, selection)
+        if ceilings and machine.device_uuid and any(kernel.rated for kernel in plan.kernels):
+            plan.ceilings = _ceilings(worker)
+    return plan
+
+
+def describe_run(workspace: Workspace, plan: Plan, run_id: str, started_at: datetime) -> Run:
+    return Run(
+        **part(plan.machine, Machine),
+        run_id=run_id,
+        started_at=started_at,
+        version=__version__,
+        rerun_below=workspace.config.rerun.below,
+        rerun_times=workspace.config.rerun.times,
+        sources=[tree.source for tree in workspace.trees],
+        ceilings=plan.ceilings,
+        catalog=plan.catalog,
+        problems=plan.problems,
+    )
+
+
+def _problem(failure: WorkerFailure, file: Path, tree: Tree, workspace: Workspace) -> str:
+    places = [
+        line.strip() for line in failure.log.splitlines() if line.lstrip().startswith(f'File "{tree.root}')
+    ]
+    where = f" ({places[-1]})" if places else ""
+    return workspace.publishable(f"{file.relative_to(tree.root)} did not load: {failure.reason}{where}")
+
+
+def _kernel(described: dict[str, Any], file: Path, tree: Tree, workspace: Workspace) -> Kernel:
+    rows = [
+        Attempt(
+            kernel=described["name"],
+            config=config["label"],
+            mode=mode,
+            device="",
+            params=workspace.publishable(config["params"]),
+            kernel_note=described["note"],
+            measurements=[Measurement(**impl) for impl in described["impls"]],
+        )
+        for mode in described["modes"]
+        for config in described["configs"]
+    ]
+    suites = {config["label"]: config["suites"] for config in described["configs"]}
+    return Kernel(described["name"], file, tree.root, rows, suites, described["rated"])
+
+
+def _refuse_repeated_names(kernels: Sequence[Kernel]) -> None:
+    first: dict[str, Kernel] = {}
+    for kernel in kernels:
+        if (other := first.setdefault(kernel.name, kernel)) is not kernel:
+            files = " and ".join(str(k.file.relative_to(k.root)) for k in (other, kernel))
+            raise UsageError(f"two benchmarks are named {kernel.name!r}, in {files}")
+
+
+def _selected(plan: Plan, selection: Selection) -> list[Kernel]:
+    names = [kernel.name for kernel in plan.kernels]
+    missing = [name for name in selection.kernels if name not in names]
+    if plan.problems and (missing or not names):
+        raise NightbenchError("\n".join(plan.problems))
+    if not names:
+        raise UsageError(
+            "no benchmark was found: a benchmark file must keep a Benchmark in a global variable"
+        )
+    if missing:
+        raise UsageError(f"no kernel is named {missing[0]!r}; {suggestion(missing[0], names, 'kernels')}")
+    suites = {
+        FULL_SUITE,
+        *(suite for kernel in plan.kernels for row in kernel.suites.values() for suite in row),
+    }
+    if selection.suite and selection.suite not in suites:
+        raise UsageError(
+            f"no suite is named {selection.suite!r}; {suggestion(selection.suite, suites, 'suites')}"
+        )
+    asked = [kernel for kernel in plan.kernels if kernel.name in (selection.kernels or names)]
+    chosen = [replace(kernel, rows=rows) for kernel in asked if (rows := list(_wanted(kernel, selection)))]
+    if not chosen:
+        labels = ", ".join(list(dict.fromkeys(label for kernel in asked for label in kernel.suites))[:8])
+        raise UsageError(f"no row matches the selection; the configs have labels such as {labels}")
+    return chosen
+
+
+def _wanted(kernel: Kernel, selection: Selection) -> Iterator[Attempt]:
+    for row in kernel.rows:
+        in_suite = selection.suite in (None, FULL_SUITE, *kernel.suites[row.config])
+        if in_suite and (
+            selection.only == row.config or fnmatch.fnmatchcase(row.config, selection.only or "*")
+        ):
+            yield row
+
+
+def _ceilings(worker: Worker) -> list[Ceiling]:
+    try:
+        return [Ceiling(**ceiling) for ceiling in worker.ask("ceilings", STARTUP_S)]
+    except WorkerFailure as failure:
+        log.warning("the card's ceilings could not be measured: %s", failure.reason)
+        return []

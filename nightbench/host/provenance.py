@@ -1,0 +1,72 @@
+"""Names the code that was measured: by commit where git has it, and by version where a package does."""
+
+import functools
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from ..records import Source
+from .git import git, try_git, work_tree_of
+from .secrets import without_credentials
+from .submodules import pointers
+
+
+def of_repo(name: str, root: Path, *, untracked_is_dirty: bool) -> Source:
+    head = try_git(root, "log", "-1", "--no-show-signature", "--format=%H%n%cI%n%s")
+    if not head:
+        return Source(name=name, dirty=True)
+    sha, committed_at, subject = head.split("\n", 2) if head.count("\n") > 1 else (*head.split("\n"), "")
+    changes = git(
+        root, "status", "--porcelain", f"--untracked-files={'normal' if untracked_is_dirty else 'no'}"
+    )
+    return Source(
+        name=name,
+        sha=sha,
+        committed_at=committed_at,
+        subject=without_credentials(subject),
+        submodules=_submodules(root),
+        dirty=bool(changes),
+    )
+
+
+def _submodules(root: Path, prefix: str = "") -> list[str]:
+    found = []
+    for path in pointers(root):
+        if (root / path / ".git").exists():
+            found += [f"{prefix}{path} {git(root / path, 'rev-parse', 'HEAD')}"]
+            found += _submodules(root / path, f"{prefix}{path}/")
+    return found
+
+
+def of_bundled(root: Path) -> Source:
+    digest = hashlib.sha256()
+    for file in sorted(root.rglob("*.py")):
+        digest.update(file.relative_to(root).as_posix().encode() + b"\0" + file.read_bytes() + b"\0")
+    return Source(name="nightbench.kernels", version=__version__, content_hash=digest.hexdigest()[:16])
+
+
+def of_origins(origins: Sequence[Mapping[str, Any]], trees: Mapping[Path, Source]) -> list[Source]:
+    """The sources of the files and packages that a worker found behind an implementation."""
+    found: dict[str, Source] = {}
+    for origin in origins:
+        file = Path(origin["path"])
+        if "name" in origin:
+            source = _of_package(origin["name"], origin["version"], origin["sha"], file)
+        else:
+            source = trees[max(filter(file.is_relative_to, trees), key=lambda root: len(root.parts))]
+        found[source.name] = source
+    return list(found.values())
+
+
+@functools.cache
+def _of_package(name: str, version: str | None, sha: str | None, file: Path) -> Source:
+    # An editable install is whatever its working tree holds now, not what its version says.
+    if "site-packages" not in file.parts and try_git(file.parent, "ls-files", "--", file.name):
+        root = work_tree_of(file.parent)
+        assert root
+        source = of_repo(name, root, untracked_is_dirty=False)
+        source.version = version
+        return source
+    return Source(name=name, version=version, sha=sha)

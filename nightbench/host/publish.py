@@ -1,0 +1,148 @@
+"""Commits pages to a branch from a private repo. No work tree, index or HEAD of the user's is involved."""
+
+import random
+import re
+import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from ..config import Config, is_remote
+from ..errors import NightbenchError, UsageError
+from ..records import Run
+from .git import GitError, git, git_bytes, identity, try_git, work_tree_of
+from .secrets import without_credentials
+
+_TRIES = 8
+_SECTION = re.compile(
+    r"(?P<begin>^<!-- *nightbench:begin *(?P<page>[\w.-]+)? *-->[ \t]*(?P<newline>\r?\n))"
+    r"(?:(?!^<!-- *nightbench:).)*?(?P<end>^<!-- *nightbench:end *-->)",
+    re.DOTALL | re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class Publication:
+    repo: str
+    branch: str
+    files: list[str]
+    commit: str
+    changed: bool
+
+
+def publish(config: Config, pages: Mapping[str, str], latest: Run) -> Publication:
+    """Add one commit on top of the branch, or none if it has these pages already. Never forces."""
+    url, branch = _destination(config), config.publish.branch
+    if not config.publish.url and not Path(url).exists():
+        git(config.folder, "init", "--quiet", "--bare", f"--initial-branch={branch}", url)
+    shown = without_credentials(url)
+    pins = "".join(f"\n{source.name} {source.sha or source.content_hash}" for source in latest.sources)
+    message = f"Update the baselines for {latest.device}\n\nRun {latest.run_id}{pins}"
+    with tempfile.TemporaryDirectory(prefix="nightbench-") as folder:
+        repo = Path(folder)
+        git(repo, "init", "--quiet", "--bare")
+        if try_git(repo, "check-ref-format", f"refs/heads/{branch}") is None:
+            raise UsageError(f"publish.branch: {branch!r} is not a valid branch name")
+        try:
+            _refuse_checked_out(url, branch)
+            tip = _fetch_tip(repo, url, branch)
+            for tried in range(_TRIES):
+                files = _files(config, pages, repo, tip)
+                commit = _commit(repo, tip, files, message)
+                try:
+                    if commit != tip:
+                        git(repo, "push", "--quiet", "--", url, f"{commit}:refs/heads/{branch}")
+                    return Publication(shown, branch, list(files), commit, commit != tip)
+                except GitError as error:
+                    time.sleep(random.uniform(0, 0.2 * (tried + 1)))
+                    tip, refused_on = _fetch_tip(repo, url, branch), tip
+                    if tip == refused_on and "lock" not in str(error):  # refused, not overtaken
+                        raise
+            raise NightbenchError(f"other pushes overtook ours {_TRIES} times")
+        except NightbenchError as error:
+            kept = "The results are stored, and `nightbench publish` tries again without measuring."
+            raise NightbenchError(f"cannot publish to branch {branch} of {shown}: {error}\n{kept}") from None
+
+
+def check_destination(config: Config) -> str:
+    """Where pages would go, once it is seen to answer. Nothing is written."""
+    url = _destination(config)
+    _refuse_checked_out(url, config.publish.branch)
+    if config.publish.url:
+        git(config.folder, "ls-remote", "--", url, "HEAD")
+    return without_credentials(url)
+
+
+def _destination(config: Config) -> str:
+    if config.publish.url:
+        return config.location(config.publish.url)
+    return str(work_tree_of(config.folder) or config.folder / "baselines.git")
+
+
+def _refuse_checked_out(url: str, branch: str) -> None:
+    """Git refuses this too, unless the repo is set to let a push rewrite its files."""
+    listing = None if is_remote(url) else try_git(Path(url), "worktree", "list", "--porcelain")
+    if f"branch refs/heads/{branch}" in (listing or "").splitlines():
+        raise NightbenchError("that branch is checked out there, and moving it would change its working tree")
+
+
+def _fetch_tip(repo: Path, url: str, branch: str) -> str | None:
+    ref = f"refs/heads/{branch}"
+    if ref not in git(repo, "ls-remote", "--", url, ref).split():
+        return None
+    git(
+        repo,
+        "fetch",
+        "--quiet",
+        "--depth=1",
+        "--no-tags",
+        "--no-write-fetch-head",
+        "--",
+        url,
+        f"+{ref}:{ref}",
+    )
+    return git(repo, "rev-parse", ref)
+
+
+def _files(config: Config, pages: Mapping[str, str], repo: Path, tip: str | None) -> dict[str, str]:
+    path = config.publish.section_of
+    if path is None:
+        return {str(PurePosixPath(config.publish.path, name)): page for name, page in pages.items()}
+    try:
+        text = git_bytes(repo, "cat-file", "blob", f"{tip}:{path}").decode(errors="surrogateescape")
+    except GitError:
+        raise NightbenchError(f"it has no file {path}, which publish.section_of names") from None
+    return {path: with_sections(text, pages, path)}
+
+
+def with_sections(text: str, pages: Mapping[str, str], path: str) -> str:
+    """Put the pages between the markers. A marker that names a page takes that one alone."""
+    filled = 0
+
+    def fill(section: re.Match[str]) -> str:
+        nonlocal filled
+        chosen = [
+            page for name, page in pages.items() if section["page"] in (None, name, PurePosixPath(name).stem)
+        ]
+        filled += bool(chosen)
+        body = "\n".join(chosen).replace("\n", section["newline"])
+        return section["begin"] + body + section["end"] if chosen else section[0]
+
+    replaced = _SECTION.sub(fill, text)
+    if not filled:
+        markers = "<!-- nightbench:begin --> and <!-- nightbench:end -->"
+        raise NightbenchError(f"{path} has no section for {', '.join(pages)}; add the lines {markers}")
+    return replaced
+
+
+def _commit(repo: Path, tip: str | None, files: Mapping[str, str], message: str) -> str:
+    git(repo, "read-tree", tip or "--empty")
+    for path, text in files.items():
+        (repo / "page").write_bytes(text.encode(errors="surrogateescape"))
+        blob = git(repo, "hash-object", "-w", "--no-filters", "page")
+        git(repo, "update-index", "--add", "--cacheinfo", "100644", blob, path)
+    tree = git(repo, "write-tree")
+    if tip and tree == git(repo, "rev-parse", f"{tip}^{{tree}}"):
+        return tip
+    return git(repo, "commit-tree", tree, *(("-p", tip) if tip else ()), "-m", message, env=identity(repo))

@@ -1,0 +1,53 @@
+"""Keeps credentials from pinned code, and keeps them and local paths out of what is stored."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+_SECRET_NAME = re.compile(
+    r"(^|_)(TOKEN|SECRETS?|PASSWORD|PASSWD|PASS|PAT|CREDENTIALS?|AUTH|KEY|APIKEY|WEBHOOK|ASKPASS)(_|$)|PASSWORD$",
+    re.IGNORECASE,
+)
+_PRIVILEGED_PREFIXES = (
+    "AWS_",
+    "PREFECT_",
+    "APPRISE_",
+    "NIGHTBENCH_",
+    "SSH_",
+    "GIT_CONFIG",
+    "GIT_SSH",
+    "ACTIONS_",
+)
+_URL_USER = re.compile(r"(?<=://)[^/\s]+@")
+_URL_QUERY = re.compile(r"(://[^\s?]+\?)[^\s'\"]+")
+_ABSOLUTE_PATH = re.compile(r"(?<![\w.>/)\]~-])/(?:[\w.@+~=-]+/)+(?=[\w.@+~=-])")
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_SHORTEST_SECRET = 8
+
+
+def child_environment(passed: Collection[str] = ()) -> dict[str, str]:
+    """This process's environment without push, S3, Prefect or notification credentials."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in passed
+        or not (name.startswith(_PRIVILEGED_PREFIXES) or _SECRET_NAME.search(name) or _URL_USER.search(value))
+    }
+
+
+def without_credentials(text: str) -> str:
+    text = _URL_QUERY.sub(r"\1***", _URL_USER.sub("", text))
+    for name, value in os.environ.items():
+        if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET:
+            text = text.replace(value, "***")
+    return _TERMINAL_CODES.sub("", text)
+
+
+def publishable(text: str, places: Mapping[Path, str]) -> str:
+    """Text fit for a page: known folders go by their names, and other absolute paths keep only their ends."""
+    text = without_credentials(text).replace("file:///", "/")
+    for place in sorted(places, key=lambda path: -len(str(path))):
+        if place != place.parent:
+            text = re.sub(rf"(?<![\w.-]){re.escape(str(place))}(?![\w-])", f"<{places[place]}>", text)
+    return _ABSOLUTE_PATH.sub(".../", text)

@@ -1,0 +1,15 @@
+"""A folder of code that a worker may import from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..records import Source
+
+
+@dataclass(frozen=True)
+class Tree:
+    root: Path
+    source: Source
+    pythonpath: tuple[Path, ...] = ()
+    benchmarks: tuple[Path, ...] = ()
+    key: str | None = None  # names the contents; a working tree, which can change at any time, has none

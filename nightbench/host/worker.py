@@ -1,0 +1,121 @@
+"""The host's end of a worker process: requests with deadlines, and who is to blame when one fails."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import NightbenchError, UsageError
+from ..records import Machine
+from .processes import ending, guarded
+from .workspace import Workspace
+
+_BOOT = Path(__file__).parents[1] / "worker" / "boot.py"
+STARTUP_S = 300.0
+_LOG_BYTES = 8000
+_STACK_DUMP_S = 0.3
+
+
+class WorkerFailure(NightbenchError):
+    def __init__(self, status: str, reason: str, log: str, culprit: str | None) -> None:
+        super().__init__(reason)
+        self.status, self.reason, self.log, self.culprit = status, reason, log, culprit
+
+
+class Worker(contextlib.ExitStack):
+    """One process on one device. After a failed request it is of no further use."""
+
+    def __init__(self, workspace: Workspace, machine: Machine) -> None:
+        super().__init__()
+        folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="nightbench-")))
+        self._log = self.enter_context((folder / ".log").open("a+b"))
+        self._blame = self.enter_context((folder / ".blame").open("w+b"))
+        self._socket, theirs = socket.socketpair()
+        self.enter_context(self._socket)
+        self._logged = 0
+        env = workspace.environment() | {
+            "CUDA_VISIBLE_DEVICES": machine.device_uuid or "",
+            "PYTHONUNBUFFERED": "1",
+        }
+        with theirs:
+            descriptors = (theirs.fileno(), self._blame.fileno())
+            command = [workspace.python, str(_BOOT), *map(str, descriptors)]
+            self._process = self.enter_context(
+                guarded(command, env=env, cwd=folder, log=self._log, descriptors=descriptors)
+            )
+        roots = [tree.root for tree in workspace.trees]
+        self._send(
+            roots=roots,
+            pythonpath=workspace.pythonpath,
+            uuid=machine.device_uuid,
+            method=asdict(workspace.method),
+        )
+        try:
+            self.machine = replace(machine, **self.ask("software", STARTUP_S))
+        except WorkerFailure as failure:
+            self.close()
+            raise NightbenchError(f"no worker could start in {workspace.python}: {failure.reason}") from None
+
+    def ask(self, command: str, timeout_s: float, **arguments: Any) -> Any:
+        self._send(command=command, **arguments)
+        try:
+            reply = self._receive(time.monotonic() + timeout_s)
+        except TimeoutError:
+            self._process.send_signal(signal.SIGUSR1)
+            time.sleep(_STACK_DUMP_S)
+            raise self._failure("timeout", f"no result after {timeout_s:g} s") from None
+        if reply is None:
+            raise self._death()
+        if "value" in reply:
+            return reply["value"]
+        raise (
+            UsageError(reply["reason"]) if reply["usage"] else self._failure(reply["status"], reply["reason"])
+        )
+
+    def take_log(self) -> str:
+        """The end of what the process has printed since this was last asked."""
+        size = os.fstat(self._log.fileno()).st_size
+        start, cut = max(self._logged, size - _LOG_BYTES), size - _LOG_BYTES > self._logged
+        self._logged = size
+        text = os.pread(self._log.fileno(), size - start, start).decode(errors="replace")
+        # Half a line could hold half a path or half a secret, which would no longer be recognised.
+        return ("..." + text[text.find("\n") :] if cut else text).strip()
+
+    def _send(self, **message: Any) -> None:
+        with contextlib.suppress(ConnectionError):  # A dead worker is found out by the wait for its reply.
+            self._socket.settimeout(None)
+            self._socket.sendall(json.dumps(message, default=str).encode() + b"\n")
+
+    def _receive(self, deadline: float) -> Any:
+        received = bytearray()
+        while not received.endswith(b"\n"):
+            self._socket.settimeout(max(deadline - time.monotonic(), 1e-3))
+            try:
+                chunk = self._socket.recv(1 << 20)
+            except ConnectionError:
+                return None
+            if not chunk:
+                return None
+            received += chunk
+        return json.loads(received)
+
+    def _death(self) -> WorkerFailure:
+        try:
+            how = ending(self._process.wait(5))
+        except subprocess.TimeoutExpired:
+            how = "closed its connection"
+        failure = self._failure("error", f"the worker {how}")
+        if how.startswith("exited") and failure.log:
+            failure.reason += f": {failure.log.splitlines()[-1]}"
+        return failure
+
+    def _failure(self, status: str, reason: str) -> WorkerFailure:
+        culprit = os.pread(self._blame.fileno(), 4096, 0).partition(b"\n")[0].decode()
+        return WorkerFailure(status, reason, self.take_log(), culprit or None)

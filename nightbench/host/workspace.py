@@ -1,0 +1,91 @@
+"""The code under test, and the interpreter and method that it is measured with."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..config import Config, is_remote
+from ..errors import UsageError
+from ..method import Method
+from . import home, interpreter, provenance, secrets
+from .checkout import benchmark_files, check_out, search_path
+from .git import work_tree_of
+from .tree import Tree
+
+# A JIT's own key misses some of what a kernel includes, so each set of pins gets caches of its own.
+_JIT_CACHES = (
+    "CUPY_CACHE_DIR",
+    "CUTE_DSL_CACHE_DIR",
+    "DG_JIT_CACHE_DIR",
+    "FLASHINFER_WORKSPACE_BASE",
+    "TILELANG_CACHE_DIR",
+    "TORCH_EXTENSIONS_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TRITON_CACHE_DIR",
+)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    config: Config
+    trees: Sequence[Tree]
+    method: Method
+
+    @property
+    def python(self) -> str:
+        return interpreter.python_of(self.config)
+
+    @property
+    def pythonpath(self) -> list[Path]:
+        return list(dict.fromkeys(path for tree in self.trees for path in tree.pythonpath))
+
+    def environment(self) -> dict[str, str]:
+        env = interpreter.environment(self.config, self.pythonpath)
+        keys = [tree.key for tree in self.trees]
+        if keys and all(keys):
+            caches = home.folder("jit") / home.key(keys, interpreter.toolchain(self.python))
+            env |= {name: str(caches / name.lower()) for name in _JIT_CACHES}
+        return env
+
+    def publishable(self, text: str) -> str:
+        places = {
+            Path.home(): "home",
+            self.config.folder: "config",
+            Path(sys.base_prefix): "python",
+            Path(self.python).parents[1]: "python",
+            Path(__file__).resolve().parents[1]: "nightbench",
+        }
+        return secrets.publishable(text, places | {tree.root: tree.source.name for tree in self.trees})
+
+
+def bundled_tree() -> Tree:
+    root = (Path(__file__).parents[1] / "kernels").resolve()
+    source = provenance.of_bundled(root)
+    return Tree(root, source, benchmarks=tuple(sorted(root.glob("*/bench.py"))), key=source.content_hash)
+
+
+def working_trees(config: Config, file: Path | None = None) -> list[Tree]:
+    """Local repos as they are now, unbuilt, and remote ones at their pins. `file` replaces the benchmarks."""
+    if file and not (file.is_file() and file.suffix == ".py"):
+        raise UsageError(f"{file} is not a Python file")
+    trees: list[Tree] = []
+    for name, repo in config.repos.items():
+        root = Path(config.location(repo.url))
+        if not is_remote(repo.url) and work_tree_of(root) == root:
+            source = provenance.of_repo(name, root, untracked_is_dirty=True)
+            trees.append(Tree(root, source, search_path(repo, root), benchmark_files(repo, root)))
+        else:
+            trees.append(check_out(config, name, None, trees))
+    return _only(file.resolve(), trees) if file else trees or [bundled_tree()]
+
+
+def _only(file: Path, trees: Sequence[Tree]) -> list[Tree]:
+    holder = next((tree for tree in trees if file.is_relative_to(tree.root)), None)
+    if holder is None:
+        root = work_tree_of(file.parent) or (Path.cwd() if file.is_relative_to(Path.cwd()) else file.parent)
+        holder = Tree(root, provenance.of_repo(root.name, root, untracked_is_dirty=True), (root,))
+    others = [
+        Tree(tree.root, tree.source, tree.pythonpath, key=tree.key) for tree in trees if tree is not holder
+    ]
+    return [Tree(holder.root, holder.source, holder.pythonpath, (file,)), *others]

@@ -1,0 +1,175 @@
+"""What a measurement leaves behind. The worker fills these in, and the store's schema is made from them.
+
+Stored files must open in every later release: add fields with defaults, and never rename or retype one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import Any
+
+# Raise this when a change to the timers or the sampler moves times: history restarts at each version.
+METHOD_VERSION = 1
+
+FAILURES = ("wrong", "error", "timeout", "oom")
+
+
+@dataclass(kw_only=True)
+class Source:
+    """Where code came from: a git repo, or an installed package."""
+
+    name: str
+    version: str | None = None
+    sha: str | None = None
+    content_hash: str | None = None
+    committed_at: str | None = None
+    subject: str | None = None
+    submodules: list[str] = field(default_factory=list)  # "path sha"
+    dirty: bool = False
+
+
+@dataclass(kw_only=True)
+class Row:
+    kernel: str
+    config: str
+    mode: str
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.kernel, self.config, self.mode
+
+
+@dataclass(kw_only=True)
+class Machine:
+    device: str
+    device_uuid: str | None = None  # None on the CPU
+    device_index: int | None = None
+    arch: str | None = None
+    driver: str | None = None
+    cuda: str | None = None
+    cudnn: str | None = None
+    python: str | None = None
+
+
+@dataclass(kw_only=True)
+class Conditions:
+    """The card's state while an attempt was sampled."""
+
+    clock_mhz: int | None = None
+    min_clock_mhz: int | None = None
+    power_w: float | None = None
+    temperature_c: int | None = None
+    throttle_reasons: list[str] = field(default_factory=list)
+    disturbed: str | None = None
+
+
+@dataclass(kw_only=True)
+class Context(Row, Machine, Conditions):
+    """What all implementations of an attempt share."""
+
+    params: str = "{}"
+    inputs: str | None = None
+    kernel_note: str | None = None
+    flops: float | None = None
+    bytes: float | None = None
+    flops_dtype: str | None = None
+    seed: int | None = None
+    timer: str | None = None
+    cache: str | None = None
+    regime: str | None = None
+    warmup: int | None = None
+    repeat: int | None = None
+    method_version: int = METHOD_VERSION
+    method_note: str | None = None  # how the method differs from the one asked for
+    rerun_reason: str | None = None
+
+
+@dataclass(kw_only=True)
+class Outcome:
+    """How one implementation fared."""
+
+    impl: str
+    role: str
+    status: str = "ok"
+    reason: str | None = None
+    log: str | None = None
+    note: str | None = None
+    checked_against: str | None = None
+    max_error: float | None = None  # the largest |difference| / (|expected| + rms(expected))
+    max_abs_error: float | None = None
+    stopped: str | None = None  # "precise", "budget" or "repeat"
+    launches: list[str] = field(default_factory=list)
+    launch_count: int | None = None
+    host_us: float | None = None
+    host_bound: bool | None = None
+    peak_bytes: int | None = None
+    extra_bytes: int | None = None
+    sources: list[Source] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class Measurement(Outcome):
+    samples_us: list[float] = field(default_factory=list)
+    tier: int | None = None  # Implementations of one tier took turns, so their samples pair up by index.
+
+
+@dataclass(kw_only=True)
+class Attempt(Context):
+    """One measurement of a row: all its implementations, one process, one device."""
+
+    measurements: list[Measurement]
+    run_id: str = ""
+    round: int = 0  # 0 is the full run, and the reruns follow
+    replaced: bool = False  # disturbed, and taken again
+
+
+@dataclass(kw_only=True)
+class Result(Context, Outcome):
+    """One line of `load_results`: an implementation on a row, over a run's attempts."""
+
+    run_id: str
+    started_at: datetime
+    trial: bool = False
+    time_us: float | None = None
+    baseline: str | None = None
+    ratio: float | None = None
+    ratio_low: float | None = None
+    ratio_high: float | None = None
+    runs: int | None = None
+    samples: int | None = None
+    verdict: str | None = None
+    change: float | None = None
+    tflops: float | None = None
+    gbps: float | None = None
+    ceiling_share: float | None = None
+    past_limit: str | None = None
+
+
+@dataclass(kw_only=True)
+class Ceiling:
+    """What the card reached on its best-suited work, and what its hardware cannot pass."""
+
+    name: str  # "memory" in bytes a second, or a dtype family in FLOPs a second
+    measured: float
+    physical: float | None = None
+    cache_bytes: int = 0
+
+
+@dataclass(kw_only=True)
+class Run(Machine):
+    run_id: str
+    started_at: datetime
+    version: str
+    trial: bool = False
+    rerun_below: float | None = None
+    rerun_times: int = 0
+    sources: list[Source] = field(default_factory=list)
+    ceilings: list[Ceiling] = field(default_factory=list)
+    catalog: list[Row] = field(default_factory=list)  # every row that the pins define, selected or not
+    problems: list[str] = field(default_factory=list)  # benchmark files that did not load
+
+
+def part(record: object, kind: type) -> dict[str, Any]:
+    """The fields of `record` that belong to `kind`, one of its base classes."""
+    return {field.name: getattr(record, field.name) for field in fields(kind)}

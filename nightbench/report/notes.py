@@ -1,0 +1,127 @@
+"""What a reader should know beside the tables: failures, skips, caveats and provenance."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from ..records import FAILURES, Result, Source
+
+
+@dataclass(frozen=True)
+class Note:
+    kernel: str
+    impl: str | None  # None if it holds for all of them
+    rows: list[str]  # empty if it holds for all of them
+    text: str
+
+
+@dataclass(frozen=True)
+class Origin:
+    source: Source
+    users: list[str]  # empty if every implementation uses it
+
+
+def row_name(result: Result) -> str:
+    return result.config if result.mode == "fwd" else f"{result.config} ({result.mode})"
+
+
+def failures(results: Sequence[Result]) -> list[Note]:
+    """Candidates that ran and did not pass."""
+    return _grouped(
+        results, lambda r: r.role == "candidate" and r.status in FAILURES and f"{r.status}: {r.reason}"
+    )
+
+
+def caveats(results: Sequence[Result]) -> list[Note]:
+    def left_out(result: Result) -> object:
+        failed_peer = result.status in FAILURES and result.role != "candidate"
+        return f"{result.status}: {result.reason}" if failed_peer or result.status == "skipped" else None
+
+    def unchecked(result: Result) -> object:
+        needed = result.role == "candidate" and result.status == "ok" and not result.checked_against
+        return needed and "not checked: there was no reference and no working baseline"
+
+    says: list[Callable[[Result], object]] = [
+        left_out,
+        unchecked,
+        lambda r: r.status == "ok" and r.reason,
+        lambda r: r.disturbed and f"disturbed: {r.disturbed}",
+        lambda r: r.past_limit,
+        lambda r: r.method_note,
+    ]
+    return [note for say in says for note in _grouped(results, say)]
+
+
+def authors_notes(results: Sequence[Result]) -> list[Note]:
+    ran = [result for result in results if result.status != "skipped"]
+    return _grouped(ran, lambda r: r.kernel_note) + _grouped(ran, lambda r: r.note)
+
+
+def _grouped(results: Sequence[Result], say: Callable[[Result], object]) -> list[Note]:
+    """One note for each thing that is said, however many rows and implementations it is said of."""
+    all_rows: dict[str, set[str]] = defaultdict(set)
+    all_impls: dict[str, set[str]] = defaultdict(set)
+    said: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        all_rows[result.kernel].add(row_name(result))
+        all_impls[result.kernel].add(result.impl)
+        if text := say(result):
+            said[result.kernel, str(text)][result.impl].append(row_name(result))
+    notes = []
+    for (kernel, text), impls in said.items():
+        first = next(iter(impls.values()))
+        shared = len(impls) == len(all_impls[kernel]) > 1 and all(rows == first for rows in impls.values())
+        for impl, rows in [(None, first)] if shared else impls.items():
+            notes.append(Note(kernel, impl, [] if len(rows) == len(all_rows[kernel]) > 1 else rows, text))
+    return notes
+
+
+def provenance(results: Sequence[Result], pins: Iterable[Source]) -> list[Origin]:
+    sources = {repr(source): source for source in (*pins, *(s for r in results for s in r.sources))}
+    users: dict[str, dict[str, None]] = defaultdict(dict)
+    for result in results:
+        for source in result.sources:
+            users[repr(source)][f"{result.kernel}/{result.impl}"] = None
+    everyone = {name for names in users.values() for name in names}
+    return [
+        Origin(s, [] if users[key].keys() == everyone else list(users[key])) for key, s in sources.items()
+    ]
+
+
+def describe_source(source: Source) -> str:
+    """Everything but the name."""
+    parts = [
+        source.version and f"version {source.version}",
+        source.sha and f"commit {source.sha}",
+        source.content_hash and f"content hash {source.content_hash}",
+        source.committed_at,
+        source.subject and f'"{source.subject}"',
+        source.dirty and "dirty (uncommitted changes)",
+        *(f"submodule {submodule}" for submodule in source.submodules),
+    ]
+    return ", ".join(str(part) for part in parts if part) or "version unknown"
+
+
+def describe_software(result: Result) -> str:
+    versions = {"Python": result.python, "CUDA": result.cuda, "cuDNN": result.cudnn, "driver": result.driver}
+    return ", ".join(f"{name} {version}" for name, version in versions.items() if version)
+
+
+def describe_method(result: Result) -> str:
+    settings = {
+        "timer": result.timer,
+        "cache": result.cache,
+        "regime": result.regime,
+        "warmup": "auto" if result.warmup is None else result.warmup,
+        "repeat": result.repeat or "adaptive",
+    }
+    return " ".join(f"{name}={value}" for name, value in settings.items() if value is not None)
+
+
+def describe_device(result: Result) -> str:
+    index = "" if result.device_index is None else f", GPU {result.device_index}"
+    return f"{result.device} ({result.arch or 'unknown architecture'}{index})"
+
+
+def distinct(results: Iterable[Result], describe: Callable[[Result], str]) -> list[str]:
+    return list(dict.fromkeys(map(describe, results)))

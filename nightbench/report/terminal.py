@@ -1,0 +1,81 @@
+"""Results as a terminal shows them."""
+
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from ..records import FAILURES, Result, Run
+from . import notes
+from .tables import Column, Table, tables
+
+_LOG_LINES = 12
+
+
+def grid(columns: Sequence[Column]) -> RichTable:
+    table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for column in columns:
+        table.add_column(Text(column.title), justify="right" if column.numeric else "left", overflow="fold")
+    for cells in zip(*(column.cells for column in columns), strict=True):
+        table.add_row(*(Text(cell, "red" if cell in FAILURES else "") for cell in cells))
+    return table
+
+
+def show_results(console: Console, run: Run, results: Sequence[Result]) -> None:
+    for table in tables(results):
+        console.print(_title(table), style="bold")
+        console.print(grid(_fitted(table.columns, console.width)), "")
+    for result in results:
+        if result.verdict in ("regressed", "improved", "baseline_moved", "unsure"):
+            change = "" if result.change is None else f", ratio {result.change:+.1%}"
+            console.print(f"{result.kernel} {notes.row_name(result)} {result.impl}: {result.verdict}{change}")
+    for note in notes.caveats(results):
+        console.print(_sentence(note), style="yellow")
+    for line in (*run.problems, *map(_sentence, notes.failures(results))):
+        console.print(line, style="red")
+    _show_first_log(console, results)
+    measured = [result for result in results if result.status == "ok"]
+    if not any(result.role == "candidate" for result in measured):
+        console.print("No candidate was measured.", style="red")
+    for describe in (notes.describe_device, notes.describe_method, notes.describe_software):
+        for line in notes.distinct(measured, describe):
+            console.print(line, style="dim")
+    for origin in notes.provenance(results, run.sources):
+        users = f"; used by {', '.join(origin.users)}" if origin.users else ""
+        console.print(f"{origin.source.name}: {notes.describe_source(origin.source)}{users}", style="dim")
+
+
+def _title(table: Table) -> str:
+    title = f"{table.kernel} {table.mode}"
+    if table.geometric_mean:
+        counted = f"{len(table.ratios)} of {len(table.results)} rows"
+        title += (
+            f": {table.candidate} is {table.geometric_mean:.3f} of the baseline (geometric mean, {counted})"
+        )
+    return title
+
+
+def _fitted(columns: Sequence[Column], width: int) -> list[Column]:
+    """Drop optional columns from the right until the rest fit. The marks go last."""
+    kept = list(columns)
+    for column in sorted(columns[::-1], key=lambda column: column.title == "marks"):
+        if column.optional and sum(max(map(len, (c.title, *c.cells))) + 2 for c in kept) > width:
+            kept.remove(column)
+    return kept
+
+
+def _sentence(note: notes.Note) -> str:
+    rows = f" on {', '.join(note.rows)}" if note.rows else ""
+    return f"{note.kernel}{f'/{note.impl}' if note.impl else ''}{rows}: {note.text}"
+
+
+def _show_first_log(console: Console, results: Sequence[Result]) -> None:
+    crashed = (r for r in results if r.role == "candidate" and r.status in ("error", "timeout") and r.log)
+    if result := next(crashed, None):
+        console.print(f"The end of the log of {result.kernel} {notes.row_name(result)}:", style="red")
+        lines = [
+            line for line in (result.log or "").splitlines() if not line.startswith("Extension modules:")
+        ]
+        console.print("\n".join(f"  | {line}" for line in lines[-_LOG_LINES:]), style="dim")

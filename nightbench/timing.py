@@ -1,0 +1,79 @@
+"""Timing two callables from a script or a notebook."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from . import stats
+from .errors import NightbenchError, UsageError
+from .method import Method
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Times are in microseconds. `ratio` is baseline over candidate, with its 95% interval."""
+
+    candidate_us: float
+    baseline_us: float
+    ratio: float
+    ratio_low: float | None
+    ratio_high: float | None
+    timer: str
+    samples: int
+    stopped: str
+    notes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        interval = "" if self.ratio_low is None else f" ({self.ratio_low:.3f} to {self.ratio_high:.3f})"
+        times = f"candidate {self.candidate_us:.2f}us, baseline {self.baseline_us:.2f}us"
+        method = f"{self.timer}, {self.samples} samples, stopped by {self.stopped}"
+        return "; ".join([f"{times}, ratio {self.ratio:.3f}{interval}", method, *self.notes])
+
+
+def time_pair(
+    candidate: Callable[..., object],
+    baseline: Callable[..., object],
+    args: Sequence[Any] = (),
+    *,
+    device: str | None = None,
+    **settings: Any,
+) -> Timing:
+    """Time `candidate(*args)` against `baseline(*args)` as the nightly run would, without checking them.
+
+    `settings` are `timer`, `cache`, `regime`, `warmup`, `repeat`, `budget_s` and `precision`. Tensors
+    in `args` are copied and rotated, which steadies the ratio of small kernels; those in a closure cannot be.
+    """
+    import torch
+
+    from .worker.pair import time_functions
+    from .worker.tensors import tensors
+    from .worker.timers.base import Untimeable
+
+    args = (args,) if isinstance(args, torch.Tensor) else tuple(args)
+    if device is None:
+        given = tensors(args)
+        on_gpu = any(tensor.is_cuda for tensor in given) if given else torch.cuda.is_available()
+        device = "cuda" if on_gpu else "cpu"
+    if device not in ("cuda", "cpu"):
+        raise UsageError(f"device is 'cuda' (the current GPU) or 'cpu', not {device!r}")
+    try:
+        take = time_functions(candidate, baseline, args, device, Method(**settings))
+    except Untimeable as error:
+        raise NightbenchError(f"{error.name}: {error}") from None
+    ours, theirs = take.samples["candidate"], take.samples["baseline"]
+    paired = take.tiers["candidate"] == take.tiers["baseline"]
+    ratio = stats.ratio(theirs, ours, paired=paired, wall=take.timer == "wall")
+    disturbed = take.conditions.disturbed
+    return Timing(
+        statistics.median(ours),
+        statistics.median(theirs),
+        ratio.value,
+        *ratio.bounds,
+        take.timer,
+        len(ours),
+        take.stopped["candidate"],
+        (*take.notes, *([f"disturbed: {disturbed}"] if disturbed else [])),
+    )

@@ -1,0 +1,116 @@
+"""What the host can ask of a worker. Arguments and replies are plain JSON."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import re
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..benchmark import Benchmark
+from ..errors import NightbenchError
+from ..method import Method
+from ..records import Attempt, Measurement
+from . import attempt, experiments, loader, origins, probe
+from .ceilings import measure_ceilings
+from .rig import gpu_uuid
+
+
+class Commands:
+    def __init__(
+        self, roots: list[str], pythonpath: list[str], uuid: str | None, method: dict[str, Any]
+    ) -> None:
+        self._roots, self._pythonpath = [Path(root) for root in roots], [Path(path) for path in pythonpath]
+        self._uuid, self._method = uuid, Method(**method)
+        self._device = "cuda" if uuid else "cpu"
+        self._benchmarks: dict[str, Benchmark] = {}
+
+    def software(self) -> dict[str, Any]:
+        """Versions of what runs the kernels. It also proves that torch sees the leased GPU."""
+        found = {"python": platform.python_version()}
+        if not self._uuid:
+            return found
+        if not torch.cuda.is_available():
+            raise NightbenchError(
+                f"there is a GPU, but torch {torch.__version__} cannot use it; run `nightbench doctor`, "
+                "or set CUDA_VISIBLE_DEVICES to nothing to measure on the CPU"
+            )
+        if gpu_uuid() != self._uuid:
+            raise NightbenchError(f"the worker opened {gpu_uuid()}, but {self._uuid} was leased")
+        arch = "sm_{}{}".format(*torch.cuda.get_device_capability())
+        cudnn = torch.backends.cudnn.version()
+        return found | {"arch": arch, "cuda": torch.version.cuda, "cudnn": cudnn and str(cudnn)}
+
+    def ceilings(self) -> list[dict[str, Any]]:
+        return [asdict(ceiling) for ceiling in measure_ceilings(self._method)]
+
+    def describe(self, file: str, root: str) -> list[dict[str, Any]]:
+        with loader.siblings_forgotten(Path(file)):
+            return [_description(bench) for bench in self._load(Path(file), Path(root))]
+
+    def load(self, file: str, root: str) -> None:
+        self._benchmarks = {bench.name: bench for bench in self._load(Path(file), Path(root))}
+
+    def measure(self, blank: dict[str, Any]) -> dict[str, Any]:
+        row = Attempt(**blank | {"measurements": [Measurement(**line) for line in blank["measurements"]]})
+        bench = self._benchmarks[row.kernel]
+        attempts = attempt.measure(bench, row, self._method, self._device)
+        origins.refuse_shadowed(self._roots, self._pythonpath)
+        if _interpreting():
+            raise NightbenchError("TRITON_INTERPRET is set, and the interpreter's times mean nothing")
+        return {
+            "attempts": [asdict(taken) for taken in attempts],
+            "origins": {
+                impl.name: origins.origins(impl, self._roots) for impl in bench._implementations.values()
+            },
+        }
+
+    def calibrate(self, experiment: str, **arguments: Any) -> Any:
+        return getattr(experiments, experiment)(**arguments)
+
+    def probe(self, gpu: bool) -> dict[str, Any]:
+        return probe.probe_gpu() if gpu else probe.probe()
+
+    def _load(self, file: Path, root: Path) -> list[Benchmark]:
+        os.chdir(root)
+        loader.add_siblings(file, self._pythonpath)
+        try:
+            return loader.benchmarks_in(file, root, self._pythonpath)
+        finally:
+            # Also after a failed import, which another version of a package may well have caused.
+            origins.refuse_shadowed(self._roots, self._pythonpath)
+
+
+def _interpreting() -> bool:
+    return "triton" in sys.modules and os.environ.get("TRITON_INTERPRET", "0").lower() in ("1", "true", "on")
+
+
+def _description(bench: Benchmark) -> dict[str, Any]:
+    return {
+        "name": bench.name,
+        "note": bench._note,
+        "modes": bench._modes,
+        "rated": bool({"flops", "bytes"} & bench._hooks.keys()),
+        "impls": [{"impl": i.name, "role": i.role, "note": i.note} for i in bench._implementations.values()],
+        "configs": [
+            {"label": label, "params": _params_json(params), "suites": bench._suites_of(params)}
+            for label, params in bench._configs.items()
+        ],
+    }
+
+
+def _params_json(params: dict[str, Any]) -> str:
+    """The same text in every process, since history is matched on it."""
+
+    def spelled(value: Any) -> Any:
+        if isinstance(value, set | frozenset):
+            return sorted(value, key=str)
+        return getattr(value, "__qualname__", None) or re.sub(r" at 0x\w+", "", str(value))
+
+    return json.dumps(params, sort_keys=True, default=spelled)

@@ -1,0 +1,63 @@
+"""Turns an exception into a status and a reason."""
+
+from __future__ import annotations
+
+import contextlib
+import traceback
+from collections.abc import Iterator
+
+import torch
+
+from ..errors import NightbenchError
+from ..records import Outcome
+from . import blame
+from .answer import Wrong
+from .timers.base import Untimeable
+
+
+def reason_for(error: BaseException) -> str:
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    if isinstance(error, Wrong | Untimeable | NightbenchError):
+        return " ".join(lines)
+    # Triton's compile errors open with a position and the source, and end with the cause.
+    cause = lines[-1:] if type(error).__name__ == "CompilationError" else lines[:1]
+    return ": ".join([type(error).__name__, *cause])
+
+
+def status_for(error: BaseException) -> str:
+    if isinstance(error, Wrong):
+        return "wrong"
+    exhausted = isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(
+        error
+    )
+    return "oom" if exhausted else "error"
+
+
+def gpu_is_lost() -> bool:
+    """After an illegal access every later CUDA call fails, and only a new process helps."""
+    try:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError:
+        return True
+    return False
+
+
+def record(outcome: Outcome, error: Exception) -> None:
+    """Charge the error to one implementation, or raise it again if the process cannot go on."""
+    if gpu_is_lost():
+        raise error
+    if not isinstance(error, Wrong | Untimeable):
+        traceback.print_exception(error)
+    outcome.status, outcome.reason = status_for(error), reason_for(error)
+
+
+@contextlib.contextmanager
+def charged_to(outcome: Outcome) -> Iterator[None]:
+    """Whatever goes wrong inside, a crash or a hang too, fails this implementation alone."""
+    blame.running(outcome.impl)
+    try:
+        yield
+    except Exception as error:
+        record(outcome, error)
+    blame.running(None)

@@ -1,0 +1,32 @@
+"""What a call costs a Python loop."""
+
+from __future__ import annotations
+
+import statistics
+import time
+
+from .call import Call
+from .rig import Rig
+
+_BURST_US, _MOST_CALLS, _BURSTS = 4000, 50, 5
+
+
+def host_time(call: Call, device_us: float, rig: Rig) -> tuple[float, bool]:
+    """Wall time per call of back-to-back calls with one final wait, and whether the host sets that pace.
+
+    The caller detaches the profiler first.
+    """
+    # A call with a setup cannot run back to back, so it is timed singly.
+    count = 1 if call.setup else max(1, min(int(_BURST_US / device_us), _MOST_CALLS))
+    queued_us, done_us = [], []
+    for _ in rig.steps([call] * (_BURSTS if device_us < _BURST_US else 1)):
+        if call.setup:
+            call.setup()
+        rig.synchronise()
+        began = time.perf_counter()
+        for _ in range(count):
+            call.run()
+        queued_us.append(1e6 * (time.perf_counter() - began) / count)
+        rig.synchronise()
+        done_us.append(1e6 * (time.perf_counter() - began) / count)
+    return statistics.median(done_us), statistics.median(queued_us) > device_us

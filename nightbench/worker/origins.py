@@ -1,0 +1,127 @@
+"""Where the code of an implementation comes from, and whether that is the pinned place."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import importlib.metadata
+import inspect
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from ..benchmark import _Implementation
+from ..errors import NightbenchError
+
+_SOURCE_FOLDERS = (".", "src", "python", "lib")
+
+
+def _file_of(module: object) -> Path | None:
+    # Read the dict, since lazy modules import things when they are asked for an attribute.
+    file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+    return Path(file) if isinstance(file, str) and Path(file).is_absolute() else None
+
+
+def _inside(file: Path, roots: Sequence[Path]) -> bool:
+    installed = {"site-packages", "dist-packages"}
+    return any(
+        file.is_relative_to(root) and not installed & set(file.relative_to(root).parts) for root in roots
+    )
+
+
+def refuse_shadowed(roots: Sequence[Path], pythonpath: Sequence[Path]) -> None:
+    """Fail if a module that the trees hold was imported from anywhere else, such as an installed copy."""
+    folders = [*pythonpath, *(root / folder for root in roots for folder in _SOURCE_FOLDERS)]
+    held = {entry.stem for folder in folders if folder.is_dir() for entry in folder.iterdir()}
+    held -= {"nightbench", "__main__", *sys.stdlib_module_names}
+    for name, module in list(sys.modules.items()):
+        file = _file_of(module) if name.partition(".")[0] in held else None
+        if file is None or _inside(file, roots):
+            continue
+        for folder in folders:
+            base = folder.joinpath(*name.split("."))
+            for pinned in (base / "__init__.py", base.with_suffix(".py")):
+                if pinned.is_file():
+                    raise NightbenchError(
+                        f"{name} was imported from {file}, not from the repo's {pinned}; "
+                        "add its folder to pythonpath in nightbench.toml, or uninstall the other copy"
+                    )
+
+
+def origins(impl: _Implementation, roots: Sequence[Path]) -> list[dict[str, Any]]:
+    """The files in the trees, and the packages outside them, that the implementation's code refers to."""
+    files: dict[str, Path] = {}
+    pending: list[Any] = [impl.function, impl.prepare, *map(sys.modules.get, ("torch", *impl.modules))]
+    seen: dict[int, object] = {}
+    while pending:
+        value = pending.pop()
+        if value is None or id(value) in seen:
+            continue
+        seen[id(value)] = value
+        module = _module_of(value)
+        file = _file_of(module)
+        if module is None or file is None:
+            pending += [value.func] if isinstance(value, functools.partial) else []
+        elif _inside(file, roots):
+            files[str(file)] = file
+            pending += _references(value, module)
+        elif (top := module.__name__.partition(".")[0]) not in {"nightbench", *sys.stdlib_module_names}:
+            files[top] = _file_of(sys.modules.get(top)) or file
+        # A compiled or JIT function belongs to its compiler, and also to whoever wrote it.
+        pending += [inspect.getattr_static(value, name, None) for name in ("__wrapped__", "fn")]
+    return [
+        {"path": str(file)} | ({} if name == str(file) else _package(name))
+        for name, file in sorted(files.items())
+    ]
+
+
+def _module_of(value: object) -> ModuleType | None:
+    if isinstance(value, ModuleType):
+        return value
+    if isinstance(value, FunctionType):
+        return sys.modules.get(value.__globals__.get("__name__", ""))
+    owner = value if inspect.isclass(value) or inspect.isbuiltin(value) else type(value)
+    return None if isinstance(value, functools.partial) else sys.modules.get(owner.__module__ or "")
+
+
+def _references(value: object, module: ModuleType) -> Iterator[object]:
+    if not isinstance(value, FunctionType):
+        yield from list(vars(module).values())
+        return
+    outer = inspect.getclosurevars(value)
+    yield from (*outer.nonlocals.values(), *outer.globals.values())
+    package = (module.__package__ or "").split(".")
+    for name in _imported_names(value.__code__):
+        # The import may be absolute, or relative to any package above.
+        yield from (sys.modules.get(".".join([*package[:depth], name])) for depth in range(len(package) + 1))
+
+
+def _imported_names(code: CodeType) -> Iterator[str]:
+    return (
+        str(op.argval) for op in dis.get_instructions(code) if op.opname in ("IMPORT_NAME", "IMPORT_FROM")
+    )
+
+
+@functools.cache
+def _package(name: str) -> dict[str, Any]:
+    module = sys.modules.get(name)
+    version = getattr(module, "__version__", None)
+    places = (
+        (getattr(module, "version", None), "git_version"),
+        (module, "__git_version__"),
+        (module, "__commit__"),
+    )
+    sha = next(filter(None, (getattr(owner, attribute, None) for owner, attribute in places)), None)
+    try:
+        distribution = importlib.metadata.distribution(name)
+    except importlib.metadata.PackageNotFoundError:
+        pass
+    else:
+        version = version or distribution.version
+        sha = sha or json.loads(distribution.read_text("direct_url.json") or "{}").get("vcs_info", {}).get(
+            "commit_id"
+        )
+    return {"name": name, "version": version and str(version), "sha": sha and str(sha)}

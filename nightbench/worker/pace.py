@@ -1,0 +1,54 @@
+"""The rests between calls that keep a burst under the card's power cap."""
+
+from __future__ import annotations
+
+import time
+
+from .watch import CpuWatch, Reading, Watch
+
+_READ_EVERY_S = 0.02
+_NVML_REFRESH_S = 0.1
+_SETTLE_S = 2.0
+_OVERHEAD_S = 150e-6  # the flush, launches and synchronising in a step, which draw little power
+_LONGEST_REST_S = 0.1
+_MOST_REST_PER_WORK = 4.0
+
+
+class Pace:
+    """Rests after each call in proportion to its length, and longer whenever the clock sags.
+
+    NVML refreshes its clock about every 100 ms, while a flat-out GEMM is throttled within 40 ms. Waiting for
+    the clock to fall would be too late, so the rests start at half duty and the clock corrects them.
+    """
+
+    def __init__(self, watch: Watch | CpuWatch, *, resting: bool) -> None:
+        self._watch = watch
+        self._rest_per_work = 1.0 if resting else 0.0
+        self._read_at = self._slowed_at = 0.0
+        self.readings: list[Reading] = []
+
+    def settle(self) -> None:
+        """Wait, for a bounded time, until the card has recovered from earlier work."""
+        deadline = time.perf_counter() + _SETTLE_S
+        while self._rest_per_work and self._watch.read().slowed:
+            if time.perf_counter() > deadline:
+                break
+            time.sleep(_READ_EVERY_S / 2)
+
+    def start_readings(self) -> None:
+        self.readings = [self._watch.read()]
+
+    def end_readings(self) -> list[Reading]:
+        return [*self.readings, self._watch.read()]
+
+    def worked(self, since: float) -> None:
+        now = time.perf_counter()
+        if now - self._read_at >= _READ_EVERY_S:
+            self._read_at = now
+            self.readings.append(self._watch.read())
+            if self.readings[-1].slowed and now - self._slowed_at >= _NVML_REFRESH_S:
+                self._slowed_at = now
+                self._rest_per_work = min(2 * self._rest_per_work, _MOST_REST_PER_WORK)
+        rest = min((now - since - _OVERHEAD_S) * self._rest_per_work, _LONGEST_REST_S)
+        if rest > 0:
+            time.sleep(rest)

@@ -1,0 +1,47 @@
+"""Answers the host's requests, one JSON line each, on a socket that user code does not print to."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import json
+import os
+import signal
+import socket
+import sys
+import traceback
+from typing import Any
+
+from ..errors import UsageError
+from . import blame
+
+
+def serve(socket_descriptor: int, blame_descriptor: int) -> None:
+    # A crash leaves its stack in the log, and so does a hang, when the host signals before it kills.
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)
+    for descriptor in (socket_descriptor, blame_descriptor):
+        os.set_inheritable(descriptor, False)
+    blame.report_to(blame_descriptor)
+    channel = socket.socket(fileno=socket_descriptor)
+
+    from .commands import Commands
+    from .failures import reason_for, status_for
+
+    requests = map(json.loads, channel.makefile("rb"))
+    commands = Commands(**next(requests))
+    for request in requests:
+        blame.running(None)
+        reply: dict[str, Any]
+        try:
+            reply = {"value": getattr(commands, request.pop("command"))(**request)}
+        except (Exception, SystemExit) as error:
+            traceback.print_exception(error)
+            reply = {
+                "status": status_for(error),
+                "reason": reason_for(error),
+                "usage": isinstance(error, UsageError),
+            }
+        with contextlib.suppress(ValueError):  # User code may have closed it.
+            sys.stdout.flush()
+        channel.sendall(json.dumps(reply).encode() + b"\n")

@@ -1,0 +1,33 @@
+"""What every timer offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from ..call import Call
+from ..rig import Rig
+
+
+class ProfilerUnavailable(Exception):
+    """The profiler did not start, or its trace cannot be trusted."""
+
+
+class Untimeable(Exception):
+    """This timer has no true figure for one implementation."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(reason)
+        self.name = name
+
+
+class Timer(ABC):
+    name: ClassVar[str]
+
+    def __init__(self, rig: Rig) -> None:
+        self.rig = rig
+
+    @abstractmethod
+    def time(self, calls: Sequence[Call]) -> list[float]:
+        """Run the calls in order, and give each one's time in microseconds."""

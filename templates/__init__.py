@@ -1,0 +1,1 @@
+"""Private. Jinja2 templates."""
