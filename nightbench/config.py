@@ -8,7 +8,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -75,13 +75,13 @@ class Repo(_Table):
     benchmarks: Annotated[list[_InnerPath], _OneOrMore] = []
     pythonpath: Annotated[list[_InnerPath], _OneOrMore] = ["."]
     build: str | None = None
-    build_timeout_s: float = Field(3600, gt=0, le=86400)
+    build_timeout_s: float = Field(default=3600, gt=0, le=86400)
     extra_refs: Annotated[list[Annotated[str, AfterValidator(_ref_pattern)]], _OneOrMore] = []
 
 
 class Measure(_Table):
     python: str | None = None
-    timeout_s: float = Field(300, gt=0, le=86400)
+    timeout_s: float = Field(default=300, gt=0, le=86400)
     pass_env: Annotated[list[str], _OneOrMore] = []
     timer: str | None = None
     cache: str | None = None
@@ -105,12 +105,12 @@ class Measure(_Table):
 
 
 class Rerun(_Table):
-    below: float = Field(0.95, ge=0)
-    times: int = Field(2, ge=0, le=20)
+    below: float = Field(default=0.95, ge=0)
+    times: int = Field(default=2, ge=0, le=20)
 
 
 class Store(_Table):
-    path: str = Field("results", min_length=1)
+    path: str = Field(default="results", min_length=1)
 
     @model_validator(mode="after")
     def _is_a_folder(self) -> Self:
@@ -189,13 +189,14 @@ def _explain(problem: Any) -> str:
         return f"{key} must be a table, such as [{'repos.NAME' if path[0] == 'repos' else key}]"
     if problem["type"] != "extra_forbidden":
         return f"{key}: {problem['msg'].removeprefix('Value error, ')}"
-    tables = {
-        name: (*get_args(field.annotation), field.annotation) for name, field in _File.model_fields.items()
+    tables: dict[str, type[_Table]] = {
+        "repos": Repo,
+        "measure": Measure,
+        "rerun": Rerun,
+        "store": Store,
+        "publish": Publish,
     }
-    keys = {
-        name: next(t for t in types if hasattr(t, "model_fields")).model_fields
-        for name, types in tables.items()
-    }
+    keys = {name: table.model_fields for name, table in tables.items()}
     here = keys[path[0]] if len(path) > 1 else keys
     if homes := [name for name in keys if path[-1] in keys[name]]:
         return f"unknown key {key}; {path[-1]!r} belongs in [{homes[0].replace('repos', 'repos.NAME')}]"

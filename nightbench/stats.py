@@ -29,7 +29,7 @@ class Estimate(NamedTuple):
         return math.exp(self.log)
 
     @property
-    def bounds(self) -> tuple[float, float] | tuple[None, None]:
+    def bounds(self) -> tuple[float | None, float | None]:
         if math.isinf(self.margin):
             return None, None
         return math.exp(self.log - self.margin), math.exp(self.log + self.margin)

@@ -38,7 +38,7 @@ def git_bytes(folder: Path, *arguments: str, env: Mapping[str, str] | None = Non
         *arguments,
     ]
     try:
-        code, output, errors = Git().execute(  # type: ignore[call-overload]
+        code, output, errors = Git().execute(
             command,
             with_extended_output=True,
             with_exceptions=False,

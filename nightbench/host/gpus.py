@@ -65,7 +65,7 @@ def allowed() -> list[Gpu]:
 
 def _masked(gpus: list[Gpu], mask: str) -> list[Gpu]:
     mixed = len({gpu.model for gpu in gpus}) > 1 and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
-    chosen = []
+    chosen: list[Gpu] = []
     for entry in (entry.strip() for entry in mask.split(",")):
         if entry.startswith("MIG-"):
             raise UsageError("CUDA_VISIBLE_DEVICES names a MIG instance, and only whole GPUs can be measured")

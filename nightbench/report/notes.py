@@ -10,7 +10,7 @@ from ..records import FAILURES, Result, Source
 @dataclass(frozen=True)
 class Note:
     kernel: str
-    impl: str | None  # None if it holds for all of them
+    impls: list[str]  # empty if it holds for all of them
     rows: list[str]  # empty if it holds for all of them
     text: str
 
@@ -52,6 +52,15 @@ def caveats(results: Sequence[Result]) -> list[Note]:
     return [note for say in says for note in _grouped(results, say)]
 
 
+def skipped_rows(results: Sequence[Result]) -> dict[str, list[str]]:
+    """By kernel, the rows on which nothing ran."""
+    ran = {result.key for result in results if result.status != "skipped"}
+    skipped: dict[str, list[str]] = defaultdict(list)
+    for result in {result.key: result for result in results if result.key not in ran}.values():
+        skipped[result.kernel].append(row_name(result))
+    return skipped
+
+
 def authors_notes(results: Sequence[Result]) -> list[Note]:
     ran = [result for result in results if result.status != "skipped"]
     return _grouped(ran, lambda r: r.kernel_note) + _grouped(ran, lambda r: r.note)
@@ -69,10 +78,15 @@ def _grouped(results: Sequence[Result], say: Callable[[Result], object]) -> list
             said[result.kernel, str(text)][result.impl].append(row_name(result))
     notes = []
     for (kernel, text), impls in said.items():
-        first = next(iter(impls.values()))
-        shared = len(impls) == len(all_impls[kernel]) > 1 and all(rows == first for rows in impls.values())
-        for impl, rows in [(None, first)] if shared else impls.items():
-            notes.append(Note(kernel, impl, [] if len(rows) == len(all_rows[kernel]) > 1 else rows, text))
+        by_rows: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for impl, rows in impls.items():
+            by_rows[tuple(rows)].append(impl)
+        for named_rows, named_impls in by_rows.items():
+            every_impl = len(named_impls) == len(all_impls[kernel]) > 1
+            every_row = len(named_rows) == len(all_rows[kernel]) > 1
+            notes.append(
+                Note(kernel, [] if every_impl else named_impls, [] if every_row else [*named_rows], text)
+            )
     return notes
 
 

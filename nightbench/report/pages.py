@@ -94,6 +94,7 @@ def _page(runs: Sequence[Run], results: Sequence[Result], removed: Sequence[Row]
         moved=[result for result in judged if result.verdict not in ("new", "same", "machine_moved")],
         new=[result for result in judged if result.verdict == "new"],
         removed=removed,
+        skipped=notes.skipped_rows(results),
         failures=notes.failures(results),
         notes=notes.caveats(results) + notes.authors_notes(results),
         provenance=notes.provenance(results, run.sources),

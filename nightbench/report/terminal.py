@@ -60,7 +60,7 @@ def _title(table: Table) -> str:
 def _fitted(columns: Sequence[Column], width: int) -> list[Column]:
     """Drop optional columns from the right until the rest fit. The marks go last."""
     kept = list(columns)
-    for column in sorted(columns[::-1], key=lambda column: column.title == "marks"):
+    for column in sorted(columns, key=lambda column: column.title != "marks")[::-1]:
         if column.optional and sum(max(map(len, (c.title, *c.cells))) + 2 for c in kept) > width:
             kept.remove(column)
     return kept
@@ -68,7 +68,8 @@ def _fitted(columns: Sequence[Column], width: int) -> list[Column]:
 
 def _sentence(note: notes.Note) -> str:
     rows = f" on {', '.join(note.rows)}" if note.rows else ""
-    return f"{note.kernel}{f'/{note.impl}' if note.impl else ''}{rows}: {note.text}"
+    impls = f" {', '.join(note.impls)}" if note.impls else ""
+    return f"{note.kernel}{impls}{rows}: {note.text}"
 
 
 def _show_first_log(console: Console, results: Sequence[Result]) -> None:

@@ -58,7 +58,8 @@ class Commands:
         self._benchmarks = {bench.name: bench for bench in self._load(Path(file), Path(root))}
 
     def measure(self, blank: dict[str, Any]) -> dict[str, Any]:
-        row = Attempt(**blank | {"measurements": [Measurement(**line) for line in blank["measurements"]]})
+        lines = [Measurement(**line) for line in blank.pop("measurements")]
+        row = Attempt(**blank, measurements=lines)
         bench = self._benchmarks[row.kernel]
         attempts = attempt.measure(bench, row, self._method, self._device)
         origins.refuse_shadowed(self._roots, self._pythonpath)

@@ -11,8 +11,8 @@ from ..records import Conditions
 from .call import Call
 from .rig import Rig
 from .sampler import Entrant, Sampler, tiers
-from .timers import Timer, timer_for
-from .timers.base import ProfilerUnavailable, Untimeable
+from .timers import timer_for
+from .timers.base import ProfilerUnavailable, Timer, Untimeable
 from .timers.cupti import Cupti
 from .timers.traced import TracedTimer, device_time
 from .watch import summarise

@@ -28,9 +28,9 @@ def _workload(kind: str, size: int) -> tuple[_Function, _Function, tuple[torch.T
         return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
 
     def attention(backend: SDPBackend) -> _Function:
-        def attend(*qkv: torch.Tensor) -> object:
+        def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> object:
             with sdpa_kernel(backend):
-                return torch.nn.functional.scaled_dot_product_attention(*qkv, enable_gqa=True)  # type: ignore[arg-type]
+                return torch.nn.functional.scaled_dot_product_attention(q, k, v, enable_gqa=True)
 
         return attend
 

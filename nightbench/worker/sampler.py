@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from .. import stats
 from .call import Call
-from .timers import Timer
+from .timers.base import Timer
 
 _TIER_GAP = 10
 _LEAST_ROUNDS = 6

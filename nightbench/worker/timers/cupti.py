@@ -17,7 +17,7 @@ class Cupti(TracedTimer):
     name = "cupti"
 
     def _record(self, work: Callable[[], None]) -> list[Activity]:
-        if torch.autograd._profiler_enabled():
+        if torch._C._autograd._profiler_enabled():
             raise ProfilerUnavailable("torch.profiler is already running")
         profiler = torch.autograd.profiler.profile(use_device="cuda", use_cpu=False, use_kineto=True)
         self.rig.synchronise()
@@ -30,7 +30,7 @@ class Cupti(TracedTimer):
         # The raw records: the profiler's own event tree takes longer to build than the calls took.
         results = profiler.kineto_results
         assert results is not None
-        origin, gpu = results.trace_start_ns(), torch.autograd.DeviceType.CUDA
+        origin, gpu = results.trace_start_ns(), torch._C._autograd.DeviceType.CUDA
         return [
             Activity((event.start_ns() - origin) / 1e3, (event.end_ns() - origin) / 1e3, event.name())
             for event in results.events()

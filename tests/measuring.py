@@ -1,0 +1,30 @@
+"""Measures a benchmark's rows in this process, with the worker's own code."""
+
+import pytest
+import torch
+
+from nightbench import Benchmark
+from nightbench.method import Method
+from nightbench.records import Attempt, Measurement
+from nightbench.worker.attempt import measure
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+def doubling(**options):
+    """A benchmark with inputs and a baseline, which still needs its candidate."""
+    bench = Benchmark("double", **options)
+    bench.inputs(lambda device: (torch.randn(64, 256, device=device),))
+    bench.baseline("torch")(lambda x: x * 2)
+    return bench
+
+
+def attempts(bench, device="cpu", mode="fwd", config=None, **settings):
+    lines = [Measurement(impl=impl.name, role=impl.role) for impl in bench._implementations.values()]
+    label = config or next(iter(bench._configs))
+    blank = Attempt(kernel=bench.name, config=label, mode=mode, device=device, measurements=lines)
+    return measure(bench, blank, Method(**{"repeat": 4} | settings), device)
+
+
+def lines(bench, device="cpu", **settings):
+    return {line.impl: line for line in attempts(bench, device, **settings)[-1].measurements}

@@ -1,0 +1,276 @@
+import pytest
+import torch
+from measuring import DEVICES, attempts, doubling, lines
+
+from nightbench import Benchmark, Requires, grid
+
+on_each_device = pytest.mark.parametrize("device", DEVICES)
+
+
+def half_written(x):
+    out = torch.empty_like(x)
+    out[:32] = x[:32] * 2
+    return out
+
+
+def one_nan(x):
+    out = x * 2
+    out[3, 3] = torch.nan
+    return out
+
+
+def caching(key):
+    cache = {}
+    return lambda x: (cache[key(x)] if key(x) in cache else cache.setdefault(key(x), x * 2)).clone()
+
+
+def caching_by_content():
+    cache = {}
+    return lambda x: cache.setdefault(x.sum().item(), x * 2)
+
+
+def right_only_at_first():
+    calls = []
+    return lambda x: calls.append(1) or x * (2 if len(calls) < 4 else 3)
+
+
+BROKEN = {
+    "half of its output": (lambda: half_written, "8192 of 16384 elements NaN or unwritten"),
+    "nan": (lambda: one_nan, "1 of 16384 elements NaN"),
+    "infinity": (lambda: lambda x: x * 2 / (x > -2), "outside rtol"),
+    "one percent off": (lambda: lambda x: x * 2.02, "outside rtol"),
+    "cached by shape": (lambda: caching(lambda x: x.shape), "outside rtol"),
+    "cached by address and version": (lambda: caching(lambda x: (x.data_ptr(), x._version)), "outside rtol"),
+    "cached by content": (caching_by_content, "after repeated calls"),
+    "right only at first": (right_only_at_first, "after repeated calls"),
+    "changes its input": (lambda: lambda x: x.mul_(2), "changed input 0"),
+    "broadcastable shape": (lambda: lambda x: (x * 2)[None], "has shape [1, 64, 256]"),
+    "narrower dtype": (
+        lambda: lambda x: (x * 2).bfloat16(),
+        "returns bfloat16 where the baseline returns float32",
+    ),
+    "two outputs": (lambda: lambda x: (x * 2, x), "gives 2 outputs"),
+    "nothing": (lambda: lambda x: None, "returned nothing"),
+}
+
+
+@on_each_device
+@pytest.mark.parametrize("fault", BROKEN)
+def test_a_broken_kernel_is_wrong_and_spoils_nothing_for_the_others(fault, device):
+    make, reason = BROKEN[fault]
+    bench = doubling()
+    bench.candidate("broken")(make())
+    bench.candidate("sound")(lambda x: x + x)
+    found = lines(bench, device)
+    assert (found["broken"].status, found["broken"].samples_us) == ("wrong", [])
+    assert reason in found["broken"].reason
+    assert (found["sound"].status, found["sound"].checked_against, found["sound"].max_error) == (
+        "ok",
+        "torch",
+        0,
+    )
+    assert len(found["sound"].samples_us) == len(found["torch"].samples_us) == 4
+
+
+@on_each_device
+def test_unwritten_elements_are_caught_where_the_answer_is_zero(device):
+    bench = Benchmark("relu")
+    bench.inputs(lambda device: torch.randn(1 << 20, device=device))
+    bench.baseline("torch")(torch.relu)
+    bench.candidate("skips zeros")(lambda x: torch.where(x > 0, x, torch.empty_like(x)))
+    assert "unwritten" in lines(bench, device)["skips zeros"].reason
+
+
+def test_all_sides_get_the_same_inputs_which_are_fresh_and_can_be_repeated():
+    seen = {"ours": [], "peer": []}
+    bench = doubling()
+    bench.candidate("ours")(lambda x: seen["ours"].append(x.sum().item()) or x * 2)
+    bench.baseline("peer")(lambda x: seen["peer"].append(x.sum().item()) or x * 2)
+
+    def first_two(**settings):
+        for sums in seen.values():
+            sums.clear()
+        seed = attempts(bench, **settings)[-1].seed
+        assert seen["ours"][:2] == seen["peer"][:2]
+        return seed, *seen["ours"][:2]
+
+    (seed, fresh, timed), (_, next_fresh, next_timed) = first_two(), first_two()
+    assert fresh != next_fresh and timed == next_timed
+    assert first_two(seed=seed) == (seed, fresh, timed)
+
+
+def test_the_error_is_stored_and_baselines_are_held_to_the_reference_too():
+    bench = doubling(rtol=0.01)
+    bench.reference(lambda x: x.double() * 2)
+    bench.candidate("close")(lambda x: x * 2.002)
+    bench.baseline("far")(lambda x: x * 2.2)
+    bench.yardstick("unrelated")(lambda x: -x)
+    found = lines(bench)
+    assert [line.status for line in found.values()] == ["ok", "ok", "wrong", "ok"]
+    assert 0.0005 < found["close"].max_error < 0.001 and found["close"].max_abs_error > 0.004
+    assert (found["close"].checked_against, found["unrelated"].checked_against) == ("reference", None)
+
+
+@pytest.mark.parametrize(
+    ("peer", "status"),
+    [
+        (lambda x: __import__("no_such_module"), "error"),
+        (lambda x: torch.empty(1 << 60, dtype=torch.uint8), "oom"),
+        (one_nan, "wrong"),
+    ],
+)
+@pytest.mark.parametrize("spare", [True, False])
+def test_a_failed_first_baseline_hands_the_check_to_the_next_or_leaves_it_undone(peer, status, spare):
+    bench = Benchmark("double")
+    bench.inputs(lambda: torch.randn(8, 8))
+    bench.baseline("peer")(peer)
+    if spare:
+        bench.baseline("torch")(lambda x: x * 2)
+    bench.candidate("ours")(lambda x: x + x)
+    found = lines(bench)
+    assert found["peer"].status == status
+    assert (found["ours"].status, found["ours"].checked_against) == ("ok", "torch" if spare else None)
+
+
+def test_a_baseline_that_raises_while_it_is_timed_costs_only_itself():
+    bench, calls = doubling(), []
+    bench.candidate("ours")(lambda x: x + x)
+    bench.baseline("flaky")(lambda x: calls.append(1) or (x * 2 if len(calls) < 8 else 1 / 0))
+    found = lines(bench, warmup=0)
+    assert (found["flaky"].status, found["flaky"].reason) == ("error", "ZeroDivisionError: division by zero")
+    assert len(found["ours"].samples_us) == 4
+
+
+@on_each_device
+def test_declared_updates_are_restored_before_every_call(device):
+    bench, seen = doubling(), []
+
+    @bench.candidate("in place", updates=0)
+    def in_place(x):
+        seen.append(x.sum().item())
+        x.mul_(2)
+
+    assert lines(bench, device)["in place"].status == "ok"
+    assert len(set(seen[1:])) == 1
+
+
+def test_an_update_beside_the_output_is_checked():
+    bench = Benchmark("residual")
+    bench.inputs(lambda: (torch.randn(9), torch.randn(9)))
+    bench.baseline("torch", updates=1)(lambda x, residual: residual.add_(x) * 2)
+    bench.candidate("forgets", updates=1)(lambda x, residual: (residual + x) * 2)
+    assert "updated input 1" in lines(bench)["forgets"].reason
+
+
+def test_preparation_is_untimed_and_functions_get_the_parameters_that_they_name():
+    bench, prepared = Benchmark("scale", grid(by=[3], unused=[0])), []
+    bench.inputs(lambda: torch.randn(4, 8))
+    bench.baseline("torch")(lambda x, *, by: x * by)
+    bench.candidate("ours", prepare=lambda x, by: prepared.append(1) or (x.T.contiguous(), by))(
+        lambda t, by: t.T * by
+    )
+    assert lines(bench, repeat=50)["ours"].status == "ok"
+    assert len(prepared) == 3
+
+
+def test_a_custom_comparison_may_ignore_unspecified_output():
+    bench = doubling()
+    bench.compare(lambda out, expected, inputs: torch.testing.assert_close(out[:32], inputs[0][:32] * 2))
+    bench.candidate("half")(half_written)
+    bench.candidate("off")(lambda x: x * 3)
+    found = lines(bench)
+    assert (found["half"].status, found["off"].status) == ("ok", "wrong")
+
+
+def test_integers_are_exact_and_masks_of_infinity_agree():
+    bench = Benchmark("mixed")
+    bench.inputs(lambda: torch.randn(50))
+    bench.baseline("torch")(
+        lambda x: {"at": x.argsort() + 10**12, "masked": x.masked_fill(x < 0, -torch.inf)}
+    )
+    bench.candidate("same")(lambda x: {"at": x.argsort() + 10**12, "masked": x.where(x >= 0, -torch.inf)})
+    bench.candidate("off by one")(
+        lambda x: {"at": x.argsort() + 10**12 + 1, "masked": x.where(x >= 0, -torch.inf)}
+    )
+    assert [line.status for line in lines(bench).values()] == ["ok", "ok", "wrong"]
+
+
+def test_strides_and_aliasing_of_the_inputs_survive_copying():
+    bench = Benchmark("views")
+    bench.inputs(lambda: torch.randn(8, 12)[:, 1:].chunk(2, dim=1))
+    bench.baseline("torch")(lambda a, b: a.sum() + b.sum())
+
+    @bench.candidate("ours")
+    def ours(a, b):
+        assert a.stride() == (12, 1) and b.data_ptr() - a.data_ptr() == 24
+        return a.sum() + b.sum()
+
+    assert lines(bench)["ours"].status == "ok"
+
+
+def test_missing_requirements_skip_with_the_cause_and_a_row_without_a_candidate_is_not_run():
+    bench = doubling()
+    bench.baseline("peer", requires=Requires(module="no_such_module"))(lambda x: x * 2)
+    bench.candidate("hopper", requires=Requires(min_arch=90))(lambda x: x * 2)
+    assert [(line.status, line.reason) for line in lines(bench).values()] == [
+        ("skipped", "no candidate can run here"),
+        ("skipped", "no candidate can run here"),
+        ("skipped", "needs a CUDA GPU"),
+    ]
+    bench.candidate("ours")(lambda x: x + x)
+    assert "No module named 'no_such_module'" in lines(bench)["peer"].reason
+
+
+def test_a_candidate_whose_module_is_broken_fails_where_a_peer_is_skipped(tmp_path, monkeypatch):
+    (tmp_path / "broken_module.py").write_text("import its_missing_dependency")
+    monkeypatch.syspath_prepend(tmp_path)
+    bench = doubling()
+    bench.candidate("ours", requires=Requires(module="broken_module"))(lambda x: x * 2)
+    bench.baseline("peer", requires=Requires(module="broken_module"))(lambda x: x * 2)
+    assert [line.status for line in lines(bench).values()] == ["ok", "error", "skipped"]
+
+
+def test_the_twelfth_shape_is_compiled_as_if_alone():
+    shapes = []
+
+    def backend(graph, example_inputs):
+        shapes.append([tuple(x.shape) if isinstance(x, torch.Tensor) else x for x in example_inputs])
+        return graph
+
+    bench = Benchmark("sweep", grid(n=range(2, 14)))
+    bench.inputs(lambda n: torch.randn(n))
+    bench.candidate("compiled")(torch.compile(lambda x: x.sin() + 1, backend=backend))
+    for config in bench._configs:
+        attempts(bench, config=config)
+    assert shapes == [[(n,)] for n in range(2, 14)]
+
+
+def squaring(backward):
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x * x
+
+        @staticmethod
+        def backward(ctx, grad):
+            return backward(grad, *ctx.saved_tensors)
+
+    return lambda x: Square.apply(x)
+
+
+@on_each_device
+def test_backward_checks_gradients_and_accumulates_nothing(device):
+    bench, inputs = Benchmark("square", modes=("fwd", "bwd")), []
+    bench.inputs(lambda device: torch.randn(64, 64, device=device))
+    bench.reference(lambda x: x.double() ** 2)
+    bench.baseline("torch")(lambda x: inputs.append(x) or x * x)
+    bench.candidate("right")(squaring(lambda grad, x: 2 * grad * x))
+    bench.candidate("ignores the incoming gradient")(squaring(lambda grad, x: 2 * x))
+    bench.candidate("overwrites it")(squaring(lambda grad, x: grad.mul_(2 * x)))
+    bench.candidate("detached")(lambda x: (x * x).detach())
+    found = lines(bench, device, mode="bwd")
+    assert [line.status for line in found.values()] == ["ok", "ok", "wrong", "wrong", "error"]
+    assert found["ignores the incoming gradient"].reason.startswith("gradient 0 has")
+    assert all(x.requires_grad and x.grad is None for x in inputs)
+    assert {line.status for line in lines(bench, device, mode="fwd").values()} == {"ok"}
