@@ -143,6 +143,7 @@ class Result(Context, Outcome):
     tflops: float | None = None
     gbps: float | None = None
     ceiling_share: float | None = None
+    cache_assisted: bool = False  # faster than memory allows, by no more than the L2 explains
     past_limit: str | None = None
 
 

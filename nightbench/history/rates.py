@@ -19,8 +19,11 @@ def add_rates(result: Result, ceilings: Sequence[Ceiling]) -> None:
         if not amount:
             continue
         shares.append(amount / seconds / ceiling.measured)
+        allowed = _SLACK * ceiling.physical * seconds if ceiling.physical else amount
         # As much as the L2 holds may never reach memory during the call, or may be there already.
-        if ceiling.physical and (amount - ceiling.cache_bytes) / seconds > _SLACK * ceiling.physical:
+        if allowed < amount <= allowed + ceiling.cache_bytes:
+            result.cache_assisted = True
+        elif ceiling.physical and allowed < amount:
             unit, scale = ("GB/s", 1e9) if ceiling.name == "memory" else ("TFLOP/s", 1e12)
             result.past_limit = (
                 f"{amount / seconds / scale:.0f} {unit} is past the card's physical limit of "

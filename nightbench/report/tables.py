@@ -81,7 +81,7 @@ def _table(
         *extra("GB/s", lambda r: r.gbps and _figure(r.gbps)),
         *extra("of ceiling", lambda r: r.ceiling_share and f"{r.ceiling_share:.0%}"),
         *extra("host", lambda r: microseconds(r.host_us)),
-        *extra("extra MiB", lambda r: r.extra_bytes is not None and _figure(r.extra_bytes / 2**20)),
+        *extra("extra MiB", lambda r: r.extra_bytes is not None and f"{r.extra_bytes / 2**20:.1f}"),
         *extra("marks", _marks, numeric=False),
     ]
     return Table(ours[0].kernel, ours[0].mode, candidate, baselines, ours, columns)
@@ -97,6 +97,7 @@ def _marks(result: Result) -> str:
         "unchecked": measured and not result.checked_against,
         "disturbed": measured and result.disturbed,
         "past limit": result.past_limit,
+        "in L2": result.cache_assisted,
         "host-bound": result.host_bound,
     }
     return ", ".join(mark for mark, applies in marks.items() if applies)

@@ -35,9 +35,10 @@ def measure_ceilings(method: Method) -> list[Ceiling]:
     # The profiler that the rows will use: Proton cannot start in a process that has used the other.
     rig = GpuRig(Method(timer="proton" if method.timer == "proton" else "cupti", repeat=6))
 
-    def per_second(amount: float, *functions: Callable[[], object]) -> float:
-        entrants = {str(i): Entrant("candidate", [Call(str(i), f)]) for i, f in enumerate(functions)}
-        return 1e6 * amount / min(map(statistics.median, contest(entrants, rig)[-1].samples.values()))
+    def per_second(amount: float, function: Callable[[], object]) -> float:
+        function()
+        take = contest({"best": Entrant("candidate", [Call("best", function)])}, rig)[-1]
+        return 1e6 * amount / statistics.median(take.samples["best"])
 
     source = torch.randn(_COPY_BYTES // 4, device="cuda")
     target = torch.empty_like(source)

@@ -1,9 +1,8 @@
-"""Times implementations against each other: warm up, pilot, sample, and sample again if disturbed."""
+"""Times implementations against each other: pilot, warm up, sample, and sample again if disturbed."""
 
 from __future__ import annotations
 
 import statistics
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -18,7 +17,7 @@ from .timers.traced import TracedTimer, device_time
 from .watch import summarise
 
 _MOST_TAKES = 3
-_WARMUP_S, _MOST_WARMUP_CALLS = 0.003, 10
+_WARMUP_US, _MOST_WARMUP_CALLS = 3000, 10
 _STEP_OVERHEAD_S = 150e-6
 _EVENT_TIMERS = ("events", "cudagraph")
 
@@ -37,8 +36,8 @@ class Take:
 
 
 def contest(entrants: Mapping[str, Entrant], rig: Rig) -> list[Take]:
-    """Every take in order. The last one counts; those before it were disturbed."""
-    _warm_up(entrants, rig)
+    """Every take in order: the last counts, and those before it were disturbed. Each call has run before."""
+    rig.pace.settle(fully=True)
     notes = [rig.note] if rig.note else []
     timer = timer_for(rig.method.timer, rig)
     try:
@@ -48,17 +47,14 @@ def contest(entrants: Mapping[str, Entrant], rig: Rig) -> list[Take]:
         return _takes(entrants, timer_for("events", rig), [*notes, note])
 
 
-def _warm_up(entrants: Mapping[str, Entrant], rig: Rig) -> None:
+def _warm_up(entrant: Entrant, time_us: float, rig: Rig) -> None:
+    # By default a long call gets none: it has been run already, and more would only heat the card.
     asked = rig.method.warmup
-    for entrant in entrants.values():
-        deadline = time.perf_counter() + _WARMUP_S
-        for index in range(_MOST_WARMUP_CALLS if asked is None else asked):
-            for call in rig.steps([entrant.calls[index % len(entrant.calls)]]):
-                if call.setup:
-                    call.setup()
-                call.run()
-            if asked is None and time.perf_counter() > deadline:
-                break
+    count = min(int(_WARMUP_US / time_us), _MOST_WARMUP_CALLS) if asked is None else asked
+    for call in rig.steps([entrant.calls[index % len(entrant.calls)] for index in range(count)]):
+        if call.setup:
+            call.setup()
+        call.run()
 
 
 def _takes(entrants: Mapping[str, Entrant], timer: Timer, notes: list[str]) -> list[Take]:
@@ -109,7 +105,9 @@ def _sample(take: Take, entrants: Mapping[str, Entrant], timer: Timer, times_us:
     readings = []
     for index, names in enumerate(tiers(times_us)):
         sampler = Sampler({name: entrants[name] for name in names}, timer)
-        rig.pace.settle()
+        for name in names:
+            _warm_up(entrants[name], times_us[name], rig)
+        rig.pace.settle(fully=False)
         if rig.on_gpu and rig.method.regime == "sustained" and not sampler.heat(times_us):
             take.notes.append("the card did not reach a steady state")
         rig.pace.start_readings()

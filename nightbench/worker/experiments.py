@@ -62,7 +62,7 @@ def _do_bench_us(function: Callable[[], object]) -> float | None:
 
 def _rest() -> None:
     """Let the card recover, so that no trial inherits the heat of the one before."""
-    Pace(watch(gpu_uuid()), resting=True).settle()
+    Pace(watch(gpu_uuid()), resting=True).settle(fully=True)
 
 
 def known_lengths(timer: str, lengths_us: list[float]) -> list[dict[str, Any]]:

@@ -27,11 +27,15 @@ class Pace:
         self._read_at = self._slowed_at = 0.0
         self.readings: list[Reading] = []
 
-    def settle(self) -> None:
-        """Wait, for a bounded time, until the card has recovered from earlier work."""
+    def settle(self, *, fully: bool) -> None:
+        """Wait, for a bounded time, until the card has recovered from earlier work.
+
+        The last percent of the clock takes half a second to return, and a latency-bound kernel feels it.
+        """
         deadline = time.perf_counter() + _SETTLE_S
-        while self._rest_per_work and self._watch.read().slowed:
-            if time.perf_counter() > deadline:
+        while self._rest_per_work and time.perf_counter() < deadline:
+            reading = self._watch.read()
+            if not (reading.slowed or (fully and reading.trimmed)):
                 break
             time.sleep(_READ_EVERY_S / 2)
 

@@ -32,6 +32,7 @@ def time_functions(
     gpus = [tensor.device for tensor in tensors.tensors(args) if tensor.is_cuda]
     with torch.cuda.device(gpus[0]) if gpus else contextlib.nullcontext():
         first = Placement(args, 0)
+        baseline(*args)  # Compiling and autotuning happen here, unwatched.
         first.result = candidate(*args)
         copies = copies_for(2 * tensors.size_bytes((args, first.result)), device) if gpus else 1
         placements = [first, *(Placement(tensors.clone(args), 0) for _ in range(copies - 1))]

@@ -30,6 +30,7 @@ class Reading:
     temperature_c: int | None = None
     reasons: tuple[str, ...] = ()
     neighbours: int = 0
+    trimmed: bool = False  # held below its rested clock, however slightly
     slowed: bool = False
     waited_s: dict[str, float] = field(default_factory=dict)  # for a core, by thread, since it started
 
@@ -80,6 +81,7 @@ class Watch:
             reasons=reasons,
             # In a container NVML lists this process under the host's PID, so count and never match PIDs.
             neighbours=max(0, len(self._ask("ComputeRunningProcesses") or ()) - 1),
+            trimmed=awake and bool(reasons) and clock < rested,
             slowed=awake and clock < _SLOWED_BELOW * rested,
         )
 
