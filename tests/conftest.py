@@ -1,7 +1,46 @@
+import os
+
 import pytest
 import torch
+from projects import Project
+
+from nightbench.host.prefect_server import embedded_server
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(autouse=True)
+def isolated(request, tmp_path_factory, monkeypatch):
+    """A cache of its own, a git with no user name, and no GPU unless the test asks for one."""
+    monkeypatch.setenv("NIGHTBENCH_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.delenv("PREFECT_API_URL", raising=False)
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+@pytest.fixture(scope="session")
+def prefect_url(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NIGHTBENCH_HOME", str(tmp_path_factory.mktemp("prefect")))
+        server = embedded_server()
+        url = server.__enter__()
+    yield url
+    server.__exit__(None, None, None)
+
+
+@pytest.fixture
+def prefect(prefect_url, monkeypatch):
+    """One real server for all flows, since it takes many seconds to start."""
+    monkeypatch.setenv("PREFECT_API_URL", prefect_url)
+    return prefect_url
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)

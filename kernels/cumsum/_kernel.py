@@ -15,7 +15,7 @@ import triton.language as tl
 from .._checks import FLOATS, check_contiguous, check_operands
 from .._gpu import describe
 from .._launch import Launch
-from ._tiles import choose_tile
+from ._tiles import SHORT_ROWS, choose_tile, has_short_rows
 
 
 def row_cumsum(x: torch.Tensor, *, reverse: bool = False) -> torch.Tensor:
@@ -38,6 +38,8 @@ def _plan(
     if 0 in shape:
         return torch.empty_like
     rows, columns = math.prod(shape[:-1]), shape[-1]
+    if has_short_rows(rows, columns, dtype.itemsize, reverse):
+        return _plan_short_rows(device, rows, columns)
     tile = choose_tile(gpu, rows, columns, dtype.itemsize)
     programs = triton.cdiv(rows, tile.rows) * tile.segments
     steps = triton.cdiv(columns, tile.block * tile.segments)
@@ -55,6 +57,37 @@ def _plan(
         return out
 
     return run
+
+
+def _plan_short_rows(device: torch.device, rows: int, columns: int) -> Callable[[torch.Tensor], torch.Tensor]:
+    tile = SHORT_ROWS
+    scan = Launch(
+        _scan_short_rows, device, rows // tile.rows, tile.rows, columns, tile.block, num_warps=tile.warps
+    )
+
+    def run(x: torch.Tensor) -> torch.Tensor:
+        out = torch.empty_like(x)
+        scan(x, out)
+        return out
+
+    return run
+
+
+@triton.jit
+def _scan_short_rows(
+    x: tl.tensor, out: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr, BLOCK: tl.constexpr
+) -> None:
+    """A block is one warp wide, so warps never wait for each other, and every load is in flight at once."""
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    first = row * COLUMNS + tl.arange(0, BLOCK)[None, :]
+    blocks: tuple[tl.tensor, ...] = ()
+    for step in tl.static_range(COLUMNS // BLOCK):
+        blocks += (tl.load(x + first + step * BLOCK, eviction_policy="evict_first"),)
+    carry = tl.zeros((ROWS, 1), tl.float32)
+    for step in tl.static_range(COLUMNS // BLOCK):
+        values = blocks[step].to(tl.float32)
+        tl.store(out + first + step * BLOCK, tl.cumsum(values, 1) + carry)
+        carry += tl.sum(values, 1, keep_dims=True)
 
 
 @triton.jit

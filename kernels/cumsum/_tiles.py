@@ -28,6 +28,14 @@ _STREAM_STAGES = 4
 _FEWEST_STEPS_TO_SPLIT = 16
 _PROGRAMS_PER_MULTIPROCESSOR = 4
 
+# Where a scan is over in about 5 us, as fast as a copy, the general kernel's masks and loop cost 1%.
+SHORT_ROWS = Tile(rows=4, block=256, warps=2)
+
+
+def has_short_rows(rows: int, columns: int, itemsize: int, reverse: bool) -> bool:
+    whole = rows % SHORT_ROWS.rows == 0 and columns % SHORT_ROWS.block == 0
+    return whole and not reverse and itemsize == 2 and 512 < columns <= 1024 and rows * columns < 2**31
+
 
 def choose_tile(gpu: Gpu, rows: int, columns: int, itemsize: int) -> Tile:
     row_bytes = max(next_power_of_2(columns) * itemsize, 16)

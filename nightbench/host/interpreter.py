@@ -1,6 +1,5 @@
 """The Python that builds and workers run in, and the toolchain that comes with it."""
 
-import functools
 import os
 import shutil
 import subprocess
@@ -49,7 +48,6 @@ def environment(config: Config, pythonpath: Sequence[Path]) -> dict[str, str]:
     return env
 
 
-@functools.cache
 def toolchain(python: str) -> str:
     """A key that changes with whatever a build or a JIT compiles with."""
     nvcc = Path(os.environ["CUDA_HOME"], "bin/nvcc") if "CUDA_HOME" in os.environ else "nvcc"

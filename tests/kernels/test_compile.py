@@ -104,7 +104,7 @@ def test_every_family_compiles_for_other_cards(gpu, compile_for):
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize("columns", [1000, 2048, 4096, 8192, 32768])
+@pytest.mark.parametrize("columns", [1000, 1024, 2048, 4096, 8192, 32768])
 def test_the_scan_moves_whole_vectors_and_never_transposes(columns, reverse, compile_for):
     (binary,) = compile_for(HOPPER, row_cumsum, (4096, columns), reverse=reverse)
     assert set(re.findall(r"st\.global\S*", binary.asm["ptx"])) == {"st.global.v4.b32"}

@@ -102,6 +102,13 @@ def test_cumsum(shape, dtype, reverse):
     assert_rounds_from(row_cumsum(x, reverse=reverse), exact_scan(x, reverse), dtype)
 
 
+@pytest.mark.parametrize("dtype", HALVES, ids=str)
+@pytest.mark.parametrize("shape", [(8, 1024), (2, 2, 768), (6, 1024)], ids=str)
+def test_cumsum_of_short_whole_rows(shape, dtype):
+    x = randn(*shape, dtype=dtype)
+    assert_rounds_from(row_cumsum(x), exact_scan(x, False), dtype)
+
+
 @pytest.mark.parametrize("reverse", [False, True])
 def test_cumsum_of_few_long_rows_carries_across_segments(reverse):
     x = randn(2, 8200 if INTERPRETED else 1_000_003, dtype=torch.float32)

@@ -1,0 +1,102 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from nights import attempt, new_run
+from projects import Repo
+
+from nightbench import config
+from nightbench.errors import NightbenchError
+from nightbench.host import publish as publishing
+
+RUN = new_run([attempt()])
+
+
+def publish(folder, pages, settings=""):
+    (folder / "nightbench.toml").write_text(f"[publish]\n{settings}")
+    return publishing.publish(config.load(folder / "nightbench.toml"), pages, RUN)
+
+
+@pytest.fixture
+def remote(tmp_path):
+    return Repo(tmp_path / "docs.git", "--bare")
+
+
+def test_the_users_head_index_and_files_are_untouched_and_publishing_again_adds_nothing(tmp_path):
+    repo = Repo(tmp_path)
+    repo.commit({"a": "1", "b": "1", "nightbench.toml": "[publish]\n"})
+    repo.write({"a": "staged"})
+    repo.git("add", "a")
+    repo.write({"b": "unstaged"})
+
+    def state():
+        return [
+            (tmp_path / name).read_bytes()
+            for name in (".git/HEAD", ".git/refs/heads/main", ".git/index", "a", "b")
+        ]
+
+    before = state()
+    first, again = publish(tmp_path, {"h100.md": "page"}), publish(tmp_path, {"h100.md": "page"})
+    assert state() == before
+    assert (first.changed, again.changed, again.commit) == (True, False, first.commit)
+    assert repo.git("ls-tree", "-r", "--name-only", "baselines") == "baselines/h100.md"
+    assert repo.git("log", "--format=%an", "baselines") == "nightbench"
+
+
+def test_outside_any_repo_a_new_one_is_made(tmp_path):
+    assert publish(tmp_path, {"h100.md": "page"}).repo == str(tmp_path / "baselines.git")
+    assert Repo(tmp_path / "baselines.git", "--bare").git("show", "HEAD:baselines/h100.md") == "page"
+
+
+def test_a_checked_out_branch_is_refused_even_where_git_would_update_it(tmp_path):
+    repo = Repo(tmp_path)
+    head = repo.commit({"nightbench.toml": '[publish]\nbranch = "main"'})
+    repo.git("config", "receive.denyCurrentBranch", "updateInstead")
+    with pytest.raises(NightbenchError, match="checked out"):
+        publish(tmp_path, {"h100.md": "page"}, 'branch = "main"')
+    assert repo.git("rev-parse", "HEAD") == head
+
+
+def test_publishers_and_a_person_who_push_together_all_survive(tmp_path, remote, monkeypatch):
+    person, commit = Repo(tmp_path / "person"), publishing._commit
+    person.commit({"notes.md": "mine"})
+    pushes = [lambda: person.git("push", remote.path, "main:baselines")]
+
+    def overtaken(*arguments):
+        if pushes:
+            pushes.pop()()
+        return commit(*arguments)
+
+    monkeypatch.setattr(publishing, "_commit", overtaken)
+    publish(tmp_path, {"first.md": "0"}, 'url = "docs.git"')
+    settings = config.load(tmp_path / "nightbench.toml")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda name: publishing.publish(settings, {name: name}, RUN), ["a.md", "b.md", "c.md"]))
+    files = remote.git("ls-tree", "-r", "--name-only", "baselines").split()
+    assert files == ["baselines/a.md", "baselines/b.md", "baselines/c.md", "baselines/first.md", "notes.md"]
+    assert remote.git("rev-list", "--count", "baselines") == "5"
+
+
+def test_only_the_marked_section_of_a_hand_written_page_changes(tmp_path, remote):
+    person = Repo(tmp_path / "person")
+    other = "<!-- nightbench:begin b200 -->\r\nanother host's\r\n<!-- nightbench:end -->\r\n"
+    page = "# Notes \xe9\r\n<!-- nightbench:begin -->\r\n{}<!-- nightbench:end -->\r\n" + other
+    person.commit({"docs/perf.md": page.format("old\r\n"), "plain.md": "no markers"})
+    person.git("push", remote.path, "main")
+    settings = 'url = "docs.git"\nbranch = "main"\nsection_of = "{}"'
+    assert publish(tmp_path, {"h100.md": "new \\1\n"}, settings.format("docs/perf.md")).files == [
+        "docs/perf.md"
+    ]
+    person.git("pull", remote.path, "main")
+    assert (person.path / "docs/perf.md").read_bytes() == page.format("new \\1\r\n").encode()
+    assert person.git("diff", "--name-only", "HEAD~1") == "docs/perf.md"
+    for path, message in (
+        ("plain.md", "add the lines <!-- nightbench:begin -->"),
+        ("absent.md", "no file absent.md"),
+    ):
+        with pytest.raises(NightbenchError, match=message):
+            publish(tmp_path, {"h100.md": "new\n"}, settings.format(path))
+
+
+def test_a_section_that_is_never_closed_does_not_swallow_the_text_after_it():
+    text = "<!-- nightbench:begin -->\nmine\n<!-- nightbench:begin -->\n{}<!-- nightbench:end -->\n"
+    assert publishing.with_sections(text.format(""), {"h100.md": "page\n"}, "p.md") == text.format("page\n")

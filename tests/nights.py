@@ -1,0 +1,57 @@
+"""Attempts with chosen samples, put through the product's own judging and storing."""
+
+from datetime import UTC, datetime, timedelta
+
+from nightbench.history import night
+from nightbench.history.store import new_run_id
+from nightbench.records import Attempt, Measurement, Row, Run
+
+ROLES = {"ours": "candidate", "copy": "yardstick"}
+
+
+def attempt(config="n1", kernel="double", round=0, times=None, **fields):
+    """`times` gives each implementation a time in microseconds, a list of samples, or a status."""
+    lines = []
+    for impl, value in (times or {"theirs": 100, "ours": 100}).items():
+        line = Measurement(impl=impl, role=ROLES.get(impl, "baseline"), checked_against="reference", tier=0)
+        if isinstance(value, str):
+            line.status, line.reason = value, f"cause of {value}"
+        else:
+            line.samples_us = value if isinstance(value, list) else [float(value)] * 8
+        lines.append(line)
+    settings = {"device": "NVIDIA H100", "device_uuid": "GPU-0", "timer": "cupti", "mode": "fwd"} | fields
+    return Attempt(kernel=kernel, config=config, round=round, measurements=lines, **settings)
+
+
+def thrice(**options):
+    return [attempt(round=index, **options) for index in range(3)]
+
+
+def new_run(attempts, day=0, **fields):
+    started_at = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day)
+    rows = {a.key: Row(kernel=a.kernel, config=a.config, mode=a.mode) for a in attempts}
+    settings = {
+        "catalog": list(rows.values()),
+        "rerun_below": 0.95,
+        "rerun_times": 2,
+        "version": "0",
+    } | fields
+    first = attempts[0]
+    return Run(
+        run_id=new_run_id(started_at),
+        started_at=started_at,
+        device=first.device,
+        device_uuid=first.device_uuid,
+        **settings,
+    )
+
+
+def store_night(store, attempts, **fields):
+    """Store a run on the day after the last, and give it with its results by (config, impl)."""
+    run = new_run(attempts, len(list(store.folder.glob("runs/*"))), **fields)
+    for each in attempts:
+        each.run_id = run.run_id
+    store.add_attempts(run.run_id, attempts)
+    results = night.results_of(run, store.attempts(run.run_id), night.past_results(store, run))
+    store.finish(run, results)
+    return run, {(result.config, result.impl): result for result in results}

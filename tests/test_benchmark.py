@@ -1,0 +1,55 @@
+import pytest
+
+from nightbench import Benchmark, Requires, grid
+from nightbench.errors import UsageError
+
+
+def test_grid_varies_the_last_axis_fastest():
+    assert grid(m=[1, 2], n=range(2)) == [
+        {"m": 1, "n": 0},
+        {"m": 1, "n": 1},
+        {"m": 2, "n": 0},
+        {"m": 2, "n": 1},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("label", "expected"),
+    [(None, "m=1_n=2"), ("{m}x{n}", "1x2"), (lambda n: f"n{n}", "n2"), (lambda **p: str(len(p)), "2")],
+)
+def test_labels(label, expected):
+    assert list(Benchmark("k", [{"m": 1, "n": 2}], label)._configs) == [expected]
+
+
+def test_decorators_leave_functions_callable():
+    assert Benchmark("k").candidate("ours")(abs) is abs
+
+
+def twice_named():
+    bench = Benchmark("k")
+    bench.candidate("a")(abs)
+    bench.baseline("a")(abs)
+
+
+@pytest.mark.parametrize(
+    ("define", "message"),
+    [
+        (lambda: Benchmark("k", grid(m=[1, 2], n=[3]), "n{n}"), "2 configs have the label 'n3'"),
+        (lambda: Benchmark("k", grid(n=[3]), "{size}"), "uses 'size', which the config"),
+        (lambda: Benchmark("k", {"n": [1, 2]}), "list of 1 to 10000 dicts"),
+        (lambda: Benchmark("k", []), "list of 1 to 10000 dicts"),
+        (lambda: Benchmark("two\nlines"), "one line of text"),
+        (lambda: Benchmark("k", modes="backward"), "'fwd' and 'bwd'"),
+        (lambda: Benchmark("k").candidate(abs), r'the name in @candidate\("name"\)'),
+        (lambda: Benchmark("k").candidate("a", updates="x"), "positions of inputs"),
+        (lambda: Benchmark("k")._validate(), "@inputs"),
+        (lambda: grid(n=1024), r"n=\[1024\]"),
+        (lambda: grid(dtype="fp16"), "takes a list"),
+        (lambda: grid(a=range(1000), b=range(1000), c=range(1000)), "more than 10000"),
+        (lambda: Requires(device="gpu"), "'cuda' or 'cpu'"),
+        (twice_named, "two implementations are named 'a'"),
+    ],
+)
+def test_a_bad_definition_is_refused_with_its_cause(define, message):
+    with pytest.raises(UsageError, match=message):
+        define()
