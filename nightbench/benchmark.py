@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import inspect
 import itertools
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from .errors import UsageError
@@ -14,6 +16,7 @@ from .errors import UsageError
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Params = dict[str, Any]
 _MAX_CONFIGS = 10_000
+_MADE_HERE = "__nightbench__"
 
 
 def grid(**axes: Iterable[Any]) -> list[dict[str, Any]]:
@@ -83,9 +86,17 @@ class Benchmark:
         self._rtol, self._atol, self._note = rtol, atol, note
         self._implementations: dict[str, _Implementation] = {}
         self._hooks: dict[str, Callable[..., Any]] = {}
+        frames = (
+            frame
+            for frame, _ in traceback.walk_stack(inspect.currentframe())
+            if frame.f_code.co_name == "<module>"
+        )
+        if module := next(frames, None):
+            # Kept with the file that made it, so that one made in a loop is not lost with its variable.
+            module.f_globals.setdefault(_MADE_HERE, []).append(self)
 
     def inputs(self, function: _Function) -> _Function:
-        """Register the function that makes a row's arguments. It may name `device`."""
+        """Register the function that makes a row's arguments. It may name `device` and `mode`."""
         return self._hook("inputs", function)
 
     def reference(self, function: _Function) -> _Function:
@@ -201,7 +212,9 @@ def _labelled(
 
 def _label(name: str, params: _Params, label: str | Callable[..., str] | None) -> object:
     if label is None:
-        return "_".join(f"{key}={value}" for key, value in params.items()) or "default"
+        # Labels are published, and absolute paths are not.
+        shown = {key: Path(str(v)).name if str(v).startswith("/") else v for key, v in params.items()}
+        return "_".join(f"{key}={value}" for key, value in shown.items()) or "default"
     if callable(label):
         return _evaluate(label, params)
     try:

@@ -48,6 +48,12 @@ def _inner_path(text: str) -> str:
     return path.as_posix()
 
 
+def _glob(text: str) -> str:
+    if any("**" in part and part != "**" for part in text.split("/")):
+        raise UsageError(f"in {text!r}, ** must stand alone between slashes, as in 'bench/**/*.py'")
+    return text
+
+
 def _repo_name(text: str) -> str:
     if not re.fullmatch(r"\w[\w.-]*", text):
         raise UsageError("a repo's name takes letters, digits, '_', '.' and '-'")
@@ -72,7 +78,7 @@ class _Table(BaseModel):
 class Repo(_Table):
     url: _GitArgument
     ref: _GitArgument = "HEAD"
-    benchmarks: Annotated[list[_InnerPath], _OneOrMore] = []
+    benchmarks: Annotated[list[Annotated[_InnerPath, AfterValidator(_glob)]], _OneOrMore] = []
     pythonpath: Annotated[list[_InnerPath], _OneOrMore] = ["."]
     build: str | None = None
     build_timeout_s: float = Field(default=3600, gt=0, le=86400)

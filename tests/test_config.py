@@ -73,6 +73,7 @@ def test_a_file_as_people_save_it_reads_the_same(tmp_path, text):
         ("[repos.a]\nurl = '.'\nref = '--upload-pack=x'", "repos.a.ref: '--upload-pack=x' is refused"),
         ("[repos.a]\nurl = '.'\nref = 1234567", "repos.a.ref: Input should be a valid string"),
         ("[repos.a]\nurl = '.'\npythonpath = ['../elsewhere']", "stays inside the repo"),
+        ("[repos.a]\nurl = '.'\nbenchmarks = ['b/**.py']", "must stand alone"),
         ("[publish]\npath = '/etc'", "stays inside the repo"),
         ("[measure]\ntimer = 'cupty'", "timer is one of cupti, proton"),
         ("[measure]\nrepeat = 0", "repeat must be from 1 to 100000"),

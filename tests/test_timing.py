@@ -3,7 +3,7 @@ import time
 import pytest
 import torch
 
-from nightbench import time_pair
+from nightbench import NightbenchError, time_pair
 
 
 def test_two_callables_are_timed_with_no_config():
@@ -21,5 +21,5 @@ def test_bad_settings_and_the_interpreter_are_refused(monkeypatch):
     with pytest.raises(ValueError, match="regime is one of burst, sustained"):
         time_pair(int, int, regime="hot")
     monkeypatch.setenv("TRITON_INTERPRET", "1")
-    with pytest.raises(ValueError, match="interpreter"):
+    with pytest.raises(NightbenchError, match="interpreter"):
         time_pair(int, int)

@@ -80,9 +80,9 @@ def _scan_short_rows(
     """A block is one warp wide, so warps never wait for each other, and every load is in flight at once."""
     row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
     first = row * COLUMNS + tl.arange(0, BLOCK)[None, :]
-    blocks: tuple[tl.tensor, ...] = ()
-    for step in tl.static_range(COLUMNS // BLOCK):
-        blocks += (tl.load(x + first + step * BLOCK, eviction_policy="evict_first"),)
+    blocks = (tl.load(x + first, eviction_policy="evict_first"),)
+    for step in tl.static_range(1, COLUMNS // BLOCK):
+        blocks += (tl.load(x + first + step * BLOCK, eviction_policy="evict_first"),)  # type: ignore[assignment]
     carry = tl.zeros((ROWS, 1), tl.float32)
     for step in tl.static_range(COLUMNS // BLOCK):
         values = blocks[step].to(tl.float32)

@@ -1,6 +1,8 @@
 """Private. The command line, a file for each verb. Verbs import what they need, so that `--help` is quick."""
 
+import signal
 import sys
+import traceback
 import warnings
 
 import typer
@@ -40,9 +42,13 @@ def _version(version: bool = typer.Option(False, "--version", help="Print the ve
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.showwarning = lambda message, *_, **__: errors.print(f"warning: {message}", style="yellow")
     try:
         app(prog_name="nightbench")
     except (NightbenchError, OSError) as error:
         errors.print(f"error: {error}", style="red")
         sys.exit(getattr(error, "exit_code", NightbenchError.exit_code))
+    except Exception:
+        traceback.print_exc()  # A bug of ours. Python's own exit code, 1, would read as a wrong kernel.
+        sys.exit(NightbenchError.exit_code)

@@ -14,17 +14,26 @@ Past = Mapping[tuple[object, ...], Sequence[Result]]
 
 
 def past_results(store: Store, run: Run) -> Past:
-    """For each history, the latest night on which a candidate was measured and its verdict was clear."""
+    """For each history, the latest night on which the candidate had a sound ratio and a clear verdict."""
     earlier = [
         r for r in store.runs() if r.device == run.device and not r.trial and r.started_at < run.started_at
     ]
     past: dict[tuple[object, ...], list[Result]] = {}
+    solid = set()
     for other in earlier[-_RUNS_SEARCHED:]:
         rows = defaultdict(list)
         for result in store.results(other.run_id):
             rows[history_key(result)].append(result)
         for key, results in rows.items():
-            past |= {(*key, r.impl): results for r in results if r.verdict not in (None, "unsure")}
+            for result in (result for result in results if result.verdict):
+                history = (*key, result.impl)
+                # A disturbed, unchecked or baseline-less night serves only until there is a better one.
+                if result.ratio and result.checked_against and not result.disturbed:
+                    if result.verdict != "unsure" or history not in solid:
+                        past[history] = results
+                    solid.add(history)
+                elif history not in solid:
+                    past[history] = results
     return past
 
 

@@ -36,7 +36,10 @@ def judge(
     names = (before.baseline, candidate.baseline, *(r.impl for r in tonight if r.role == "baseline"))
     baseline = next((name for name in names if name and name in now and name in then), None)
     if baseline is None:
-        return Judgement("same" if abs(ours) < _NOISE else "unsure")
+        moved = abs(ours) >= _NOISE
+        return (
+            Judgement("new") if candidate.baseline else Judgement("unsure" if moved else "same", None, moved)
+        )
     theirs = math.log(now[baseline] / then[baseline])
     old_ratio = (
         before.ratio

@@ -13,6 +13,7 @@ from .. import __version__
 from ..config import suggestion
 from ..errors import NightbenchError, UsageError
 from ..records import Attempt, Ceiling, Machine, Measurement, Row, Run, part
+from .secrets import without_credentials
 from .tree import Tree
 from .worker import STARTUP_S, Worker, WorkerFailure
 from .workspace import Workspace
@@ -50,18 +51,20 @@ class Plan:
 
 def make_plan(workspace: Workspace, machine: Machine, selection: Selection, *, ceilings: bool) -> Plan:
     """Import every benchmark file in a worker. One that fails is a problem of the run, and the rest go on."""
+    plan, worker, root = Plan(machine), None, None
     with contextlib.ExitStack() as stack:
-        worker = stack.enter_context(Worker(workspace, machine))
-        plan = Plan(worker.machine)
         for tree, file in [(each, file) for each in workspace.trees for file in each.benchmarks]:
+            if worker is None or root != tree.root:
+                stack.close()
+                worker, root = stack.enter_context(Worker(workspace.seen_from(tree.root), machine)), tree.root
+                plan.machine = worker.machine
             try:
                 found = worker.ask("describe", STARTUP_S, file=file, root=tree.root)
             except UsageError as error:
                 raise UsageError(f"{file.relative_to(tree.root)}: {error}") from None
             except WorkerFailure as failure:
                 plan.problems.append(_problem(failure, file, tree, workspace))
-                worker.close()
-                worker = stack.enter_context(Worker(workspace, machine))
+                worker = None
             else:
                 plan.kernels += [_kernel(described, file, tree, workspace) for described in found]
         _refuse_repeated_names(plan.kernels)
@@ -70,7 +73,9 @@ def make_plan(workspace: Workspace, machine: Machine, selection: Selection, *, c
         ]
         plan.kernels = _selected(plan, selection)
         if ceilings and machine.device_uuid and any(kernel.rated for kernel in plan.kernels):
-            plan.ceilings = _ceilings(worker)
+            if worker is None:
+                stack.close()
+            plan.ceilings = _ceilings(worker or stack.enter_context(Worker(workspace, machine)))
     return plan
 
 
@@ -90,6 +95,8 @@ def describe_run(workspace: Workspace, plan: Plan, run_id: str, started_at: date
 
 
 def _problem(failure: WorkerFailure, file: Path, tree: Tree, workspace: Workspace) -> str:
+    if workspace.publishable(failure.reason) != failure.reason:
+        log.warning("%s", without_credentials(failure.reason))  # The terminal may see whole paths.
     places = [
         line.strip() for line in failure.log.splitlines() if line.lstrip().startswith(f'File "{tree.root}')
     ]
@@ -129,9 +136,7 @@ def _selected(plan: Plan, selection: Selection) -> list[Kernel]:
     if plan.problems and (missing or not names):
         raise NightbenchError("\n".join(plan.problems))
     if not names:
-        raise UsageError(
-            "no benchmark was found: a benchmark file must keep a Benchmark in a global variable"
-        )
+        raise UsageError("no benchmark was found: a benchmark file must make a Benchmark when it is imported")
     if missing:
         raise UsageError(f"no kernel is named {missing[0]!r}; {suggestion(missing[0], names, 'kernels')}")
     suites = {

@@ -46,17 +46,21 @@ def publish(config: Config, pages: Mapping[str, str], latest: Run) -> Publicatio
             raise UsageError(f"publish.branch: {branch!r} is not a valid branch name")
         try:
             _refuse_checked_out(url, branch)
-            tip = _fetch_tip(repo, url, branch)
+            tip = _fetch_tip(repo, url, f"refs/heads/{branch}")
+            # In a fresh clone the branch exists only as origin's, and ours must grow from that.
+            tracked = (
+                None if tip or config.publish.url else _fetch_tip(repo, url, f"refs/remotes/origin/{branch}")
+            )
             for tried in range(_TRIES):
-                files = _files(config, pages, repo, tip)
-                commit = _commit(repo, tip, files, message)
+                files = _files(config, pages, repo, tip or tracked)
+                commit = _commit(repo, tip or tracked, files, message)
                 try:
                     if commit != tip:
                         git(repo, "push", "--quiet", "--", url, f"{commit}:refs/heads/{branch}")
                     return Publication(shown, branch, list(files), commit, commit != tip)
                 except GitError as error:
                     time.sleep(random.uniform(0, 0.2 * (tried + 1)))
-                    tip, refused_on = _fetch_tip(repo, url, branch), tip
+                    tip, refused_on = _fetch_tip(repo, url, f"refs/heads/{branch}"), tip
                     if tip == refused_on and "lock" not in str(error):  # refused, not overtaken
                         raise
             raise NightbenchError(f"other pushes overtook ours {_TRIES} times")
@@ -87,8 +91,7 @@ def _refuse_checked_out(url: str, branch: str) -> None:
         raise NightbenchError("that branch is checked out there, and moving it would change its working tree")
 
 
-def _fetch_tip(repo: Path, url: str, branch: str) -> str | None:
-    ref = f"refs/heads/{branch}"
+def _fetch_tip(repo: Path, url: str, ref: str) -> str | None:
     if ref not in git(repo, "ls-remote", "--", url, ref).split():
         return None
     git(

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 _SECRET_NAME = re.compile(
-    r"(^|_)(TOKEN|SECRETS?|PASSWORD|PASSWD|PASS|PAT|CREDENTIALS?|AUTH|KEY|APIKEY|WEBHOOK|ASKPASS)(_|$)|PASSWORD$",
+    r"(^|_)(TOKEN|SECRETS?|PASSWORD|PASSWD|PASS|PAT|CREDENTIALS?|AUTH|KEY|APIKEY|ASKPASS)(_|$)|(PASSWORD|TOKEN)$|WEBHOOK|SLACK|DISCORD",
     re.IGNORECASE,
 )
 _PRIVILEGED_PREFIXES = (
@@ -19,9 +19,9 @@ _PRIVILEGED_PREFIXES = (
     "GIT_SSH",
     "ACTIONS_",
 )
-_URL_USER = re.compile(r"(?<=://)[^/\s]+@")
+_URL_USER = re.compile(r"(?<=://)([^/\s:]+:(?!\d+/)\S+|[^/\s]+)@")
 _URL_QUERY = re.compile(r"(://[^\s?]+\?)[^\s'\"]+")
-_ABSOLUTE_PATH = re.compile(r"(?<![\w.>/)\]~-])/(?:[\w.@+~=-]+/)+(?=[\w.@+~=-])")
+_ABSOLUTE_PATH = re.compile(r"(?:(?<=-[IL])|(?<![\w.>/)\]~-]))/(?:[\w.@+~=-]+/)+(?=[\w.@+~=-])")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _SHORTEST_SECRET = 8
 

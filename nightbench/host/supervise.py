@@ -22,7 +22,7 @@ _ATTEMPT = TypeAdapter(Attempt)
 def measure_rows(workspace: Workspace, kernel: Kernel, rows: Sequence[Attempt]) -> Iterator[Attempt]:
     """Yield the attempts at each blank row, from a fresh process on one leased device."""
     with gpus.lease() as machine:
-        supervisor = _Supervisor(workspace, kernel, machine)
+        supervisor = _Supervisor(workspace.seen_from(kernel.root), kernel, machine)
         try:
             for index, row in enumerate(rows, 1):
                 log.info("%s %s %s", kernel.name, row.config, row.mode, extra={"step": (index, len(rows))})

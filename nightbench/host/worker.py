@@ -8,6 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ _BOOT = Path(__file__).parents[1] / "worker" / "boot.py"
 STARTUP_S = 300.0
 _LOG_BYTES = 8000
 _STACK_DUMP_S = 0.3
+_LOOK_EVERY_S = 0.1
 
 
 class WorkerFailure(NightbenchError):
@@ -65,12 +67,16 @@ class Worker(contextlib.ExitStack):
 
     def ask(self, command: str, timeout_s: float, **arguments: Any) -> Any:
         self._send(command=command, **arguments)
+        seen_running: Counter[str | None] = Counter()
         try:
-            reply = self._receive(time.monotonic() + timeout_s)
+            reply = self._receive(time.monotonic() + timeout_s, seen_running)
         except TimeoutError:
             self._process.send_signal(signal.SIGUSR1)
             time.sleep(_STACK_DUMP_S)
-            raise self._failure("timeout", f"no result after {timeout_s:g} s") from None
+            failure = self._failure("timeout", f"no result after {timeout_s:g} s")
+            # Whoever spent the time, which need not be whoever was running when it ran out.
+            failure.culprit = seen_running.most_common(1)[0][0]
+            raise failure from None
         if reply is None:
             raise self._death()
         if "value" in reply:
@@ -93,12 +99,17 @@ class Worker(contextlib.ExitStack):
             self._socket.settimeout(None)
             self._socket.sendall(json.dumps(message, default=str).encode() + b"\n")
 
-    def _receive(self, deadline: float) -> Any:
+    def _receive(self, deadline: float, seen_running: Counter[str | None]) -> Any:
         received = bytearray()
+        self._socket.settimeout(_LOOK_EVERY_S)
         while not received.endswith(b"\n"):
-            self._socket.settimeout(max(deadline - time.monotonic(), 1e-3))
             try:
                 chunk = self._socket.recv(1 << 20)
+            except TimeoutError:
+                seen_running[self._running()] += 1
+                if time.monotonic() > deadline:
+                    raise
+                continue
             except ConnectionError:
                 return None
             if not chunk:
@@ -117,5 +128,7 @@ class Worker(contextlib.ExitStack):
         return failure
 
     def _failure(self, status: str, reason: str) -> WorkerFailure:
-        culprit = os.pread(self._blame.fileno(), 4096, 0).partition(b"\n")[0].decode()
-        return WorkerFailure(status, reason, self.take_log(), culprit or None)
+        return WorkerFailure(status, reason, self.take_log(), self._running())
+
+    def _running(self) -> str | None:
+        return os.pread(self._blame.fileno(), 4096, 0).partition(b"\n")[0].decode(errors="replace") or None

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..config import Config, is_remote
@@ -40,11 +40,15 @@ class Workspace:
     def pythonpath(self) -> list[Path]:
         return list(dict.fromkeys(path for tree in self.trees for path in tree.pythonpath))
 
+    def seen_from(self, root: Path) -> "Workspace":
+        """With a benchmark's own repo first on the path, since two repos may use one package name."""
+        return replace(self, trees=sorted(self.trees, key=lambda tree: tree.root != root))
+
     def environment(self) -> dict[str, str]:
         env = interpreter.environment(self.config, self.pythonpath)
         keys = [tree.key for tree in self.trees]
         if keys and all(keys):
-            caches = home.folder("jit") / home.key(keys, interpreter.toolchain(self.python))
+            caches = home.folder("jit") / home.key(sorted(map(str, keys)), interpreter.toolchain(self.python))
             env |= {name: str(caches / name.lower()) for name in _JIT_CACHES}
         return env
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from . import tensors
 from .binding import Binding
@@ -19,20 +21,24 @@ class Wrong(Exception):
 
 @dataclass
 class Answer:
-    output: Any
-    updated: dict[int, Any]
-    gradients: list[torch.Tensor]
+    result: Any  # what was returned or, by a function that returns nothing, the inputs that it updated
+    updated: dict[int, Any]  # by position among the inputs
+    side_effects: set[int]  # the updated inputs that are no part of the result
+    differentiable: list[int]  # positions among the outputs
+    gradients: list[torch.Tensor | None]
     extra_bytes: int | None
 
+    @property
+    def values(self) -> list[torch.Tensor]:
+        return [torch.as_tensor(leaf).detach() for leaf in tensors.leaves(self.result) if leaf is not None]
 
-def _copied(tree: Any) -> Any:
-    return pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.detach().clone(), tree)
 
-
-def answer(binding: Binding, device: str, *, backward: bool) -> Answer:
+def answer(binding: Binding, device: str, pristine: tuple[Any, ...], *, declared: bool = True) -> Answer:
+    """A reference has not `declared` its updates, so they are found by comparing with `pristine`."""
     call, placement = binding.call, binding.placement
     placement.result = None
-    with poisoned_allocations(device):
+    torch.manual_seed(placement.seed + 1)  # Dropout draws the same numbers on every side.
+    with poisoned_allocations(device), _garbage_kept():
         before = _start_counting_memory(device)
         if call.setup:
             call.setup()
@@ -42,29 +48,43 @@ def answer(binding: Binding, device: str, *, backward: bool) -> Answer:
         if device == "cuda":
             torch.cuda.synchronize()
             extra_bytes = torch.cuda.max_memory_allocated() - before
-    result, placement.result = placement.result, None
-    gradients = []
-    if backward:
-        leaves = [tensor for tensor in tensors.tensors(placement.inputs) if tensor.requires_grad]
-        gradients = [torch.zeros_like(x) if g is None else g for x, g in zip(leaves, result, strict=True)]
-    else:
-        output = result
-    kept = Answer(_copied(output), _copied(binding.updated), _copied(gradients), extra_bytes)
-    given = {tensors.address(tensor) for tensor in tensors.tensors(placement.inputs)}
-    # A gradient may be the output's gradient itself, so only outputs are spoiled.
-    spoil([tensor for tensor in tensors.tensors(output) if tensors.address(tensor) not in given])
-    return kept
+    returned, placement.result = placement.result, None
+    output, gradients = (output, list(returned)) if binding.backward else (returned, [])
+    updated = dict(binding.updated)
+    for position in placement.changed_from(pristine, ignoring=updated):
+        if declared:
+            raise Wrong(f"it changed input {position}; if that is meant, declare updates={position}")
+        updated[position] = placement.inputs[position]
+    result = output
+    if output is None:
+        in_order = tuple(updated[position] for position in sorted(updated))
+        result = in_order[0] if len(in_order) == 1 else in_order
+    side_effects = {
+        position for position, value in updated.items() if not _addresses(value) & _addresses(result)
+    }
+    kept = tensors.clone((result, updated, gradients))
+    spoil(
+        [
+            tensor
+            for tensor in tensors.tensors(output)
+            if not _addresses(tensor) & _addresses(binding.arguments)
+        ]
+    )
+    return Answer(kept[0], kept[1], side_effects, binding.differentiable, kept[2], extra_bytes)
 
 
-def changed_inputs(binding: Binding, pristine: tuple[Any, ...]) -> list[int]:
-    """Positions of the inputs that differ from `pristine` without being declared in `updates`."""
-    declared = {tensors.address(tensor) for tensor in tensors.tensors(binding.updated)}
-    return [
-        position
-        for position, (used, original) in enumerate(zip(binding.placement.inputs, pristine, strict=True))
-        for after, before in zip(tensors.tensors(used), tensors.tensors(original), strict=True)
-        if tensors.address(after) not in declared and not tensors.identical(after, before)
-    ]
+def _addresses(tree: Any) -> set[int]:
+    return {tensors.address(tensor) for tensor in tensors.tensors(tree)}
+
+
+@contextlib.contextmanager
+def _garbage_kept() -> Iterator[None]:
+    """Old tensors freed during a call would hide some of its peak, and come back to it unpoisoned."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _start_counting_memory(device: str) -> int:

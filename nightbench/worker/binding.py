@@ -27,71 +27,81 @@ class Placement:
     """One copy of a row's inputs, with a place in memory for what is computed from them."""
 
     def __init__(self, inputs: tuple[Any, ...], seed: int) -> None:
-        self.inputs = inputs
-        # Each run frees the last result just before it allocates its own, and so takes the same block.
+        self.inputs, self.seed = inputs, seed
         self.result: Any = None
-        self._seed = seed
-        self._gradients: dict[tuple[int, torch.Size, torch.dtype, torch.device], torch.Tensor] = {}
+        self._tensors = [tensors.tensors(value) for value in inputs]  # A module may cache more later.
+        self._gradients: dict[object, tuple[torch.Tensor, torch.Tensor]] = {}
 
-    def output_gradients(self, outputs: list[torch.Tensor]) -> list[torch.Tensor]:
-        keys = [(index, out.shape, out.dtype, out.device) for index, out in enumerate(outputs)]
-        for key in keys:
-            if key not in self._gradients:
-                self._gradients[key] = self._draw(*key)
-        return [self._gradients[key] for key in keys]
+    def run(self, function: Callable[[], Any]) -> None:
+        # The last result is freed just before the next is allocated, which so takes the same block.
+        self.result = None
+        self.result = function()
 
-    def output_gradients_intact(self) -> bool:
-        return all(tensors.identical(held, self._draw(*key)) for key, held in self._gradients.items())
+    def changed_from(self, pristine: tuple[Any, ...], ignoring: Any) -> list[int]:
+        """Positions of the inputs that differ from `pristine`, other than in the tensors of `ignoring`."""
+        ignored = {tensors.address(tensor) for tensor in tensors.tensors(ignoring)}
+        return [
+            position
+            for position, (used, original) in enumerate(zip(self._tensors, pristine, strict=True))
+            for after, before in zip(used, tensors.tensors(original), strict=True)
+            if tensors.address(after) not in ignored and not tensors.identical(after, before)
+        ]
 
-    def _draw(self, index: int, shape: torch.Size, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-        generator = torch.Generator(device).manual_seed(self._seed + 1 + index)
-        # Rounded to bfloat16, so that a reference in a wider dtype is given the same values.
-        return torch.randn(shape, generator=generator, device=device).bfloat16().to(dtype)
+    def output_gradient(self, index: int, output: torch.Tensor) -> torch.Tensor:
+        """The same values for every side and every call, even after a backward pass has written over them."""
+        key = (index, output.shape, output.dtype, output.device)
+        if key not in self._gradients:
+            generator = torch.Generator(output.device).manual_seed(self.seed + 2 + index)
+            # Rounded to bfloat16, so that a reference in a wider dtype is given the same values.
+            drawn = torch.randn(output.shape, generator=generator, device=output.device).bfloat16()
+            self._gradients[key] = drawn, torch.empty_like(drawn, dtype=output.dtype)
+        drawn, handed_out = self._gradients[key]
+        return handed_out.copy_(drawn)
 
 
 class Binding:
     def __init__(
         self, impl: _Implementation, placement: Placement, params: dict[str, Any], mode: str
     ) -> None:
-        self.placement = placement
+        self.placement, self.backward = placement, mode == "bwd"
         self.arguments = placement.inputs
         if impl.prepare:
             self.arguments = as_arguments(applied(impl.prepare, self.arguments, params)())
         if any(position >= len(self.arguments) for position in impl.updates):
             raise IndexError(f"updates={impl.updates}, but the function gets {len(self.arguments)} arguments")
-        self.updated = {position: self.arguments[position] for position in impl.updates}
-        self._original = tensors.clone(self.updated)
+        # By position among the inputs, which `prepare` may have moved. What it made counts down from -1.
+        positions = {id(value): position for position, value in enumerate(placement.inputs)}
+        self.updated = {positions.get(id(self.arguments[p]), -1 - p): self.arguments[p] for p in impl.updates}
+        self._updated_tensors = tensors.tensors(self.updated)
+        self._originals = tensors.clone(self._updated_tensors)
         self._function = applied(impl.function, self.arguments, params)
         self._leaves = [tensor for tensor in tensors.tensors(placement.inputs) if tensor.requires_grad]
         self.output: Any = None  # of the forward pass that a backward call is about to consume
-        if mode == "bwd":
-            self.call = Call(impl.name, self._backward, self._forward_with_graph)
+        self.differentiable: list[int] = []
+        self.output_gradients: list[torch.Tensor] = []
+        if self.backward:
+            self.call = Call(impl.name, functools.partial(placement.run, self._backward), self._forward)
         else:
-            self.call = Call(impl.name, self._forward, self._restore if impl.updates else None)
+            run = functools.partial(placement.run, self._function)
+            self.call = Call(impl.name, run, self._restore if impl.updates else None)
 
     def _restore(self) -> None:
-        tensors.overwrite(self.updated, self._original)
+        tensors.overwrite(self._updated_tensors, self._originals)
 
     def _forward(self) -> None:
-        self.placement.result = None
-        self.placement.result = self._function()
-
-    def _forward_with_graph(self) -> None:
         # A new graph for every call: compiled and hand-written backward passes may reuse saved tensors.
         self._restore()
         self.output = self._function()
-        self._outputs = [tensor for tensor in tensors.tensors(self.output) if tensor.requires_grad]
-        if not self._outputs:
+        outputs = {index: x for index, x in enumerate(tensors.tensors(self.output)) if x.requires_grad}
+        if not outputs:
             raise RuntimeError("no output requires a gradient, so there is no backward pass to time")
-        self._output_gradients = self.placement.output_gradients(self._outputs)
+        self.differentiable, self._outputs = list(outputs), list(outputs.values())
+        self.output_gradients = [self.placement.output_gradient(*pair) for pair in outputs.items()]
 
-    def _backward(self) -> None:
+    def _backward(self) -> object:
+        outputs, self._outputs, self.output = self._outputs, [], None
         # autograd.grad hands the gradients back, where backward() would add them to .grad.
-        self.placement.result = None
-        self.placement.result = torch.autograd.grad(
-            self._outputs, self._leaves, self._output_gradients, allow_unused=True
-        )
-        self.output, self._outputs = None, []
+        return torch.autograd.grad(outputs, self._leaves, self.output_gradients, allow_unused=True)
 
 
 def copies_for(footprint_bytes: int, device: str) -> int:

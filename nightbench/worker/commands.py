@@ -6,7 +6,6 @@ import json
 import os
 import platform
 import re
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from ..method import Method
 from ..records import Attempt, Measurement
 from . import attempt, experiments, loader, origins, probe
 from .ceilings import measure_ceilings
+from .process import refuse_interpreter
 from .rig import gpu_uuid
 
 
@@ -61,10 +61,9 @@ class Commands:
         lines = [Measurement(**line) for line in blank.pop("measurements")]
         row = Attempt(**blank, measurements=lines)
         bench = self._benchmarks[row.kernel]
+        refuse_interpreter()
         attempts = attempt.measure(bench, row, self._method, self._device)
         origins.refuse_shadowed(self._roots, self._pythonpath)
-        if _interpreting():
-            raise NightbenchError("TRITON_INTERPRET is set, and the interpreter's times mean nothing")
         return {
             "attempts": [asdict(taken) for taken in attempts],
             "origins": {
@@ -86,10 +85,6 @@ class Commands:
         finally:
             # Also after a failed import, which another version of a package may well have caused.
             origins.refuse_shadowed(self._roots, self._pythonpath)
-
-
-def _interpreting() -> bool:
-    return "triton" in sys.modules and os.environ.get("TRITON_INTERPRET", "0").lower() in ("1", "true", "on")
 
 
 def _description(bench: Benchmark) -> dict[str, Any]:

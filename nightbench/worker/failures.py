@@ -12,6 +12,7 @@ from ..errors import NightbenchError
 from ..records import Outcome
 from . import blame
 from .answer import Wrong
+from .process import ProcessChanged, matmul_precision, refuse_changed_precision
 from .timers.base import Untimeable
 
 
@@ -45,7 +46,7 @@ def gpu_is_lost() -> bool:
 
 def record(outcome: Outcome, error: Exception) -> None:
     """Charge the error to one implementation, or raise it again if the process cannot go on."""
-    if gpu_is_lost():
+    if isinstance(error, ProcessChanged) or gpu_is_lost():
         raise error
     if not isinstance(error, Wrong | Untimeable):
         traceback.print_exception(error)
@@ -56,8 +57,12 @@ def record(outcome: Outcome, error: Exception) -> None:
 def charged_to(outcome: Outcome) -> Iterator[None]:
     """Whatever goes wrong inside, a crash or a hang too, fails this implementation alone."""
     blame.running(outcome.impl)
+    precision = matmul_precision()
     try:
-        yield
+        try:
+            yield
+        finally:
+            refuse_changed_precision(precision)
     except Exception as error:
         record(outcome, error)
     blame.running(None)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from ..benchmark import Benchmark
+from ..benchmark import _MADE_HERE, Benchmark
 
 
 def benchmarks_in(file: Path, root: Path, pythonpath: list[Path]) -> list[Benchmark]:
@@ -29,7 +29,8 @@ def benchmarks_in(file: Path, root: Path, pythonpath: list[Path]) -> list[Benchm
             module = _import_under_private_name(file, root)
     finally:
         sys.dont_write_bytecode = writes_bytecode
-    found = list({id(value): value for value in vars(module).values() if type(value) is Benchmark}.values())
+    held = [*vars(module).get(_MADE_HERE, ()), *vars(module).values()]
+    found = list({id(value): value for value in held if type(value) is Benchmark}.values())
     for bench in found:
         bench._validate()
     return found

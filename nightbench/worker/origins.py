@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import functools
 import importlib.metadata
@@ -41,6 +42,13 @@ def refuse_shadowed(roots: Sequence[Path], pythonpath: Sequence[Path]) -> None:
         file = _file_of(module) if name.partition(".")[0] in held else None
         if file is None or _inside(file, roots):
             continue
+        package = _file_of(sys.modules.get(name.partition(".")[0]))
+        if package and _inside(package, roots) and module.__name__ == name:
+            # An editable install fills in from its working tree whatever the checkout lacks.
+            raise NightbenchError(
+                f"{name} was imported from {file}, because the repo's {package.parent} has none; "
+                "commit it, or make it with the repo's build command"
+            )
         for folder in folders:
             base = folder.joinpath(*name.split("."))
             for pinned in (base / "__init__.py", base.with_suffix(".py")):
@@ -91,8 +99,10 @@ def _references(value: object, module: ModuleType) -> Iterator[object]:
     if not isinstance(value, FunctionType):
         yield from list(vars(module).values())
         return
-    outer = inspect.getclosurevars(value)
-    yield from (*outer.nonlocals.values(), *outer.globals.values())
+    yield from map(value.__globals__.get, value.__code__.co_names)
+    for cell in value.__closure__ or ():
+        with contextlib.suppress(ValueError):  # never assigned
+            yield cell.cell_contents
     package = (module.__package__ or "").split(".")
     for name in _imported_names(value.__code__):
         # The import may be absolute, or relative to any package above.

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import torch
-
-from .tensors import tensors
 
 _M_PERTURB = -6
 _SMALL_BLOCK = 1 << 20  # the caching allocator serves no larger request from its small pool
@@ -31,11 +28,15 @@ def poisoned_allocations(device: str) -> Iterator[None]:
         libc.mallopt(_M_PERTURB, 0)
 
 
-def spoil(output: Any) -> None:
-    """Overwrite a result that has been copied, in case the implementation hands it out again."""
+def spoil(outputs: Sequence[torch.Tensor]) -> None:
+    """Overwrite results that have been copied, in case the implementation hands them out again.
+
+    A view may be of a table that the implementation keeps, and zeros may be padding that it relies on.
+    """
     with torch.inference_mode():
-        for tensor in tensors(output):
-            tensor.data.fill_(torch.nan if tensor.is_floating_point() or tensor.is_complex() else 111)
+        for tensor in outputs:
+            if tensor._base is None and tensor.is_floating_point() and tensor.element_size() > 1:
+                tensor.data.masked_fill_(tensor != 0, torch.nan)
 
 
 def _fill_cached_blocks() -> None:

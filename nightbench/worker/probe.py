@@ -10,6 +10,7 @@ import torch
 
 from ..timing import time_pair
 from .failures import reason_for
+from .process import interpreting
 from .rig import gpu_uuid
 from .watch import watch
 
@@ -20,7 +21,7 @@ def probe() -> dict[str, Any]:
         "torch": str(torch.__version__),
         "torch_cuda": torch.version.cuda,
         "triton_wanted": wanted[0].partition(";")[0].removeprefix("triton==").strip() if wanted else None,
-        "interpreter": os.environ.get("TRITON_INTERPRET") == "1",
+        "interpreter": interpreting(),
         "launch_blocking": os.environ.get("CUDA_LAUNCH_BLOCKING") == "1",
     }
     try:

@@ -50,16 +50,20 @@ class Rig:
     def untimed_before(self, call: Call) -> bool:
         return bool(call.setup or self._lead(call))
 
-    def stage(self, call: Call) -> None:
-        """Queue all that comes before a timed run of `call`."""
+    def stage(self, call: Call, *, fenced: bool = False) -> None:
+        """Queue all that comes before a timed run. Fences keep the call's other streams between the marks."""
         if self.untimed_before(call):
             self.mark()
-        for _ in range(self._lead(call)):
+            if fenced:
+                self.synchronise()
+            for _ in range(self._lead(call)):
+                if call.setup:
+                    call.setup()
+                call.run()
             if call.setup:
                 call.setup()
-            call.run()
-        if call.setup:
-            call.setup()
+            if fenced:
+                self.synchronise()
         self.flush()
 
     def steps(self, calls: Sequence[Call]) -> Iterator[Call]:

@@ -1,38 +1,72 @@
-"""Copying, comparing and describing the tensors in nested arguments, byte for byte."""
+"""Finding, copying and comparing the tensors in nested arguments, byte for byte."""
 
 from __future__ import annotations
 
 import copy
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 
-def _is_plain(value: object) -> bool:
-    return type(value) in (torch.Tensor, torch.nn.Parameter) and value.layout == torch.strided  # type: ignore[attr-defined]
+def _parts(value: Any) -> list[Any] | None:
+    """What a container, a module or an object with tensors holds. None for anything else."""
+    if isinstance(value, Mapping):
+        return [value[key] for key in sorted(value, key=str)]
+    if isinstance(value, tuple | list):
+        return list(value)
+    if isinstance(value, torch.Tensor | type | FunctionType | ModuleType):
+        return None
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, field.name) for field in dataclasses.fields(value)]
+    held = list(getattr(value, "__dict__", {}).values())
+    holds_tensors = isinstance(value, torch.nn.Module) or any(isinstance(x, torch.Tensor) for x in held)
+    return held if holds_tensors else None
+
+
+def leaves(tree: Any, _above: tuple[int, ...] = ()) -> Iterator[Any]:
+    parts = _parts(tree)
+    if parts is None:
+        yield tree
+    elif id(tree) not in _above:
+        for part in parts:
+            yield from leaves(part, (*_above, id(tree)))
 
 
 def tensors(tree: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in pytree.tree_leaves(tree) if _is_plain(leaf)]
+    """The distinct ordinary tensors. Sparse ones and subclasses have no plain bytes, and are left alone."""
+    plain = (leaf for leaf in leaves(tree) if type(leaf) in (torch.Tensor, torch.nn.Parameter))
+    return list({id(tensor): tensor for tensor in plain if tensor.layout == torch.strided}.values())
 
 
 def address(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
 
 
+def _rebuilt(tree: Any, replacements: Sequence[torch.Tensor]) -> Any:
+    """`tree` around other tensors. deepcopy takes whatever its memo holds as it is."""
+    memo = {id(leaf): leaf for leaf in leaves(tree)}
+    return copy.deepcopy(tree, memo | dict(zip(map(id, tensors(tree)), replacements, strict=True)))
+
+
 def clone(tree: Any) -> Any:
     """A copy at new addresses that keeps strides, offsets and the aliasing between views."""
     originals = tensors(tree)
-    copies = iter(copy.deepcopy([tensor.detach() for tensor in originals]))
+    copies = copy.deepcopy([tensor.detach() for tensor in originals])
+    return _rebuilt(tree, [_dressed_as(*pair) for pair in zip(originals, copies, strict=True)])
 
-    def replace(leaf: Any) -> Any:
-        if not _is_plain(leaf):
-            return leaf
-        copied = next(copies)
-        return (copied.pin_memory() if leaf.is_pinned() else copied).requires_grad_(leaf.requires_grad)
 
-    return pytree.tree_map(replace, tree)
+def _dressed_as(original: torch.Tensor, copied: torch.Tensor) -> torch.Tensor:
+    if original.is_pinned():
+        copied = copied.pin_memory()
+    if isinstance(original, torch.nn.Parameter):
+        copied = torch.nn.Parameter(copied, requires_grad=False)
+    if original.is_leaf and original.grad is not None:
+        copied.grad = original.grad.clone()
+    vars(copied).update(vars(original))
+    return copied.requires_grad_(original.requires_grad)
 
 
 def _layout(tensor: torch.Tensor) -> object:
@@ -47,19 +81,20 @@ def identical(one: torch.Tensor, other: torch.Tensor) -> bool:
     return _layout(one) == _layout(other) and torch.equal(_bytes(one), _bytes(other))
 
 
-def overwrite(targets: Any, sources: Any) -> None:
+def overwrite(targets: Sequence[torch.Tensor], sources: Sequence[torch.Tensor]) -> None:
     """Copy bytes in place. Addresses and version counters stay, so a cache keyed on them is caught out."""
-    for target, source in zip(tensors(targets), tensors(sources), strict=True):
+    for target, source in zip(targets, sources, strict=True):
         _bytes(target).copy_(_bytes(source))
 
 
 def refilled(old: Any, source: Any) -> Any:
     """The values of `source`, held in the tensors of `old` where they fit."""
-    if [_layout(tensor) for tensor in tensors(old)] != [_layout(tensor) for tensor in tensors(source)]:
+    targets, sources = tensors(old), tensors(source)
+    dressed = any(vars(tensor) or (tensor.is_leaf and tensor.grad is not None) for tensor in sources)
+    if dressed or list(map(_layout, targets)) != list(map(_layout, sources)):
         return clone(source)
-    overwrite(old, source)
-    kept = iter(tensors(old))
-    return pytree.tree_map(lambda leaf: next(kept) if _is_plain(leaf) else leaf, source)
+    overwrite(targets, sources)
+    return _rebuilt(source, targets)
 
 
 def size_bytes(tree: Any) -> int:

@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from projects import benchmark, cli
+from projects import Repo, benchmark, cli
 
 from nightbench import load_results
 
@@ -49,7 +49,10 @@ def killer(x, n):
 
 def test_printing_and_reading_input_harm_nothing_and_json_has_the_stored_columns(project, monkeypatch):
     monkeypatch.setenv("GITHUB_TOKEN", "ghp_0123456789")
-    ours = 'os.write(1, b"{noise \\xff\\n"); print(repr(sys.stdin.read()), os.environ.get("GITHUB_TOKEN"), __file__)'
+    ours = """
+os.write(1, b"{noise \\xff\\n")
+print(repr(sys.stdin.read()), os.environ.get("GITHUB_TOKEN"), __file__)
+"""
     project.repo.commit({"bench/b.py": benchmark(ours=ours, head="print('at import')")})
     project.repo.write({"notes.txt": ""})
     line = project.bench("--warmup", "3", "--repeat", "7", "--timer", "proton")["n1", "ours"]
@@ -88,6 +91,45 @@ def test_an_installed_copy_never_stands_in_for_the_repos_package(
     project.configure(repo=f"pythonpath = {pythonpath}")
     errors = project.cli("bench", code=code).stderr
     assert ("installed/mypkg/__init__.py" in errors and "src/mypkg/__init__.py" in errors) == bool(code)
+
+
+def test_a_submodule_that_the_repo_lacks_is_not_taken_from_elsewhere(project, tmp_path):
+    (tmp_path / "built.py").write_text("")
+    package = f"__path__.append('{tmp_path}')"
+    project.repo.commit({"mypkg/__init__.py": package, "bench/b.py": benchmark(head="import mypkg.built")})
+    assert "mypkg.built was imported from" in project.cli("bench", code=3).stderr
+
+
+def test_two_repos_with_one_package_name_each_measure_their_own(project, tmp_path):
+    for repo, n in ((project.repo, 1), (Repo(tmp_path / "other"), 2)):
+        bench = benchmark(f"k{n}", configs="grid(n=[ops.N])", head="import ops", ours=f"assert ops.N == {n}")
+        repo.commit({"ops/__init__.py": f"N = {n}", "bench/b.py": bench})
+    project.configure('[repos.other]\nurl = "../other"\nbenchmarks = "bench"')
+    assert list(project.bench()) == [("n1", "ours"), ("n1", "theirs"), ("n2", "ours"), ("n2", "theirs")]
+
+
+def test_the_deadline_is_charged_to_whoever_spent_it(project):
+    theirs = "if not hasattr(theirs, 'compiled'): theirs.compiled = time.sleep(5)"
+    ours = "ours.calls = getattr(ours, 'calls', 0) + 1\nif ours.calls == 2: time.sleep(2)"
+    project.repo.commit({"bench/b.py": benchmark(ours=ours, theirs=theirs)})
+    project.configure(measure="timeout_s = 6.5")
+    assert [line["status"] for line in project.bench().values()] == ["ok", "timeout"]
+
+
+def test_a_precision_switch_cannot_leak_to_the_other_side(project):
+    ours, theirs = (
+        "torch.set_float32_matmul_precision('high')",
+        "assert not torch.backends.cuda.matmul.allow_tf32",
+    )
+    project.repo.commit({"bench/b.py": benchmark(ours=ours, theirs=theirs)})
+    lines = project.bench(code=3)
+    assert "matmul precision" in lines["n1", "ours"]["reason"] and lines["n1", "theirs"]["status"] == "ok"
+
+
+def test_benchmarks_made_in_a_loop_are_all_found(project):
+    loop = "for name in 'ab':\n    b = Benchmark(name); b.inputs(tuple); b.candidate('ours')(int)"
+    project.repo.commit({"bench/b.py": benchmark(tail=loop)})
+    assert [row["kernel"] for row in json.loads(project.cli("list", "--json").stdout)] == ["double", "a", "b"]
 
 
 def test_a_lone_file_imports_its_neighbours_and_its_table_ends_with_provenance(tmp_path):

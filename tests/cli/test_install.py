@@ -91,7 +91,10 @@ def link_with_dependencies(name, site):
 def test_the_worker_runs_in_an_environment_that_holds_only_torch(project):
     _, site = environment(project.folder / "env")
     link_with_dependencies("torch", site)
-    absent = "from importlib.util import find_spec\nassert not any(map(find_spec, ['pandas', 'numpy', 'pynvml', 'triton']))"
+    absent = """
+from importlib.util import find_spec
+assert not any(map(find_spec, ["pandas", "numpy", "pynvml", "triton"]))
+"""
     project.repo.commit({"bench/b.py": benchmark(head=absent)})
     project.configure(measure='python = "env/bin/python"')
     assert project.bench()["n1", "ours"]["status"] == "ok"

@@ -123,6 +123,16 @@ def test_a_regression_alerts_once_and_neither_a_trial_nor_a_failed_night_becomes
     assert verdicts == ["regressed", None, "regressed", "same"]
 
 
+@pytest.mark.parametrize("bad", [{"disturbed": "shared"}, {"times": {"theirs": "oom", "ours": 100}}])
+@pytest.mark.parametrize("place", [0, 1])
+def test_one_bad_night_does_not_silence_the_next_alarm(store, bad, place):
+    for index in range(2):
+        store_night(store, [attempt(**bad if index == place else {})])
+    assert (
+        store_night(store, thrice(times={"theirs": 100, "ours": 200}))[1]["n1", "ours"].verdict == "regressed"
+    )
+
+
 @pytest.mark.parametrize(
     ("statuses", "problems", "code"),
     [

@@ -11,7 +11,10 @@ from nightbench import NightbenchError, load_attempts, load_results
 from nightbench.history.schema import FORMAT_KEY
 from nightbench.history.store import Store, UnreadableFile
 
-CONTRACT = ["run_id", "started_at", "device", "kernel", "config", "mode", "impl", "role", "status", "time_us", "baseline", "ratio", "ratio_low", "ratio_high", "runs", "verdict"]
+CONTRACT = [
+    *("run_id", "started_at", "device", "kernel", "config", "mode", "impl", "role", "status", "time_us"),
+    *("baseline", "ratio", "ratio_low", "ratio_high", "runs", "verdict"),
+]
 
 
 @pytest.fixture

@@ -72,7 +72,7 @@ def test_unsupported_queries_do_not_stop_a_lease(cards, monkeypatch):
 def test_a_lease_is_waited_for_and_freed_when_its_holder_is_killed(cards, monkeypatch, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     monkeypatch.setattr(gpus, "_LEASE_WAIT_S", 0.3)
-    hold = "import filelock, sys; lock = filelock.FileLock(sys.argv[1]); lock.acquire(); print(flush=True); input()"
+    hold = "import filelock, sys\nwith filelock.FileLock(sys.argv[1]): input('held\\n')"
     command = [sys.executable, "-c", hold, tmp_path / f"nightbench-{cards[0].uuid}.lock"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()

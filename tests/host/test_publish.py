@@ -42,6 +42,15 @@ def test_the_users_head_index_and_files_are_untouched_and_publishing_again_adds_
     assert repo.git("log", "--format=%an", "baselines") == "nightbench"
 
 
+def test_in_a_fresh_clone_the_branch_grows_from_origins(tmp_path):
+    origin = Repo(tmp_path / "origin")
+    origin.commit({})
+    first = publish(origin.path, {"h100.md": "old"})
+    origin.git("clone", ".", tmp_path / "clone")
+    publish(tmp_path / "clone", {"h100.md": "new"})
+    assert Repo(tmp_path / "clone").git("rev-parse", "baselines^") == first.commit
+
+
 def test_outside_any_repo_a_new_one_is_made(tmp_path):
     assert publish(tmp_path, {"h100.md": "page"}).repo == str(tmp_path / "baselines.git")
     assert Repo(tmp_path / "baselines.git", "--bare").git("show", "HEAD:baselines/h100.md") == "page"

@@ -14,6 +14,7 @@ from nightbench.host.secrets import publishable
             "fetch https://bot:p@ss@localhost/r.git?token=abc failed",
             "fetch https://localhost/r.git?*** failed",
         ),
+        ("c++ -I/opt/x/include ssh://u:pa/ss@localhost/r", "c++ -I.../include ssh://localhost/r"),
         ("the key is hunter2hunter2", "the key is ***"),
         ("\x1b[31mred\x1b[0m\x07", "red"),
         (

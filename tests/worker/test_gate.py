@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import pytest
 import torch
 from measuring import DEVICES, attempts, doubling, lines
@@ -154,12 +156,115 @@ def test_declared_updates_are_restored_before_every_call(device):
     assert len(set(seen[1:])) == 1
 
 
-def test_an_update_beside_the_output_is_checked():
+@pytest.mark.parametrize("hook", ["none", "reference", "compare"])
+def test_an_update_beside_the_output_is_part_of_the_work(hook):
     bench = Benchmark("residual")
     bench.inputs(lambda: (torch.randn(9), torch.randn(9)))
+    if hook == "reference":
+        bench.reference(lambda x, residual: (residual + x) * 2)
+    if hook == "compare":
+        bench.compare(torch.allclose)
     bench.baseline("torch", updates=1)(lambda x, residual: residual.add_(x) * 2)
+    bench.candidate("moved", updates=0, prepare=lambda x, r: (r, x))(lambda r, x: r.add_(x) * 2)
     bench.candidate("forgets", updates=1)(lambda x, residual: (residual + x) * 2)
-    assert "updated input 1" in lines(bench)["forgets"].reason
+    bench.candidate("pure")(lambda x, residual: (residual + x) * 2)
+    found = lines(bench)
+    assert found["moved"].status == "ok"
+    assert "updated input 1" in found["forgets"].reason and "does not update input 1" in found["pure"].reason
+
+
+@on_each_device
+@pytest.mark.parametrize("made_in", ["inputs", "prepare"])
+def test_an_out_buffer_starts_as_nan(device, made_in):
+    def with_out(x):
+        return x, torch.empty_like(x)
+
+    bench = Benchmark("padded")
+    bench.inputs(
+        lambda device: (with_out if made_in == "inputs" else torch.clone)(torch.randn(1 << 20, device=device))
+    )
+    bench.baseline("torch")(lambda x, *_: torch.cat([x[:9], torch.zeros_like(x[9:])]))
+
+    @bench.candidate("ours", updates=1, prepare=with_out if made_in == "prepare" else None)
+    def ours(x, out):
+        out[:9] = x[:9]
+
+    assert "unwritten" in lines(bench, device)["ours"].reason
+
+
+@on_each_device
+def test_a_module_among_the_inputs_is_copied_checked_and_differentiated(device):
+    bench = Benchmark("linear", modes="bwd")
+    bench.inputs(
+        lambda device: (torch.randn(4, 8, device=device), torch.nn.Linear(8, 8, bias=False, device=device))
+    )
+    bench.baseline("torch")(lambda x, layer: layer(x))
+    bench.candidate("right")(lambda x, layer: x @ layer.weight.T)
+    bench.candidate("no dW")(lambda x, layer: x @ layer.weight.T.detach())
+    bench.candidate("vandal")(lambda x, layer: layer.weight.data.zero_() is None or layer(x))
+    found = lines(bench, device, mode="bwd")
+    assert (found["torch"].status, found["right"].status) == ("ok", "ok")
+    assert "gradient 1 is missing" in found["no dW"].reason and "changed input 1" in found["vandal"].reason
+
+
+@dataclass
+class Scaled:
+    values: torch.Tensor
+    scale: float
+
+
+PADDED, TABLE = torch.zeros(9), torch.arange(1.0, 99.0)
+
+
+def into_padding(x):
+    PADDED[:4] = x[:4]
+    return PADDED
+
+
+def naive_attention(x):
+    q, k, v = x.bfloat16().view(3, 1, 4, 256, 64)
+    return (q @ k.mT / 8).masked_fill(~torch.ones(256, 256).bool().tril(), -torch.inf).softmax(-1) @ v
+
+
+def fused_attention(x):
+    return torch.nn.functional.scaled_dot_product_attention(
+        *x.bfloat16().view(3, 1, 4, 256, 64), is_causal=True
+    )
+
+
+RIGHT = {
+    "a buffer that keeps its padding": (lambda x: torch.cat([x[:4], torch.zeros(5)]), into_padding),
+    "a view of a table": (lambda x: torch.arange(1.0, 5.0), lambda x: TABLE[:4]),
+    "keys in another order": (lambda x: {"a": x, "b": -x}, lambda x: {"b": -x, "a": x}),
+    "a dataclass": (lambda x: Scaled(x * 2, 0.5), lambda x: Scaled(x + x, 0.5)),
+    "dropout": (lambda x: torch.dropout(x, 0.5, True),) * 2,
+    "wider than the baseline": (lambda x: x.bfloat16(), lambda x: x.clone()),
+    "packed fp4": (lambda x: x.view(torch.uint8).clone().view(torch.float4_e2m1fn_x2),) * 2,
+    "sparse": (lambda x: x.relu().to_sparse(),) * 2,
+    "bf16 attention": (naive_attention, fused_attention),
+}
+SUBTLY_WRONG = {
+    "under a huge mask": (lambda x: x.where(x > 0, -1e9), lambda x: (0 * x).where(x > 0, -1e9)),
+    "2% off in bf16": (lambda x: x.bfloat16(), lambda x: (x * 1.02).bfloat16()),
+    "low bits of int64": (lambda x: x.long() + 2**61, lambda x: x.long() + 2**61 + 1),
+    "exponents": (
+        lambda x: x.exp().to(torch.float8_e8m0fnu),
+        lambda x: (x.exp() / 2).to(torch.float8_e8m0fnu),
+    ),
+    "swapped keys": (lambda x: {"a": x, "b": -x}, lambda x: {"b": x, "a": -x}),
+}
+
+
+@pytest.mark.parametrize("case", RIGHT | SUBTLY_WRONG)
+def test_the_default_tolerance_tells_right_from_subtly_wrong(case):
+    bench, (theirs, ours) = Benchmark("default"), (RIGHT | SUBTLY_WRONG)[case]
+    bench.inputs(lambda: torch.randn(3 * 4 * 256 * 64))
+    bench.baseline("torch")(theirs)
+    bench.candidate("ours")(ours)
+    found = lines(bench, seed=1)
+    assert (found["torch"].status, found["ours"].status) == ("ok", "ok" if case in RIGHT else "wrong"), found[
+        "ours"
+    ].reason
 
 
 def test_preparation_is_untimed_and_functions_get_the_parameters_that_they_name():
@@ -270,7 +375,7 @@ def test_backward_checks_gradients_and_accumulates_nothing(device):
     bench.candidate("overwrites it")(squaring(lambda grad, x: grad.mul_(2 * x)))
     bench.candidate("detached")(lambda x: (x * x).detach())
     found = lines(bench, device, mode="bwd")
-    assert [line.status for line in found.values()] == ["ok", "ok", "wrong", "wrong", "error"]
+    assert [line.status for line in found.values()] == ["ok", "ok", "wrong", "ok", "error"]
     assert found["ignores the incoming gradient"].reason.startswith("gradient 0 has")
     assert all(x.requires_grad and x.grad is None for x in inputs)
     assert {line.status for line in lines(bench, device, mode="fwd").values()} == {"ok"}

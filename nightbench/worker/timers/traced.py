@@ -69,7 +69,7 @@ class TracedTimer(Timer):
         rig.mark()
         rig.flush()
         for call in rig.steps(calls):
-            rig.stage(call)
+            rig.stage(call, fenced=True)
             rig.synchronise()  # Every stream of the call starts on an idle card, however slow the host is.
             call.run()
         rig.mark()

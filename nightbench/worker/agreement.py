@@ -1,0 +1,108 @@
+"""Whether an answer agrees with the expected one, part by part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ..records import Outcome
+from . import tensors
+from .answer import Answer, Wrong
+from .tolerance import default_rtol, difference, has_nan
+
+_Pair = tuple[str, torch.Tensor, torch.Tensor]
+
+
+@dataclass
+class Standard:
+    """What a row's implementations are held to."""
+
+    rtol: float | None
+    atol: float | None
+    compare: Callable[[Any, Any], object] | None
+    source: str | None = None  # "reference", a baseline's name, or None if neither gave an answer
+    expected: Answer | None = None
+    baseline: Answer | None = None
+
+    def has_nan(self, given: Answer) -> bool:
+        # A custom comparison may ignore parts of the result, which are then free to hold anything.
+        values = [*(() if self.compare else given.values), *given.gradients]
+        return any(value is not None and has_nan(value.detach()) for value in values)
+
+    def hold(self, given: Answer, line: Outcome) -> None:
+        """Raise Wrong unless `given` agrees, and store its error in `line`."""
+        line.checked_against = self.source
+        if self.expected is None:
+            if self.has_nan(given):
+                raise Wrong("its result has NaN or unwritten elements")
+            return
+        for what, got, expected in (
+            *self._results(given, self.expected),
+            *self._updates(given, self.expected),
+            *self._gradients(given, self.expected),
+        ):
+            found = difference(got.detach(), expected.detach(), self.rtol, self.atol)
+            if found.max_error is not None and found.max_abs_error is not None:
+                line.max_error = max(line.max_error or 0, found.max_error)
+                line.max_abs_error = max(line.max_abs_error or 0, found.max_abs_error)
+            if found.problem:
+                unset = self.rtol is self.atol is None and found.max_error is not None
+                hint = ", at the default tolerance" if unset else ""
+                raise Wrong(f"{what} {found.problem} (against {self.source}{hint})")
+
+    def _results(self, given: Answer, expected: Answer) -> Iterator[_Pair]:
+        if self.compare:
+            try:
+                accepted = self.compare(given.result, expected.result)
+            except AssertionError as error:
+                raise Wrong(f"the benchmark's comparison failed: {error}") from None
+            if accepted is not None and not accepted:
+                raise Wrong("the benchmark's comparison returned False")
+            return
+        got, wanted = given.values, expected.values
+        if len(got) != len(wanted):
+            raise Wrong(f"it gives {len(got)} outputs, where {self.source} gives {len(wanted)}")
+        if self.rtol is None and self.baseline:
+            _refuse_narrower(got, self.baseline.values)
+        for index, pair in enumerate(zip(got, wanted, strict=True)):
+            yield ("the output" if len(got) == 1 else f"output {index}"), *pair
+
+    def _updates(self, given: Answer, expected: Answer) -> Iterator[_Pair]:
+        """What the baseline or the reference leaves in an input, beside its result, is part of the work."""
+        owed = {
+            p: side.updated[p]
+            for side in (self.baseline, expected)
+            if side
+            for p in side.side_effects
+            if p >= 0
+        }
+        for position, value in owed.items():
+            if position not in given.updated:
+                raise Wrong(f"it does not update input {position}, as the baseline or the reference does")
+            for pair in zip(tensors.tensors(given.updated[position]), tensors.tensors(value), strict=True):
+                yield f"updated input {position}", *pair
+
+    def _gradients(self, given: Answer, expected: Answer) -> Iterator[_Pair]:
+        if given.differentiable != expected.differentiable:
+            raise Wrong(
+                f"its outputs {given.differentiable} are differentiable, and {self.source}'s "
+                f"{expected.differentiable}; detach on every side those that need no gradient"
+            )
+        for index, (got, wanted) in enumerate(zip(given.gradients, expected.gradients, strict=True)):
+            if got is not None:
+                yield f"gradient {index}", got, torch.zeros_like(got) if wanted is None else wanted
+            elif wanted is not None and wanted.any():
+                raise Wrong(
+                    f"gradient {index} is missing; set requires_grad on just the inputs that need one"
+                )
+
+
+def _refuse_narrower(values: list[torch.Tensor], baseline_values: list[torch.Tensor]) -> None:
+    """The default tolerance follows the dtype, so a narrower output would buy itself a looser one."""
+    for value, theirs in zip(values, baseline_values, strict=False):
+        if default_rtol(value.dtype) > default_rtol(theirs.dtype):
+            got, wanted = tensors.dtype_name(value.dtype), tensors.dtype_name(theirs.dtype)
+            raise Wrong(f"it returns {got} where the baseline returns {wanted}; set rtol to allow that")
