@@ -29,19 +29,17 @@ def time_functions(
     refuse_interpreter()
     gpus = [tensor.device for tensor in tensors.tensors(args) if tensor.is_cuda]
     with torch.cuda.device(gpus[0]) if gpus else contextlib.nullcontext():
-        first = Placement(args, 0)
-        baseline(*args)  # Compiling and autotuning happen here, unwatched.
-        first.result = candidate(*args)
+        rig, first = rig_for(device, method), Placement(args, 0)
+        functions = {"candidate": candidate, "baseline": baseline}
+
+        def call(role: str, at: Placement) -> Call:
+            return Call(role, functools.partial(at.run, functools.partial(functions[role], *at.inputs)))
+
+        # Compiling and autotuning happen here, unwatched.
+        for untimed in rig.steps([call(role, first) for role in functions]):
+            untimed.run()
         copies = copies_for(2 * tensors.size_bytes((args, first.result)), device) if gpus else 1
         placements = [first, *(Placement(tensors.clone(args), 0) for _ in range(copies - 1))]
-        entrants = {
-            role: Entrant(
-                role,
-                [
-                    Call(role, functools.partial(at.run, functools.partial(function, *at.inputs)))
-                    for at in placements
-                ],
-            )
-            for role, function in (("candidate", candidate), ("baseline", baseline))
-        }
-        return contest(entrants, rig_for(device, method))[-1]
+        return contest(
+            {role: Entrant(role, [call(role, at) for at in placements]) for role in functions}, rig
+        )[-1]

@@ -13,8 +13,8 @@ from .call import Call
 from .timers.base import Timer
 
 _TIER_GAP = 10
-_LEAST_ROUNDS = 6
-_LEAST_ROUNDS_ALONE = 4
+_LEAST_ROUNDS = 4
+_ROUNDS_TO_TRIM, _AGREEING = 6, 0.003
 _MOST_ROUNDS = 5000
 _FIRST_BATCH_S = 0.02
 _MOST_CALLS_A_BATCH = 2000  # keeps a trace well inside the profiler's buffers
@@ -78,13 +78,14 @@ class Sampler:
             return "repeat"
         began = time.perf_counter()
         deadline = began + self._method.seconds_each * len(self._entrants)
-        least = _LEAST_ROUNDS if len(self._entrants) > 1 else _LEAST_ROUNDS_ALONE
         copies = max(len(entrant.calls) for entrant in self._entrants.values())
-        self._batch(max(least, _even(_FIRST_BATCH_S / round_s)))
+        self._batch(max(_LEAST_ROUNDS, _even(_FIRST_BATCH_S / round_s)))
         while self._rounds < 2 * copies or self._margin() > self._method.precision:
             now = time.perf_counter()
             affordable = (deadline - now) * self._rounds / (now - began)
             rounds = _even(min(affordable, 2 * self._rounds, _MOST_ROUNDS - self._rounds))
+            if self._rounds < _ROUNDS_TO_TRIM and self._margin() > _AGREEING:
+                rounds = max(rounds, 2)  # Even past the budget: so few cannot outvote an outlier.
             if rounds <= 0:
                 return "budget"
             self._batch(rounds)

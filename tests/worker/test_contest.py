@@ -113,6 +113,17 @@ def test_sampling_stops_when_tight_or_when_the_budget_is_spent_and_says_which(ca
     assert len(loose.samples["ours"]) < len(tight.samples["ours"]) == len(tight.samples["theirs"])
 
 
+@pytest.mark.parametrize(("outlier_us", "rounds"), [(50_000, 4), (60_000, 6)])
+def test_a_long_call_gets_four_rounds_or_enough_to_trim_an_outlier(card, outlier_us, rounds):
+    lengths = iter([50_000, outlier_us])
+    (take,) = race(
+        lambda gpu: gpu.launch("ours", next(lengths, 50_000)),
+        lambda gpu: gpu.launch("theirs", 50_000),
+        budget_s=0.001,
+    )
+    assert min(len(take.samples["ours"]), 6) == rounds
+
+
 def test_a_far_slower_baseline_is_sampled_afterwards_and_less(card):
     made = []
     (take,) = race(
