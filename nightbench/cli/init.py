@@ -13,7 +13,7 @@ from .console import output
 _TEMPLATES = Path(__file__).parents[1] / "templates"
 
 
-def init(folder: Annotated[Path, Argument(metavar="[DIR]", help="Default: this folder.")] = Path()) -> None:
+def init(folder: Annotated[Path, Argument(metavar="DIR", help="Default: this folder.")] = Path()) -> None:
     """Write a starter config and benchmark."""
     import jinja2
 

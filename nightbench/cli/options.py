@@ -10,7 +10,7 @@ ConfigFile = Annotated[
     Option("--config", metavar="FILE", help="Default: the nearest nightbench.toml, here or above."),
 ]
 BenchmarkFile = Annotated[
-    Path | None, Argument(metavar="[FILE]", help="A benchmark file. Default: those that the config names.")
+    Path | None, Argument(metavar="FILE", help="A benchmark file. Default: those that the config names.")
 ]
 Kernels = Annotated[
     list[str] | None, Option("--kernel", metavar="NAME", help="Only this kernel. Repeatable.")

@@ -1,5 +1,6 @@
 """The code under test, and the interpreter and method that it is measured with."""
 
+import logging
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,8 @@ from . import home, interpreter, provenance, secrets
 from .checkout import benchmark_files, check_out, search_path
 from .git import work_tree_of
 from .tree import Tree
+
+log = logging.getLogger(__name__)
 
 # A JIT's own key misses some of what a kernel includes, so each set of pins gets caches of its own.
 _JIT_CACHES = (
@@ -64,6 +67,7 @@ class Workspace:
 
 
 def bundled_tree() -> Tree:
+    log.info("no repo is configured, so the bundled kernels are used")
     root = (Path(__file__).parents[1] / "kernels").resolve()
     source = provenance.of_bundled(root)
     return Tree(root, source, benchmarks=tuple(sorted(root.glob("*/bench.py"))), key=source.content_hash)

@@ -24,9 +24,14 @@ def grid(columns: Sequence[Column]) -> RichTable:
 
 
 def show_results(console: Console, run: Run, results: Sequence[Result]) -> None:
+    dropped: dict[str, None] = {}
     for table in tables(results):
+        fitted = _fitted(table.columns, console.width)
+        dropped |= {column.title: None for column in table.columns if column not in fitted}
         console.print(_title(table), style="bold")
-        console.print(grid(_fitted(table.columns, console.width)), "")
+        console.print(grid(fitted), "")
+    if dropped:
+        console.print(f"A wider terminal, or a pipe, also shows: {', '.join(dropped)}\n", style="dim")
     for result in results:
         if result.verdict in ("regressed", "improved", "baseline_moved", "unsure"):
             change = "" if result.change is None else f", ratio {result.change:+.1%}"

@@ -1,0 +1,42 @@
+import io
+import json
+from pathlib import Path
+
+from rich.console import Console
+
+from nightbench.history.store import Store
+from nightbench.report.calibration import show_calibration
+from nightbench.report.terminal import show_results
+
+RESULTS = Path(__file__).parents[2] / "results"
+
+
+def shown(show, *arguments, width):
+    console = Console(file=io.StringIO(), width=width, markup=False)
+    show(console, *arguments)
+    return [" ".join(line.split()) for line in console.file.getvalue().splitlines()]
+
+
+def test_a_narrow_terminal_drops_whole_columns_and_says_which():
+    store = Store(RESULTS)
+    run = store.latest_run()
+    results = store.results(run.run_id)
+    narrow, wide = ("\n".join(shown(show_results, run, results, width=width)) for width in (80, 200))
+    assert "also shows: " in narrow and "also shows" not in wide and "95% interval TFLOP/s" in wide
+    for result in (result for result in results if result.ratio):
+        assert f"{result.time_us:.2f}us {result.ratio:.3f} {result.runs}" in narrow
+
+
+def test_calibration_reports_the_worst_trial_and_the_intervals_that_cover():
+    found = json.loads(next(RESULTS.glob("calibration/*.json")).read_text())
+    workload = found["workloads"][0]
+    workload["same_twice"][3]["ratio"] = 0.95
+    workload["pairs"] = [
+        {"ratio": ratio, "ratio_low": ratio / 1.01, "ratio_high": ratio * 1.01, "notes": []}
+        for ratio in (2, 2, 2.1)
+    ]
+    same, pairs, _ = (
+        line for line in shown(show_calibration, found, width=200) if line.startswith("gemm 1024")
+    )
+    assert same.split()[3] == "5.00%"
+    assert pairs.endswith("2.0000 5.00% +/-1.00% 2 of 3")
