@@ -144,6 +144,8 @@ class Benchmark:
         note: str | None = None,
     ) -> Callable[[_Function], _Function]:
         _checked_name(f'{self.name}: the name in @{role}("name")', name)
+        if requires is not None and not isinstance(requires, Requires):
+            raise UsageError(f"{self.name}: requires takes a Requires, such as Requires(module='triton')")
         positions = (updates,) if isinstance(updates, int | str) else tuple(updates)
         if not all(isinstance(position, int) and position >= 0 for position in positions):
             raise UsageError(f"{self.name}: updates takes positions of inputs, from 0, not {updates!r}")
@@ -163,17 +165,35 @@ class Benchmark:
             raise UsageError(f"{self.name}: no function is marked @inputs")
         if not any(impl.role == "candidate" for impl in self._implementations.values()):
             raise UsageError(f'{self.name}: no function is marked @candidate("name")')
+        for kind, extra in (("inputs", {"device", "mode"}), ("flops", {"mode"}), ("bytes", {"mode"})):
+            for params in self._configs.values() if kind in self._hooks else ():
+                if unknown := [
+                    name for name in _required(self._hooks[kind]) if name not in {*params, *extra}
+                ]:
+                    known = ", ".join([*params, *sorted(extra)])
+                    raise UsageError(
+                        f"{self.name}: @{kind} asks for {unknown[0]!r}, but may only name {known}"
+                    )
 
     def _suites_of(self, params: _Params) -> list[str]:
         return [suite for suite, member in self._suites.items() if _evaluate(member, params)]
 
 
+def _signature(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except ValueError:  # Built-ins such as torch.matmul have no signature, and name nothing.
+        return []
+
+
+def _required(function: Callable[..., Any]) -> list[str]:
+    named = (p for p in _signature(function) if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    return [p.name for p in named if p.default is p.empty]
+
+
 def _named(function: Callable[..., Any], params: _Params, positional: int = 0) -> _Params:
     """The parameters that `function` asks for by name, after its first `positional` arguments."""
-    try:
-        signature = list(inspect.signature(function).parameters.values())
-    except ValueError:  # Built-ins such as torch.matmul have no signature, and name nothing.
-        return {}
+    signature = _signature(function)
     filled = {p.name for p in signature[:positional] if p.kind <= p.POSITIONAL_OR_KEYWORD}
     wanted = {p.name for p in signature if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
     # A wrapper's (*args, **kwargs) says nothing of what the wrapped function takes.

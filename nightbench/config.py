@@ -24,6 +24,7 @@ from .errors import UsageError
 from .method import Method
 
 FILE_NAME = "nightbench.toml"
+_REPO_SYNONYMS = {"branch": "ref", "tag": "ref", "commit": "ref", "sha": "ref", "rev": "ref", "path": "url"}
 
 
 def suggestion(word: str, known: Iterable[str], what: str) -> str:
@@ -204,6 +205,8 @@ def _explain(problem: Any) -> str:
     }
     keys = {name: table.model_fields for name, table in tables.items()}
     here = keys[path[0]] if len(path) > 1 else keys
+    if path[0] == "repos" and (meant := _REPO_SYNONYMS.get(path[-1])):
+        return f"unknown key {key}; did you mean {meant!r}?"
     if homes := [name for name in keys if path[-1] in keys[name]]:
         return f"unknown key {key}; {path[-1]!r} belongs in [{homes[0].replace('repos', 'repos.NAME')}]"
     return f"unknown key {key}; {suggestion(path[-1], here, 'valid keys')}"

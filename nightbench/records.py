@@ -139,7 +139,9 @@ class Result(Context, Outcome):
     runs: int | None = None
     samples: int | None = None
     verdict: str | None = None
+    verdict_reason: str | None = None
     change: float | None = None
+    confirmed: bool = False
     tflops: float | None = None
     gbps: float | None = None
     ceiling_share: float | None = None

@@ -15,7 +15,7 @@ _T_QUANTILES = (12.706, 4.303, 3.182, 2.776, 2.571)  # 97.5%, for 1 to 5 degrees
 # `nightbench calibrate` reports how often the intervals built on these figures cover.
 _PROCESS_SHARE = 0.002
 _PROCESS_US = 0.01
-_WALL_PROCESS_SHARE = 0.03
+_WALL_PROCESS_SHARE = 0.05
 
 
 class Estimate(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from . import stats
@@ -59,6 +59,9 @@ def time_pair(
         device = "cuda" if on_gpu else "cpu"
     if device not in ("cuda", "cpu"):
         raise UsageError(f"device is 'cuda' (the current GPU) or 'cpu', not {device!r}")
+    known = [field.name for field in fields(Method)]
+    if unknown := settings.keys() - set(known):
+        raise UsageError(f"there is no setting {min(unknown)!r}; the settings are {', '.join(known)}")
     try:
         take = time_functions(candidate, baseline, args, device, Method(**settings))
     except Untimeable as error:

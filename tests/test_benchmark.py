@@ -25,6 +25,13 @@ def test_decorators_leave_functions_callable():
     assert Benchmark("k").candidate("ours")(abs) is abs
 
 
+def misnamed_parameter():
+    bench = Benchmark("k", grid(n=[1]))
+    bench.inputs(lambda N, device: ())
+    bench.candidate("a")(abs)
+    bench._validate()
+
+
 def twice_named():
     bench = Benchmark("k")
     bench.candidate("a")(abs)
@@ -47,6 +54,8 @@ def twice_named():
         (lambda: grid(dtype="fp16"), "takes a list"),
         (lambda: grid(a=range(1000), b=range(1000), c=range(1000)), "more than 10000"),
         (lambda: Requires(device="gpu"), "'cuda' or 'cpu'"),
+        (lambda: Benchmark("k").baseline("a", requires="triton"), "takes a Requires"),
+        (misnamed_parameter, "@inputs asks for 'N', but may only name n, device, mode"),
         (twice_named, "two implementations are named 'a'"),
     ],
 )

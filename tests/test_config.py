@@ -65,6 +65,7 @@ def test_a_file_as_people_save_it_reads_the_same(tmp_path, text):
         ("[measure]\ntimeout = 3", "unknown key measure.timeout; did you mean 'timeout_s'?"),
         ("[repos.a]\nurl = '.'\nbenchmark = []", "unknown key repos.a.benchmark; did you mean 'benchmarks'?"),
         ("[repos.a]\nURL = '.'", "did you mean 'url'?"),
+        ("[repos.a]\nurl = '.'\nbranch = 'main'", "did you mean 'ref'?"),
         ("[pubish]", "unknown key pubish; did you mean 'publish'?"),
         ("[rerun]\nzzz = 1", "the valid keys are below, times"),
         ("timer = 'wall'", "'timer' belongs in [measure]"),

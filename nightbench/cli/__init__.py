@@ -1,5 +1,6 @@
 """Private. The command line, a file for each verb. Verbs import what they need, so that `--help` is quick."""
 
+import functools
 import signal
 import sys
 import traceback
@@ -41,9 +42,14 @@ def _version(version: bool = typer.Option(False, "--version", help="Print the ve
         raise typer.Exit
 
 
+@functools.cache
+def _warn_once(message: str) -> None:
+    errors.print(f"warning: {message}", style="yellow")
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    warnings.showwarning = lambda message, *_, **__: errors.print(f"warning: {message}", style="yellow")
+    warnings.showwarning = lambda message, *_, **__: _warn_once(str(message))
     try:
         app(prog_name="nightbench")
     except (NightbenchError, OSError) as error:

@@ -44,7 +44,9 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="Default: this fol
     if existing_repo:  # Its HEAD and index are the user's.
         steps.append(f"git add {' '.join(files)} && git commit -m 'Add a benchmark'")
     else:
-        git(here, "add", "--force", "--", *files)
+        if not (here / ".gitignore").exists():
+            (here / ".gitignore").write_text("/results/\n__pycache__/\n")
+        git(here, "add", "--force", "--", ".gitignore", *files)
         git(here, "commit", "--quiet", "--no-gpg-sign", "--message=Add a benchmark", env=identity(here))
         output.print("Made a git repo and committed them, since a run measures commits.")
     steps.append("nightbench run    # the latest commit, to a committed page")

@@ -41,7 +41,7 @@ def list_rows(
     ]
     if as_json:
         print_json(rows)
-    else:
+    elif rows:
         titles = [title for title in rows[0] if title != "params" and any(row[title] for row in rows)]
         output.print(
             grid([Column(title, [_cell(row[title]) for row in rows], numeric=False) for title in titles])

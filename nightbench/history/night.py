@@ -14,7 +14,7 @@ Past = Mapping[tuple[object, ...], Sequence[Result]]
 
 
 def past_results(store: Store, run: Run) -> Past:
-    """For each history, the latest night on which the candidate had a sound ratio and a clear verdict."""
+    """For each history, the latest night on which the candidate had a sound ratio that was not in doubt."""
     earlier = [
         r for r in store.runs() if r.device == run.device and not r.trial and r.started_at < run.started_at
     ]
@@ -29,7 +29,7 @@ def past_results(store: Store, run: Run) -> Past:
                 history = (*key, result.impl)
                 # A disturbed, unchecked or baseline-less night serves only until there is a better one.
                 if result.ratio and result.checked_against and not result.disturbed:
-                    if result.verdict != "unsure" or history not in solid:
+                    if result.verdict != "unsure" or result.confirmed or history not in solid:
                         past[history] = results
                     solid.add(history)
                 elif history not in solid:
@@ -48,7 +48,7 @@ def rerun_reasons(run: Run, attempts: Sequence[Attempt], past: Past) -> dict[Key
             reasons[result.key] = "past the physical limit"
         elif judgement and result.ratio and result.ratio < (run.rerun_below or 0):
             reasons[result.key] = f"below {run.rerun_below:g}"
-        elif judgement and judgement.surprising:
+        elif judgement and judgement.moved:
             reasons[result.key] = "differs from its history"
         elif judgement and result.disturbed and result.device_uuid:  # A new lease may find a quieter card.
             reasons[result.key] = "disturbed"
@@ -63,6 +63,7 @@ def _judged(run: Run, attempts: Sequence[Attempt], past: Past) -> Iterator[tuple
             if result.role == "candidate" and result.status == "ok":
                 judgement = judge(result, results, row, past.get((*history_key(result), result.impl), ()))
                 result.verdict, result.change = judgement.verdict, judgement.change
+                result.verdict_reason, result.confirmed = judgement.reason, judgement.confirmed
             yield result, judgement
 
 

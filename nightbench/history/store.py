@@ -124,7 +124,9 @@ def _table(file: Path, kind: type) -> pa.Table:
                 f"it has format {version}, and this nightbench reads up to {FORMAT_VERSION}; upgrade"
             )
     except (OSError, ValueError, pa.ArrowException) as error:
-        warnings.warn(f"{file} is left out: {error}", UnreadableFile, stacklevel=1)
+        warnings.warn(
+            f"{file} is left out, until it is restored or deleted: {error}", UnreadableFile, stacklevel=1
+        )
         return schema_of(kind).empty_table()
     return table
 

@@ -1,6 +1,7 @@
 """What moved since a row was last measured. Pure functions."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,7 +15,9 @@ _NOISE = math.log(1.05)
 class Judgement:
     verdict: str
     change: float | None = None  # of the ratio, against the same named baseline
-    surprising: bool = False
+    reason: str | None = None
+    moved: bool = False
+    confirmed: bool = False  # the move is real, whether or not its cause can be told
 
 
 def history_key(result: Result) -> tuple[object, ...]:
@@ -31,41 +34,60 @@ def judge(
     if candidate.impl not in then:
         return Judgement("new")
     before = next(result for result in past if result.impl == candidate.impl)
-    ours = math.log(now[candidate.impl] / then[candidate.impl])
     # The same named baseline on both nights, so that a peer which goes missing is no gain.
     names = (before.baseline, candidate.baseline, *(r.impl for r in tonight if r.role == "baseline"))
     baseline = next((name for name in names if name and name in now and name in then), None)
+    sides = [name for name in (candidate.impl, baseline) if name]
+    times = ", ".join(f"{name} {then[name]:.2f}us to {now[name]:.2f}us" for name in sides)
+    facts = f"{times} since run {before.run_id}{_commits(before, candidate)}"
+    ours = math.log(now[candidate.impl] / then[candidate.impl])
     if baseline is None:
-        moved = abs(ours) >= _NOISE
-        return (
-            Judgement("new") if candidate.baseline else Judgement("unsure" if moved else "same", None, moved)
+        if candidate.baseline or abs(ours) < _NOISE:
+            return Judgement("new" if candidate.baseline else "same")
+        return Judgement(
+            "unsure", None, f"{facts}; no baseline tells the kernel from the machine", moved=True
         )
+
     theirs = math.log(now[baseline] / then[baseline])
-    old_ratio = (
-        before.ratio
-        if before.ratio and before.baseline == baseline
-        else then[baseline] / then[candidate.impl]
-    )
-    moves = sorted(
-        ratio.log - math.log(old_ratio) for ratio in attempt_ratios(attempts, candidate.impl, baseline)
-    )
-    move = (moves[len(moves) // 2] + moves[~(len(moves) // 2)]) / 2
-    noise = max(_NOISE, _margin(candidate) + _margin(before))
-    if abs(move) < _NOISE:
+    old_ratio = (before.baseline == baseline and before.ratio) or then[baseline] / then[candidate.impl]
+    moves = [ratio.log - math.log(old_ratio) for ratio in attempt_ratios(attempts, candidate.impl, baseline)]
+    change = math.expm1(statistics.median(moves))
+    if abs(statistics.median(moves)) < _NOISE:
         both_moved = min(abs(ours), abs(theirs)) >= _NOISE
-        return Judgement("machine_moved" if both_moved else "same", math.expm1(move))
-    confirmed = len(moves) > 1 and all(abs(each) >= _NOISE and each * move > 0 for each in moves)
-    trusted = confirmed and abs(move) > noise and not candidate.disturbed and not before.disturbed
-    return Judgement(_who_moved(ours, theirs) if trusted else "unsure", math.expm1(move), surprising=True)
-
-
-def _who_moved(ours: float, theirs: float) -> str:
+        return Judgement("machine_moved", change, facts) if both_moved else Judgement("same", change)
+    if doubt := _doubt(moves, candidate, before):
+        return Judgement("unsure", change, f"{facts}; {doubt}", moved=True)
     if abs(ours) > 2 * abs(theirs):
-        return "regressed" if ours > 0 else "improved"
-    return "baseline_moved" if abs(theirs) > 2 * abs(ours) else "unsure"
+        verdict = "regressed" if ours > 0 else "improved"
+    elif abs(theirs) > 2 * abs(ours):
+        verdict = "baseline_moved"
+    else:
+        verdict, facts = "unsure", f"{facts}; both moved, by different amounts"
+    return Judgement(verdict, change, facts, moved=True, confirmed=True)
+
+
+def _doubt(moves: Sequence[float], candidate: Result, before: Result) -> str | None:
+    """Why the ratio's moves, one for each attempt, may be noise."""
+    typical = statistics.median(moves)
+    if candidate.disturbed or before.disturbed:
+        return "one of the two runs was disturbed"
+    if len(moves) < 2:
+        return "it was not rerun"
+    if not all(abs(move) >= _NOISE and move * typical > 0 for move in moves):
+        return "the reruns disagree"
+    return "the intervals overlap" if abs(typical) <= _margin(candidate) + _margin(before) else None
 
 
 def _margin(result: Result) -> float:
-    return (
-        math.log(result.ratio_high / result.ratio_low) / 2 if result.ratio_low and result.ratio_high else 0.0
-    )
+    low, high = result.ratio_low, result.ratio_high
+    return math.log(high / low) / 2 if low and high else 0.0
+
+
+def _commits(before: Result, after: Result) -> str:
+    old = {source.name: source.sha for source in before.sources}
+    ranges = [
+        f"{source.name} {sha[:12]}..{source.sha[:12]}"
+        for source in after.sources
+        if (sha := old.get(source.name)) and source.sha and sha != source.sha
+    ]
+    return f" ({', '.join(ranges)})" if ranges else ""

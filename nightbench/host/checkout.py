@@ -11,7 +11,7 @@ from filelock import FileLock
 from ..config import Config, Repo, is_remote
 from ..errors import NightbenchError, UsageError
 from . import home, interpreter, provenance
-from .git import git_bytes
+from .git import git_bytes, try_git
 from .mirror import Mirror
 from .processes import ending, guarded
 from .secrets import without_credentials
@@ -46,30 +46,34 @@ def check_out(config: Config, name: str, ref: str | None, earlier: Sequence[Tree
     except NightbenchError as error:
         raise type(error)(f"repo {name}: {error}") from None
     source = provenance.of_repo(name, root, untracked_is_dirty=False)
-    return Tree(root, source, search_path(repo, root), _pinned_benchmarks(name, repo, root, url, sha), key)
+    local = None if is_remote(url) else Path(url)
+    if local and try_git(local, "status", "--porcelain", "--untracked-files=no"):
+        log.warning("%s: its working tree has uncommitted changes, which are not measured", name)
+    benchmarks = benchmark_files(name, repo, root, f"at {sha[:12]}", local)
+    return Tree(root, source, search_path(repo, root), benchmarks, key)
 
 
 def search_path(repo: Repo, root: Path) -> tuple[Path, ...]:
     return tuple(root / folder for folder in repo.pythonpath)
 
 
-def benchmark_files(repo: Repo, root: Path) -> tuple[Path, ...]:
-    found = (file for pattern in repo.benchmarks for file in _matches(root, pattern))
-    return tuple(dict.fromkeys(found))
+def benchmark_files(
+    name: str, repo: Repo, root: Path, where: str, working_tree: Path | None = None
+) -> tuple[Path, ...]:
+    for folder in repo.pythonpath:
+        if not (root / folder).is_dir():
+            log.warning("%s: pythonpath names %r, which is no folder %s", name, folder, where)
+    for pattern in repo.benchmarks:
+        if not _matches(root, pattern):
+            uncommitted = working_tree and _matches(working_tree, pattern)
+            hint = "; it does in the working tree, so commit those files" if uncommitted else ""
+            raise UsageError(f"repo {name}: {pattern!r} matches no Python file {where}{hint}")
+    return tuple(dict.fromkeys(file for pattern in repo.benchmarks for file in _matches(root, pattern)))
 
 
 def _matches(root: Path, pattern: str) -> list[Path]:
     found = root.glob(f"{pattern}/*.py" if (root / pattern).is_dir() else pattern)
     return sorted(file for file in found if file.suffix == ".py" and file.name != "__init__.py")
-
-
-def _pinned_benchmarks(name: str, repo: Repo, root: Path, url: str, sha: str) -> tuple[Path, ...]:
-    for pattern in repo.benchmarks:
-        if not _matches(root, pattern):
-            uncommitted = not is_remote(url) and _matches(Path(url), pattern)
-            hint = "; it does in the working tree, so commit those files" if uncommitted else ""
-            raise UsageError(f"repo {name}: {pattern!r} matches no Python file at {sha[:12]}{hint}")
-    return benchmark_files(repo, root)
 
 
 def _state(root: Path) -> str:

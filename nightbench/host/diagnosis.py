@@ -6,14 +6,16 @@ import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ..config import Config
+from ..config import Config, is_remote
 from ..errors import NightbenchError
 from ..method import Method
 from ..records import Machine
 from . import gpus, home, publish
-from .git import git
+from .checkout import benchmark_files
+from .git import git, work_tree_of
 from .mirror import Mirror
 from .worker import STARTUP_S, Worker
 from .workspace import Workspace
@@ -34,9 +36,13 @@ class Finding:
 
 def diagnose(config: Config) -> Iterator[Finding]:
     yield Finding("ok", "config", str(config.file or "none, so the bundled kernels are measured"))
+    if config.rerun.below > 2:
+        yield Finding(
+            "note", "config", "rerun.below would rerun nearly every row", "give a ratio, such as 0.95"
+        )
     checks = (
         ("git", _git(), "install git"),
-        ("repos", _repos(config), "correct that repo's url or ref in nightbench.toml"),
+        ("repos", _repos(config), "correct that repo in nightbench.toml"),
         ("publish", _destination(config), "correct [publish], or switch that repo to another branch"),
         ("folders", _folders(config), "set NIGHTBENCH_HOME or store.path to a folder that you can write to"),
         ("GPU", _gpus(), "correct or unset CUDA_VISIBLE_DEVICES"),
@@ -72,6 +78,9 @@ def _repos(config: Config) -> Iterator[Finding]:
     for name, repo in config.repos.items():
         sha = Mirror(config.location(repo.url)).resolve(repo.ref, repo.extra_refs)
         yield Finding("ok", f"repo {name}", f"{repo.ref} is {sha[:12]}")
+        root = Path(config.location(repo.url))
+        if not is_remote(repo.url) and work_tree_of(root) == root:
+            benchmark_files(name, repo, root, "in the working tree")
 
 
 def _destination(config: Config) -> Iterator[Finding]:

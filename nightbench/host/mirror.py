@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ..config import suggestion
+from ..config import is_remote, suggestion
 from ..errors import NightbenchError
 from . import home
 from .git import GitError, git, try_git
@@ -77,6 +77,8 @@ class Mirror:
         )
 
     def _fetch(self, *refspecs: str) -> None:
+        if not is_remote(self._url) and not Path(self._url).exists():
+            raise NightbenchError(f"there is no folder {self._url}")
         options = ("--quiet", "--prune", "--no-tags", "--update-shallow", "--no-write-fetch-head")
         try:
             git(self.path, "fetch", *options, "--", self._url, *refspecs)

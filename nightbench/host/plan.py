@@ -51,6 +51,10 @@ class Plan:
 
 def make_plan(workspace: Workspace, machine: Machine, selection: Selection, *, ceilings: bool) -> Plan:
     """Import every benchmark file in a worker. One that fails is a problem of the run, and the rest go on."""
+    if not any(tree.benchmarks for tree in workspace.trees):
+        raise UsageError(
+            'no repo in the config lists benchmarks; add a line such as benchmarks = ["bench/*.py"]'
+        )
     plan, worker, root = Plan(machine), None, None
     with contextlib.ExitStack() as stack:
         for tree, file in [(each, file) for each in workspace.trees for file in each.benchmarks]:
@@ -133,8 +137,10 @@ def _refuse_repeated_names(kernels: Sequence[Kernel]) -> None:
 def _selected(plan: Plan, selection: Selection) -> list[Kernel]:
     names = [kernel.name for kernel in plan.kernels]
     missing = [name for name in selection.kernels if name not in names]
-    if plan.problems and (missing or not names):
+    if plan.problems and missing:
         raise NightbenchError("\n".join(plan.problems))
+    if plan.problems and not names:
+        return []  # The night is still stored and published, as one on which nothing loaded.
     if not names:
         raise UsageError("no benchmark was found: a benchmark file must make a Benchmark when it is imported")
     if missing:

@@ -1,10 +1,11 @@
 """Commits pages to a branch from a private repo. No work tree, index or HEAD of the user's is involved."""
 
+import contextlib
 import random
 import re
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -39,9 +40,7 @@ def publish(config: Config, pages: Mapping[str, str], latest: Run) -> Publicatio
     shown = without_credentials(url)
     pins = "".join(f"\n{source.name} {source.sha or source.content_hash}" for source in latest.sources)
     message = f"Update the baselines for {latest.device}\n\nRun {latest.run_id}{pins}"
-    with tempfile.TemporaryDirectory(prefix="nightbench-") as folder:
-        repo = Path(folder)
-        git(repo, "init", "--quiet", "--bare")
+    with _private_repo() as repo:
         if try_git(repo, "check-ref-format", f"refs/heads/{branch}") is None:
             raise UsageError(f"publish.branch: {branch!r} is not a valid branch name")
         try:
@@ -73,9 +72,17 @@ def check_destination(config: Config) -> str:
     """Where pages would go, once it is seen to answer. Nothing is written."""
     url = _destination(config)
     _refuse_checked_out(url, config.publish.branch)
-    if config.publish.url:
-        git(config.folder, "ls-remote", "--", url, "HEAD")
+    if config.publish.url or config.publish.section_of:
+        with _private_repo() as repo:
+            _files(config, {}, repo, _fetch_tip(repo, url, f"refs/heads/{config.publish.branch}"))
     return without_credentials(url)
+
+
+@contextlib.contextmanager
+def _private_repo() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="nightbench-") as folder:
+        git(Path(folder), "init", "--quiet", "--bare")
+        yield Path(folder)
 
 
 def _destination(config: Config) -> str:
@@ -128,14 +135,16 @@ def with_sections(text: str, pages: Mapping[str, str], path: str) -> str:
         chosen = [
             page for name, page in pages.items() if section["page"] in (None, name, PurePosixPath(name).stem)
         ]
-        filled += bool(chosen)
+        filled += bool(chosen) or not pages
         body = "\n".join(chosen).replace("\n", section["newline"])
         return section["begin"] + body + section["end"] if chosen else section[0]
 
     replaced = _SECTION.sub(fill, text)
     if not filled:
         markers = "<!-- nightbench:begin --> and <!-- nightbench:end -->"
-        raise NightbenchError(f"{path} has no section for {', '.join(pages)}; add the lines {markers}")
+        raise NightbenchError(
+            f"{path} has no section for {', '.join(pages) or 'a page'}; add the lines {markers}"
+        )
     return replaced
 
 

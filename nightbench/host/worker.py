@@ -23,6 +23,8 @@ STARTUP_S = 300.0
 _LOG_BYTES = 8000
 _STACK_DUMP_S = 0.3
 _LOOK_EVERY_S = 0.1
+# Whether glibc gives a freed tensor's pages back varies by process, and moves CPU ratios by 20%.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(4 << 30)}
 
 
 class WorkerFailure(NightbenchError):
@@ -46,6 +48,8 @@ class Worker(contextlib.ExitStack):
             "CUDA_VISIBLE_DEVICES": machine.device_uuid or "",
             "PYTHONUNBUFFERED": "1",
         }
+        if not machine.device_uuid:
+            env = _KEEP_FREED_MEMORY | env
         with theirs:
             descriptors = (theirs.fileno(), self._blame.fileno())
             command = [workspace.python, str(_BOOT), *map(str, descriptors)]

@@ -76,13 +76,16 @@ def bundled_tree() -> Tree:
 def working_trees(config: Config, file: Path | None = None) -> list[Tree]:
     """Local repos as they are now, unbuilt, and remote ones at their pins. `file` replaces the benchmarks."""
     if file and not (file.is_file() and file.suffix == ".py"):
-        raise UsageError(f"{file} is not a Python file")
+        raise UsageError(f"{file} is not a Python file; to choose a kernel by name, use --kernel")
     trees: list[Tree] = []
     for name, repo in config.repos.items():
         root = Path(config.location(repo.url))
         if not is_remote(repo.url) and work_tree_of(root) == root:
             source = provenance.of_repo(name, root, untracked_is_dirty=True)
-            trees.append(Tree(root, source, search_path(repo, root), benchmark_files(repo, root)))
+            benchmarks = () if file else benchmark_files(name, repo, root, "in the working tree")
+            trees.append(Tree(root, source, search_path(repo, root), benchmarks))
+            if repo.build:
+                log.warning("%s: a working tree is used as it is, so run its build there yourself", name)
         else:
             trees.append(check_out(config, name, None, trees))
     return _only(file.resolve(), trees) if file else trees or [bundled_tree()]

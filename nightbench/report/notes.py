@@ -25,6 +25,17 @@ def row_name(result: Result) -> str:
     return result.config if result.mode == "fwd" else f"{result.config} ({result.mode})"
 
 
+def news(results: Sequence[Result]) -> list[Result]:
+    """The candidates whose ratio moved, regressions first."""
+    order = ("regressed", "unsure", "baseline_moved", "improved")
+    return [result for verdict in order for result in results if result.verdict == verdict]
+
+
+def describe_change(result: Result) -> str:
+    ratio = None if result.change is None else f"ratio {result.change:+z.1%}"
+    return "; ".join(filter(None, (ratio, result.verdict_reason)))
+
+
 def failures(results: Sequence[Result]) -> list[Note]:
     """Candidates that ran and did not pass."""
     return _grouped(

@@ -25,6 +25,7 @@ _TEMPLATES.filters |= {
     "code": markdown.code,
     "table_code": markdown.table_code,
     "row_name": notes.row_name,
+    "describe_change": notes.describe_change,
     "describe_source": notes.describe_source,
 }
 
@@ -91,7 +92,8 @@ def _page(runs: Sequence[Run], results: Sequence[Result], removed: Sequence[Row]
             if other.run_id in shown
         ],
         judged=judged,
-        moved=[result for result in judged if result.verdict not in ("new", "same", "machine_moved")],
+        lost=not tonight and not run.problems,
+        news=notes.news(results),
         new=[result for result in judged if result.verdict == "new"],
         removed=removed,
         skipped=notes.skipped_rows(results),

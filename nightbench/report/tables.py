@@ -76,7 +76,7 @@ def _table(
         Column("runs", [str(result.runs or "") for result in ours]),
         *extra("95% interval", lambda r: r.ratio_low and f"{r.ratio_low:.3f}-{r.ratio_high:.3f}"),
         *extra("baseline", lambda r: len(baselines) > 1 and r.baseline, numeric=False),
-        *extra("change", lambda r: r.change is not None and f"{r.change:+.1%}"),
+        *extra("change", lambda r: r.change is not None and f"{r.change:+z.1%}"),
         *extra("TFLOP/s", lambda r: r.tflops and _figure(r.tflops)),
         *extra("GB/s", lambda r: r.gbps and _figure(r.gbps)),
         *extra("of ceiling", lambda r: r.ceiling_share and f"{r.ceiling_share:.0%}"),

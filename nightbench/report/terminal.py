@@ -32,10 +32,9 @@ def show_results(console: Console, run: Run, results: Sequence[Result]) -> None:
         console.print(grid(fitted), "")
     if dropped:
         console.print(f"A wider terminal, or a pipe, also shows: {', '.join(dropped)}\n", style="dim")
-    for result in results:
-        if result.verdict in ("regressed", "improved", "baseline_moved", "unsure"):
-            change = "" if result.change is None else f", ratio {result.change:+.1%}"
-            console.print(f"{result.kernel} {notes.row_name(result)} {result.impl}: {result.verdict}{change}")
+    for result in (*notes.news(results), *(r for r in results if r.verdict == "machine_moved")):
+        row = f"{result.kernel} {notes.row_name(result)}"
+        console.print(f"{result.verdict}: {row}: {notes.describe_change(result)}", style="bold")
     for note in notes.caveats(results):
         console.print(_sentence(note), style="yellow")
     for line in (*run.problems, *map(_sentence, notes.failures(results))):
@@ -43,7 +42,7 @@ def show_results(console: Console, run: Run, results: Sequence[Result]) -> None:
     _show_first_log(console, results)
     measured = [result for result in results if result.status == "ok"]
     if not any(result.role == "candidate" for result in measured):
-        console.print("No candidate was measured.", style="red")
+        console.print("No candidate was timed.", style="red")
     for describe in (notes.describe_device, notes.describe_method, notes.describe_software):
         for line in notes.distinct(measured, describe):
             console.print(line, style="dim")
@@ -56,9 +55,8 @@ def _title(table: Table) -> str:
     title = f"{table.kernel} {table.mode}"
     if table.geometric_mean:
         counted = f"{len(table.ratios)} of {len(table.results)} rows"
-        title += (
-            f": {table.candidate} is {table.geometric_mean:.3f} of the baseline (geometric mean, {counted})"
-        )
+        speed = f"{table.geometric_mean:.3f}x as fast as the baseline"
+        title += f": {table.candidate} is {speed} (geometric mean, {counted})"
     return title
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ..errors import NightbenchError
 from ..records import Outcome
 from . import tensors
 from .answer import Answer, Wrong
@@ -59,7 +60,9 @@ class Standard:
                 accepted = self.compare(given.result, expected.result)
             except AssertionError as error:
                 raise Wrong(f"the benchmark's comparison failed: {error}") from None
-            if accepted is not None and not accepted:
+            if accepted is None and _accepts_garbage(self.compare, expected.result):
+                raise NightbenchError("@compare accepts garbage too; it must assert, or return a bool")
+            if accepted is not None and not torch.as_tensor(accepted).all():
                 raise Wrong("the benchmark's comparison returned False")
             return
         got, wanted = given.values, expected.values
@@ -98,6 +101,20 @@ class Standard:
                 raise Wrong(
                     f"gradient {index} is missing; set requires_grad on just the inputs that need one"
                 )
+
+
+def _accepts_garbage(compare: Callable[[Any, Any], object], expected: Any) -> bool:
+    """A comparison that forgot its `return` would pass every kernel."""
+    garbage = tensors.clone(expected)
+    floats = [
+        x for x in tensors.tensors(garbage) if x.is_floating_point() and x.element_size() > 1 and x.numel()
+    ]
+    for tensor in floats:
+        tensor.data.fill_(-12345.0)
+    try:
+        return bool(floats) and compare(garbage, expected) is None
+    except Exception:
+        return False
 
 
 def _refuse_narrower(values: list[torch.Tensor], baseline_values: list[torch.Tensor]) -> None:

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ..method import Method
 from ..records import Conditions
 from .call import Call
 from .rig import Rig
@@ -40,6 +41,8 @@ def contest(entrants: Mapping[str, Entrant], rig: Rig) -> list[Take]:
     rig.pace.settle(fully=True)
     notes = [rig.note] if rig.note else []
     timer = timer_for(rig.method.timer, rig)
+    if rig.method.timer not in (timer.name, Method.timer):
+        notes.append(f"timed with {timer.name}, because {rig.method.timer} needs a GPU")
     try:
         return _takes(entrants, timer, notes)
     except ProfilerUnavailable as error:

@@ -82,6 +82,8 @@ class Gate:
         named = {"device": self._device, "mode": self._mode} | self._params
         with poisoned_allocations(self._device):  # An `out` buffer is among the inputs.
             self.inputs = as_arguments(_evaluate(self._bench._hooks["inputs"], named))
+        if len(self.inputs) == 1 and self.inputs[0] is None:
+            raise NightbenchError("@inputs returned nothing; it must return a tuple of arguments")
         loose = tensors.tensors([value for value in self.inputs if not isinstance(value, torch.nn.Module)])
         if self._mode == "bwd" and not any(tensor.requires_grad for tensor in loose):
             for tensor in loose:

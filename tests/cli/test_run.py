@@ -98,11 +98,17 @@ def test_a_rejected_push_exits_3_and_publish_retries_without_measuring(project, 
     assert remote.git("rev-list", "--count", "baselines") == "1" and project.results().run_id.nunique() == 1
 
 
-def test_a_wrong_candidate_exits_1_and_is_published_as_wrong(project):
+def test_a_wrong_candidate_and_a_night_when_nothing_loads_are_both_published(project):
     project.repo.commit({"bench/b.py": benchmark(ours="x = x + 1")})
     project.cli("run", code=1)
     assert project.results().set_index("impl").status.to_dict() == {"ours": "wrong", "theirs": "ok"}
-    assert "wrong: the output has" in next(project.folder.glob("results/pages/*.md")).read_text()
+    page = next(project.folder.glob("results/pages/*.md"))
+    assert "wrong: the output has" in page.read_text()
+    project.repo.commit({"bench/b.py": "def ("})
+    project.repo.write({"bench/b.py": benchmark()})
+    assert "uncommitted changes, which are not measured" in project.cli("run", code=3).stderr
+    assert "bench/b.py did not load: SyntaxError" in page.read_text()
+    assert Repo(project.folder / "baselines.git", "--bare").git("rev-list", "--count", "baselines") == "2"
 
 
 @pytest.mark.parametrize(

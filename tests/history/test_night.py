@@ -123,6 +123,17 @@ def test_a_regression_alerts_once_and_neither_a_trial_nor_a_failed_night_becomes
     assert verdicts == ["regressed", None, "regressed", "same"]
 
 
+def test_a_real_move_of_unknown_cause_is_explained_once_and_a_doubtful_one_changes_no_reference(store):
+    store_night(store, [attempt()])
+    both = {"theirs": 180, "ours": 300}
+    found = [
+        store_night(store, night)[1]["n1", "ours"]
+        for night in ([attempt(times=both)], thrice(times=both), thrice(times=both))
+    ]
+    assert [result.verdict for result in found] == ["unsure", "unsure", "same"]
+    assert found[0].verdict_reason.endswith("it was not rerun") and "both moved" in found[1].verdict_reason
+
+
 @pytest.mark.parametrize("bad", [{"disturbed": "shared"}, {"times": {"theirs": "oom", "ours": 100}}])
 @pytest.mark.parametrize("place", [0, 1])
 def test_one_bad_night_does_not_silence_the_next_alarm(store, bad, place):

@@ -104,6 +104,8 @@ def test_only_the_marked_section_of_a_hand_written_page_changes(tmp_path, remote
     ):
         with pytest.raises(NightbenchError, match=message):
             publish(tmp_path, {"h100.md": "new\n"}, settings.format(path))
+        with pytest.raises(NightbenchError, match=message):
+            publishing.check_destination(config.load(tmp_path / "nightbench.toml"))
 
 
 def test_a_section_that_is_never_closed_does_not_swallow_the_text_after_it():

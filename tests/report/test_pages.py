@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from nights import attempt, store_night, thrice
+from nights import attempt, new_run, store_night, thrice
 
 from nightbench.history.store import Store
 from nightbench.records import Source
@@ -98,6 +98,27 @@ def test_each_row_shows_its_latest_result_and_a_renamed_config_is_removed_and_ne
     text = page(store)
     assert "- new: `double` `renamed`" in text and "- removed: `double` `old`" in text
     assert "| `g` | 7.00us |" in text and f"are from run `{first.run_id}`" in text and "| `old` |" not in text
+
+
+def test_a_regression_names_its_times_and_commits_and_outlasts_a_run_of_other_rows(store):
+    nights = [[attempt(), attempt("g", kernel="gemm")], thrice(times={"theirs": 100, "ours": 200})]
+    catalog = new_run(nights[0]).catalog
+    for attempts, sha in zip(nights, "ab", strict=True):
+        attempts[0].measurements[1].sources = [Source(name="mine", sha=sha * 40)]
+        store_night(store, attempts, catalog=catalog)
+    store_night(store, [attempt("g", kernel="gemm")], catalog=catalog)
+    (line,) = (line for line in page(store).splitlines() if "**regressed** in run" in line)
+    assert "ratio -50.0%; ours 100.00us to 200.00us, theirs 100.00us to 100.00us since run" in line
+    assert line.endswith(f"(mine {'a' * 12}..{'b' * 12})")
+
+
+def test_a_damaged_run_is_named_on_the_page_and_not_shown_as_healthy(store):
+    store_night(store, [attempt()])
+    run, _ = store_night(store, [attempt()])
+    (store.folder / "rows" / f"{run.run_id}.parquet").write_text("")
+    with pytest.warns(UserWarning, match=run.run_id):
+        text = page(store)
+    assert "cannot be read" in text and "No candidate" not in text and "| `n1` |" in text
 
 
 def test_a_file_that_fails_to_load_does_not_remove_its_rows(store):

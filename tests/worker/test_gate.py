@@ -287,6 +287,13 @@ def test_a_custom_comparison_may_ignore_unspecified_output():
     assert (found["half"].status, found["off"].status) == ("ok", "wrong")
 
 
+def test_a_comparison_that_forgets_to_return_passes_nothing():
+    bench = doubling()
+    bench.compare(lambda out, expected: [torch.allclose(out, expected)].clear())
+    bench.candidate("off")(lambda x: x * 3)
+    assert "@compare accepts garbage" in lines(bench)["off"].reason
+
+
 def test_integers_are_exact_and_masks_of_infinity_agree():
     bench = Benchmark("mixed")
     bench.inputs(lambda: torch.randn(50))
