@@ -1,9 +1,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
-
 from ..history.store import Store
 from ..history.summary import Key
 from ..host import gpus
@@ -11,22 +8,21 @@ from ..host.plan import Kernel, Plan, Selection, make_plan
 from ..host.supervise import measure_rows
 from ..host.workspace import Workspace
 from ..records import Attempt
+from .uncached import uncached_task
 
-# Never cached: with result persistence on, Prefect would answer a rerun without measuring.
 
-
-@task(task_run_name="plan", cache_policy=NO_CACHE, persist_result=False)
+@uncached_task("plan")
 def plan(workspace: Workspace, selection: Selection) -> Plan:
     with gpus.lease() as machine:
         return make_plan(workspace, machine, selection, ceilings=True)
 
 
-@task(task_run_name="benchmark {kernel.name}", cache_policy=NO_CACHE, persist_result=False)
+@uncached_task("benchmark {kernel.name}")
 def benchmark(workspace: Workspace, kernel: Kernel, store: Store, run_id: str) -> None:
     _measure(workspace, kernel, [replace(row, run_id=run_id) for row in kernel.rows], store)
 
 
-@task(task_run_name="rerun {kernel.name}, round {round_index}", cache_policy=NO_CACHE, persist_result=False)
+@uncached_task("rerun {kernel.name}, round {round_index}")
 def rerun(
     workspace: Workspace,
     kernel: Kernel,

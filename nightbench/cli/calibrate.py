@@ -14,7 +14,7 @@ def calibrate(
     ] = 10,
     as_json: Json = False,
 ) -> None:
-    """Measure how far the timers can be trusted on this card. It takes about five minutes."""
+    """Measure how far the timers can be trusted on this card. It takes about four minutes."""
     from .. import config as configuration
     from ..host.calibration import run_calibration
     from ..report.calibration import show_calibration

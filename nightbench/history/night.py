@@ -28,12 +28,12 @@ def past_results(store: Store, run: Run) -> Past:
             for result in (result for result in results if result.verdict):
                 history = (*key, result.impl)
                 # A disturbed, unchecked or baseline-less night serves only until there is a better one.
-                if result.ratio and result.checked_against and not result.disturbed:
-                    if result.verdict != "unsure" or result.confirmed or history not in solid:
-                        past[history] = results
-                    solid.add(history)
-                elif history not in solid:
+                sound = result.ratio and result.checked_against and not result.disturbed
+                doubtful = result.verdict == "unsure" and not result.confirmed
+                if history not in solid or (sound and not doubtful):
                     past[history] = results
+                if sound:
+                    solid.add(history)
     return past
 
 

@@ -8,6 +8,15 @@ from ..records import Ceiling, Result
 _SLACK = 1.02
 
 
+def _unit(ceiling_name: str) -> tuple[str, float]:
+    return ("GB/s", 1e9) if ceiling_name == "memory" else ("TFLOP/s", 1e12)
+
+
+def describe_rate(per_second: float, ceiling_name: str) -> str:
+    unit, scale = _unit(ceiling_name)
+    return f"{per_second / scale:.0f} {unit}"
+
+
 def add_rates(result: Result, ceilings: Sequence[Ceiling]) -> None:
     assert result.time_us
     seconds = result.time_us * 1e-6
@@ -24,7 +33,7 @@ def add_rates(result: Result, ceilings: Sequence[Ceiling]) -> None:
         if allowed < amount <= allowed + ceiling.cache_bytes:
             result.cache_assisted = True
         elif ceiling.physical and allowed < amount:
-            unit, scale = ("GB/s", 1e9) if ceiling.name == "memory" else ("TFLOP/s", 1e12)
+            unit, scale = _unit(ceiling.name)
             result.past_limit = (
                 f"{amount / seconds / scale:.0f} {unit} is past the card's physical limit of "
                 f"{ceiling.physical / scale:.0f}"

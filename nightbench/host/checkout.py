@@ -11,7 +11,7 @@ from filelock import FileLock
 from ..config import Config, Repo, is_remote
 from ..errors import NightbenchError, UsageError
 from . import home, interpreter, provenance
-from .git import git_bytes, try_git
+from .git import git_bytes, try_git, work_tree_of
 from .mirror import Mirror
 from .processes import ending, guarded
 from .secrets import without_credentials
@@ -46,11 +46,17 @@ def check_out(config: Config, name: str, ref: str | None, earlier: Sequence[Tree
     except NightbenchError as error:
         raise type(error)(f"repo {name}: {error}") from None
     source = provenance.of_repo(name, root, untracked_is_dirty=False)
-    local = None if is_remote(url) else Path(url)
+    local = local_tree(config, repo)
     if local and try_git(local, "status", "--porcelain", "--untracked-files=no"):
         log.warning("%s: its working tree has uncommitted changes, which are not measured", name)
     benchmarks = benchmark_files(name, repo, root, f"at {sha[:12]}", local)
     return Tree(root, source, search_path(repo, root), benchmarks, key)
+
+
+def local_tree(config: Config, repo: Repo) -> Path | None:
+    """The working tree that the repo's URL names, if it names one."""
+    root = Path(config.location(repo.url))
+    return root if not is_remote(repo.url) and work_tree_of(root) == root else None
 
 
 def search_path(repo: Repo, root: Path) -> tuple[Path, ...]:

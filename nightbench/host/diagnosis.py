@@ -6,16 +6,15 @@ import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from ..config import Config, is_remote
+from ..config import Config
 from ..errors import NightbenchError
 from ..method import Method
 from ..records import Machine
 from . import gpus, home, publish
-from .checkout import benchmark_files
-from .git import git, work_tree_of
+from .checkout import benchmark_files, local_tree
+from .git import git
 from .mirror import Mirror
 from .worker import STARTUP_S, Worker
 from .workspace import Workspace
@@ -78,8 +77,7 @@ def _repos(config: Config) -> Iterator[Finding]:
     for name, repo in config.repos.items():
         sha = Mirror(config.location(repo.url)).resolve(repo.ref, repo.extra_refs)
         yield Finding("ok", f"repo {name}", f"{repo.ref} is {sha[:12]}")
-        root = Path(config.location(repo.url))
-        if not is_remote(repo.url) and work_tree_of(root) == root:
+        if root := local_tree(config, repo):
             benchmark_files(name, repo, root, "in the working tree")
 
 

@@ -68,17 +68,14 @@ def make_plan(workspace: Workspace, machine: Machine, selection: Selection, *, c
                 raise UsageError(f"{file.relative_to(tree.root)}: {error}") from None
             except WorkerFailure as failure:
                 plan.problems.append(_problem(failure, file, tree, workspace))
+                stack.close()
                 worker = None
             else:
                 plan.kernels += [_kernel(described, file, tree, workspace) for described in found]
         _refuse_repeated_names(plan.kernels)
-        plan.catalog = [
-            Row(kernel=r.kernel, config=r.config, mode=r.mode) for k in plan.kernels for r in k.rows
-        ]
+        plan.catalog = [Row(**part(row, Row)) for kernel in plan.kernels for row in kernel.rows]
         plan.kernels = _selected(plan, selection)
         if ceilings and machine.device_uuid and any(kernel.rated for kernel in plan.kernels):
-            if worker is None:
-                stack.close()
             plan.ceilings = _ceilings(worker or stack.enter_context(Worker(workspace, machine)))
     return plan
 

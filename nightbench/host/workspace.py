@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..config import Config, is_remote
+from ..config import Config
 from ..errors import UsageError
 from ..method import Method
 from . import home, interpreter, provenance, secrets
-from .checkout import benchmark_files, check_out, search_path
+from .checkout import benchmark_files, check_out, local_tree, search_path
 from .git import work_tree_of
 from .tree import Tree
 
@@ -79,8 +79,7 @@ def working_trees(config: Config, file: Path | None = None) -> list[Tree]:
         raise UsageError(f"{file} is not a Python file; to choose a kernel by name, use --kernel")
     trees: list[Tree] = []
     for name, repo in config.repos.items():
-        root = Path(config.location(repo.url))
-        if not is_remote(repo.url) and work_tree_of(root) == root:
+        if root := local_tree(config, repo):
             source = provenance.of_repo(name, root, untracked_is_dirty=True)
             benchmarks = () if file else benchmark_files(name, repo, root, "in the working tree")
             trees.append(Tree(root, source, search_path(repo, root), benchmarks))
@@ -96,7 +95,5 @@ def _only(file: Path, trees: Sequence[Tree]) -> list[Tree]:
     if holder is None:
         root = work_tree_of(file.parent) or (Path.cwd() if file.is_relative_to(Path.cwd()) else file.parent)
         holder = Tree(root, provenance.of_repo(root.name, root, untracked_is_dirty=True), (root,))
-    others = [
-        Tree(tree.root, tree.source, tree.pythonpath, key=tree.key) for tree in trees if tree is not holder
-    ]
-    return [Tree(holder.root, holder.source, holder.pythonpath, (file,)), *others]
+    others = [replace(tree, benchmarks=()) for tree in trees if tree is not holder]
+    return [replace(holder, benchmarks=(file,), key=None), *others]

@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.console import Console
 
+from ..history.rates import describe_rate
 from .tables import Column, microseconds
 from .terminal import grid
 
@@ -48,9 +49,8 @@ def _name(workload: dict[str, Any]) -> dict[str, str]:
 
 
 def _ceiling(ceiling: dict[str, Any]) -> dict[str, str]:
-    unit, scale = ("GB/s", 1e9) if ceiling["name"] == "memory" else ("TFLOP/s", 1e12)
     rates = {
-        key: f"{ceiling[key] / scale:.0f} {unit}" if ceiling[key] else "unknown"
+        key: describe_rate(ceiling[key], ceiling["name"]) if ceiling[key] else "unknown"
         for key in ("measured", "physical")
     }
     return {"ceiling": ceiling["name"]} | rates

@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 
 from ..errors import NightbenchError
+from ..history.rates import describe_rate
 from ..history.store import Store
 from ..records import Result, Row, Run
 from . import markdown, notes
@@ -26,6 +27,7 @@ _TEMPLATES.filters |= {
     "table_code": markdown.table_code,
     "row_name": notes.row_name,
     "describe_change": notes.describe_change,
+    "describe_rate": describe_rate,
     "describe_source": notes.describe_source,
 }
 

@@ -33,12 +33,15 @@ class Standard:
         values = [*(() if self.compare else given.values), *given.gradients]
         return any(value is not None and has_nan(value.detach()) for value in values)
 
+    def refuse_nan(self, given: Answer) -> None:
+        if self.has_nan(given):
+            raise Wrong("its result has NaN or unwritten elements")
+
     def hold(self, given: Answer, line: Outcome) -> None:
         """Raise Wrong unless `given` agrees, and store its error in `line`."""
         line.checked_against = self.source
         if self.expected is None:
-            if self.has_nan(given):
-                raise Wrong("its result has NaN or unwritten elements")
+            self.refuse_nan(given)
             return
         for what, got, expected in (
             *self._results(given, self.expected),

@@ -59,22 +59,13 @@ def answer(binding: Binding, device: str, pristine: tuple[Any, ...], *, declared
     if output is None:
         in_order = tuple(updated[position] for position in sorted(updated))
         result = in_order[0] if len(in_order) == 1 else in_order
+    in_result, in_arguments = tensors.addresses(result), tensors.addresses(binding.arguments)
     side_effects = {
-        position for position, value in updated.items() if not _addresses(value) & _addresses(result)
+        position for position, value in updated.items() if not tensors.addresses(value) & in_result
     }
     kept = tensors.clone((result, updated, gradients))
-    spoil(
-        [
-            tensor
-            for tensor in tensors.tensors(output)
-            if not _addresses(tensor) & _addresses(binding.arguments)
-        ]
-    )
+    spoil([tensor for tensor in tensors.tensors(output) if tensors.address(tensor) not in in_arguments])
     return Answer(kept[0], kept[1], side_effects, binding.differentiable, kept[2], extra_bytes)
-
-
-def _addresses(tree: Any) -> set[int]:
-    return {tensors.address(tensor) for tensor in tensors.tensors(tree)}
 
 
 @contextlib.contextmanager

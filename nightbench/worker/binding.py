@@ -39,7 +39,7 @@ class Placement:
 
     def changed_from(self, pristine: tuple[Any, ...], ignoring: Any) -> list[int]:
         """Positions of the inputs that differ from `pristine`, other than in the tensors of `ignoring`."""
-        ignored = {tensors.address(tensor) for tensor in tensors.tensors(ignoring)}
+        ignored = tensors.addresses(ignoring)
         return [
             position
             for position, (used, original) in enumerate(zip(self._tensors, pristine, strict=True))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from ..method import Method
 from ..records import Conditions
 from .call import Call
+from .pace import STEP_OVERHEAD_S
 from .rig import Rig
 from .sampler import Entrant, Sampler, tiers
 from .timers import timer_for
@@ -19,7 +20,6 @@ from .watch import summarise
 
 _MOST_TAKES = 3
 _WARMUP_US, _MOST_WARMUP_CALLS = 3000, 10
-_STEP_OVERHEAD_S = 150e-6
 _EVENT_TIMERS = ("events", "cudagraph")
 
 
@@ -115,7 +115,7 @@ def _sample(take: Take, entrants: Mapping[str, Entrant], timer: Timer, times_us:
             take.notes.append("the card did not reach a steady state")
         rig.pace.start_readings()
         calls_s = sum(times_us[name] * 1e-6 * (2 + rig.lead_calls.get(name, 0)) for name in names)
-        stopped = sampler.sample(calls_s + _STEP_OVERHEAD_S * len(names))
+        stopped = sampler.sample(calls_s + STEP_OVERHEAD_S * len(names))
         if in_ratios.intersection(names) or not in_ratios:
             readings += rig.pace.end_readings()
         take.samples |= sampler.samples

@@ -106,8 +106,7 @@ class Gate:
         standard, reference = self._standard, self._bench._hooks.get("reference")
         for impl in (impl for impl in self.standing() if impl.role == "baseline"):
             with charged_to(self._lines[impl.name]):
-                if standard.has_nan(answers[impl.name]):
-                    raise Wrong("its result has NaN or unwritten elements")
+                standard.refuse_nan(answers[impl.name])
                 standard.source = impl.name
                 standard.expected = standard.baseline = answers[impl.name]
             if standard.source:

@@ -9,7 +9,7 @@ from .watch import CpuWatch, Reading, Watch
 _READ_EVERY_S = 0.02
 _NVML_REFRESH_S = 0.1
 _SETTLE_S = 2.0
-_OVERHEAD_S = 150e-6  # the flush, launches and synchronising in a step, which draw little power
+STEP_OVERHEAD_S = 150e-6  # the flush, launches and synchronising in a step, which draw little power
 _LONGEST_REST_S = 0.1
 _MOST_REST_PER_WORK = 4.0
 
@@ -53,6 +53,6 @@ class Pace:
             if self.readings[-1].slowed and now - self._slowed_at >= _NVML_REFRESH_S:
                 self._slowed_at = now
                 self._rest_per_work = min(2 * self._rest_per_work, _MOST_REST_PER_WORK)
-        rest = min((now - since - _OVERHEAD_S) * self._rest_per_work, _LONGEST_REST_S)
+        rest = min((now - since - STEP_OVERHEAD_S) * self._rest_per_work, _LONGEST_REST_S)
         if rest > 0:
             time.sleep(rest)

@@ -45,6 +45,10 @@ def address(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
 
 
+def addresses(tree: Any) -> set[int]:
+    return set(map(address, tensors(tree)))
+
+
 def _rebuilt(tree: Any, replacements: Sequence[torch.Tensor]) -> Any:
     """`tree` around other tensors. deepcopy takes whatever its memo holds as it is."""
     memo = {id(leaf): leaf for leaf in leaves(tree)}
