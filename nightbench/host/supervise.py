@@ -88,5 +88,6 @@ class Supervisor:
         texts = ("reason", "log", "note", "path")
         for record, names in records + [(line, texts) for line in attempt.measurements]:
             for name in names:
-                setattr(record, name, self._workspace.publishable(getattr(record, name) or "") or None)
+                text = getattr(record, name)
+                setattr(record, name, (text and self._workspace.publishable(text)) or None)
         return attempt

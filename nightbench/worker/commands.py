@@ -33,7 +33,7 @@ class Commands:
         uuid: str | None,
         method: dict[str, Any],
     ) -> None:
-        self._roots, self._pythonpath = [Path(root) for root in roots], [Path(path) for path in pythonpath]
+        self._roots, self._pythonpath = tuple(map(Path, roots)), list(map(Path, pythonpath))
         self._uuid, self._method = uuid, Method(**method)
         self._device = "cuda" if uuid else "cpu"
         self._self_timed = self_timed

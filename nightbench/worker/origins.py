@@ -23,17 +23,23 @@ _SOURCE_FOLDERS = (".", "src", "python", "lib")
 def _file_of(module: object) -> Path | None:
     # Read the dict, since lazy modules import things when they are asked for an attribute.
     file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-    return Path(file) if isinstance(file, str) and Path(file).is_absolute() else None
+    return _absolute(file) if isinstance(file, str) else None
 
 
-def _inside(file: Path, roots: Sequence[Path]) -> bool:
+@functools.cache  # This and the next are asked thousands of times after each row, of the same few files.
+def _absolute(file: str) -> Path | None:
+    return Path(file) if Path(file).is_absolute() else None
+
+
+@functools.cache
+def _inside(file: Path, roots: tuple[Path, ...]) -> bool:
     installed = {"site-packages", "dist-packages"}
     return any(
         file.is_relative_to(root) and not installed & set(file.relative_to(root).parts) for root in roots
     )
 
 
-def refuse_shadowed(roots: Sequence[Path], pythonpath: Sequence[Path]) -> None:
+def refuse_shadowed(roots: tuple[Path, ...], pythonpath: Sequence[Path]) -> None:
     """Fail if a module that the trees hold was imported from anywhere else, such as an installed copy."""
     folders = [*pythonpath, *(root / folder for root in roots for folder in _SOURCE_FOLDERS)]
     held = {entry.stem for folder in folders if folder.is_dir() for entry in folder.iterdir()}
@@ -59,7 +65,7 @@ def refuse_shadowed(roots: Sequence[Path], pythonpath: Sequence[Path]) -> None:
                     )
 
 
-def origins(impl: _Implementation, roots: Sequence[Path]) -> list[dict[str, Any]]:
+def origins(impl: _Implementation, roots: tuple[Path, ...]) -> list[dict[str, Any]]:
     """The files in the trees, and the packages outside them, that the implementation's code refers to."""
     files: dict[str, Path] = {}
     pending: list[Any] = [impl.function, impl.prepare, *map(sys.modules.get, ("torch", *impl.modules))]
@@ -96,23 +102,39 @@ def _module_of(value: object) -> ModuleType | None:
 
 
 def _references(value: object, module: ModuleType) -> Iterator[object]:
-    if not isinstance(value, FunctionType):
-        yield from list(vars(module).values())
+    if isinstance(value, type):
+        yield from value.__bases__
+        for member in list(vars(value).values()):
+            yield member
+            if isinstance(member, staticmethod | classmethod | property | functools.cached_property):
+                yield from (getattr(member, name, None) for name in ("__func__", "fget", "func"))
         return
-    yield from map(value.__globals__.get, value.__code__.co_names)
+    if not isinstance(value, FunctionType):
+        yield from list(vars(module).values())  # A module, or an object that may hold anything in it.
+        return
+    codes = list(_with_nested(value.__code__))
+    yield from (value.__globals__.get(name) for code in codes for name in code.co_names)
     for cell in value.__closure__ or ():
         with contextlib.suppress(ValueError):  # never assigned
             yield cell.cell_contents
     package = (module.__package__ or "").split(".")
-    for name in _imported_names(value.__code__):
+    for name in (name for code in codes for name in _imported_names(code)):
         # The import may be absolute, or relative to any package above.
         yield from (sys.modules.get(".".join([*package[:depth], name])) for depth in range(len(package) + 1))
 
 
-def _imported_names(code: CodeType) -> Iterator[str]:
-    return (
+def _with_nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _with_nested(constant)
+
+
+@functools.cache
+def _imported_names(code: CodeType) -> list[str]:
+    return [
         str(op.argval) for op in dis.get_instructions(code) if op.opname in ("IMPORT_NAME", "IMPORT_FROM")
-    )
+    ]
 
 
 @functools.cache
