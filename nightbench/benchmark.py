@@ -9,10 +9,14 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, cast
 
 from .errors import UsageError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Params = dict[str, Any]
@@ -45,6 +49,19 @@ class Requires:
     def __post_init__(self) -> None:
         if self.device not in (None, "cuda", "cpu"):
             raise UsageError(f"Requires: device is 'cuda' or 'cpu', not {self.device!r}")
+        for name, arch in (("min_arch", self.min_arch), ("max_arch", self.max_arch)):
+            # On a CPU nothing reads it, and on a GPU 9.0 would pass for sm_9.
+            if arch is not None and not (isinstance(arch, int) and arch >= 10):
+                raise UsageError(f"Requires: {name} is a whole number, such as 90 for sm_90, not {arch!r}")
+
+
+class _Options(TypedDict, total=False):
+    prepare: Callable[..., Any] | None
+    requires: Requires | None
+    updates: int | Iterable[int]
+    note: str | None
+    path: str | Callable[..., str] | None
+    on_cpu: bool
 
 
 @dataclass(frozen=True)
@@ -89,7 +106,15 @@ class Benchmark:
         if not self._modes or not set(self._modes) <= {"fwd", "bwd"}:
             raise UsageError(f"{name}: modes are 'fwd' and 'bwd', not {modes!r}")
         self._suites = dict(suites) if isinstance(suites, Mapping) else dict.fromkeys(_tuple(suites), True)
-        self._rtol, self._atol, self._note = rtol, atol, note
+        for suite, member in self._suites.items():
+            if not (callable(member) or isinstance(member, bool)):
+                raise UsageError(
+                    f"{name}: the suite {suite!r} takes a function that picks configs, not {member!r}"
+                )
+        for what, bound in (("rtol", rtol), ("atol", atol)):
+            if not (bound is None or callable(bound) or (isinstance(bound, Real) and float(bound) >= 0)):
+                raise UsageError(f"{name}: {what} takes a number from 0, or a function, not {bound!r}")
+        self._rtol, self._atol, self._note = rtol, atol, _checked_note(name, note)
         if not isinstance(views, Mapping | None):
             raise UsageError(f"{name}: views takes a dict, such as {{'sweep': 'n'}}, not {views!r}")
         self._views = dict(views or {})
@@ -128,48 +153,62 @@ class Benchmark:
         """Register the fewest bytes that one call must move. It may name `mode`."""
         return self._hook("bytes", function)
 
-    def candidate(self, name: str, **options: Any) -> Callable[[_Function], _Function]:
+    def candidate(self, name: str, **options: Unpack[_Options]) -> Callable[[_Function], _Function]:
         """Register our kernel. The options: `prepare`, `requires`, `updates`, `note`, `path`, `on_cpu`."""
-        return self._register("candidate", name, **options)
+        return self._register("candidate", name, options)
 
-    def baseline(self, name: str, **options: Any) -> Callable[[_Function], _Function]:
+    def baseline(self, name: str, **options: Unpack[_Options]) -> Callable[[_Function], _Function]:
         """Register an implementation to beat. It takes the options of `candidate`."""
-        return self._register("baseline", name, **options)
+        return self._register("baseline", name, options)
 
-    def yardstick(self, name: str, **options: Any) -> Callable[[_Function], _Function]:
+    def yardstick(self, name: str, **options: Unpack[_Options]) -> Callable[[_Function], _Function]:
         """Register something that is timed for scale, but neither checked nor used in `ratio`."""
-        return self._register("yardstick", name, **options)
+        return self._register("yardstick", name, options)
 
     def _hook(self, kind: str, function: _Function) -> _Function:
         if kind in self._hooks:
             raise UsageError(f"{self.name}: @{kind} is used twice")
+        if not callable(function):
+            raise UsageError(
+                f"{self.name}: @{kind} stands on a function and takes no argument, not {function!r}"
+            )
         self._hooks[kind] = function
         return function
 
-    def _register(
-        self,
-        role: str,
-        name: str,
-        *,
-        prepare: Callable[..., Any] | None = None,
-        requires: Requires | None = None,
-        updates: int | Iterable[int] = (),
-        note: str | None = None,
-        path: str | Callable[..., str] | None = None,
-        on_cpu: bool = False,
-    ) -> Callable[[_Function], _Function]:
+    def _register(self, role: str, name: str, options: _Options) -> Callable[[_Function], _Function]:
         _checked_name(f'{self.name}: the name in @{role}("name")', name)
+        if unknown := options.keys() - _Options.__annotations__.keys():
+            known = ", ".join(_Options.__annotations__)
+            raise UsageError(f"{self.name}: there is no option {min(unknown)!r}; the options are {known}")
+        prepare, requires, updates = (
+            options.get("prepare"),
+            options.get("requires"),
+            options.get("updates", ()),
+        )
+        note, path = _checked_note(self.name, options.get("note")), options.get("path")
+        if prepare is not None and not callable(prepare):
+            raise UsageError(f"{self.name}: prepare takes a function, not {prepare!r}")
         if requires is not None and not isinstance(requires, Requires):
             raise UsageError(f"{self.name}: requires takes a Requires, such as Requires(module='triton')")
-        positions = (updates,) if isinstance(updates, int | str) else tuple(updates)
+        positions = tuple(updates) if isinstance(updates, Iterable) else (updates,)
         if not all(isinstance(position, int) and position >= 0 for position in positions):
             raise UsageError(f"{self.name}: updates takes positions of inputs, from 0, not {updates!r}")
 
         def register(function: _Function) -> _Function:
             if name in self._implementations:
                 raise UsageError(f"{self.name}: two implementations are named {name!r}")
+            if not callable(function):
+                raise UsageError(f"{self.name}: the {role} {name!r} must be a function, not {function!r}")
             self._implementations[name] = _Implementation(
-                name, role, function, prepare, requires or Requires(), positions, note, path, on_cpu
+                name,
+                role,
+                function,
+                prepare,
+                requires or Requires(),
+                positions,
+                note,
+                path,
+                bool(options.get("on_cpu")),
             )
             return function
 
@@ -263,10 +302,16 @@ def _checked_name(what: str, name: object) -> str:
     return name
 
 
+def _checked_note(name: str, note: str | None) -> str | None:
+    if not isinstance(note, str | None):
+        raise UsageError(f"{name}: note takes text, not {note!r}")
+    return note
+
+
 def _labelled(
     name: str, configs: Iterable[Mapping[str, Any]], label: str | Callable[..., str] | None
 ) -> dict[str, _Params]:
-    listed = list(itertools.islice(configs, _MAX_CONFIGS + 1))
+    listed = list(itertools.islice(configs, _MAX_CONFIGS + 1)) if isinstance(configs, Iterable) else []
     if not 0 < len(listed) <= _MAX_CONFIGS or not all(isinstance(config, Mapping) for config in listed):
         raise UsageError(f"{name}: configs must be a list of 1 to {_MAX_CONFIGS} dicts")
     labels = [_checked_name(f"{name}: a label", _label(name, dict(config), label)) for config in listed]
@@ -289,3 +334,5 @@ def _label(name: str, params: _Params, label: str | Callable[..., str] | None) -
         raise UsageError(
             f"{name}: the label {label!r} uses {error}, which the config {params} lacks"
         ) from None
+    except (AttributeError, TypeError, ValueError) as error:
+        raise UsageError(f"{name}: the label {label!r} does not fit the config {params}: {error}") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Integral, Real
 
 from .errors import UsageError
 
@@ -30,15 +31,17 @@ class Method:
             if value not in choices:
                 raise UsageError(f"{name} is one of {', '.join(choices)}, not {getattr(self, name)!r}")
             object.__setattr__(self, name, value)
-        for name, least, most in (
-            ("warmup", 0, MAX_CALLS),
-            ("repeat", 1, MAX_CALLS),
-            ("budget_s", 0.001, 600),
-            ("precision", 0, 0.5),
-            ("seed", 0, 2**32 - 1),
+        for name, kind, least, most in (
+            ("warmup", Integral, 0, MAX_CALLS),
+            ("repeat", Integral, 1, MAX_CALLS),
+            ("budget_s", Real, 0.001, 600),
+            ("precision", Real, 0, 0.5),
+            ("seed", Integral, 0, 2**32 - 1),
         ):
             number = getattr(self, name)
-            if number is not None and not least <= number <= most:
+            if number is not None and not isinstance(number, kind):
+                raise UsageError(f"{name} takes a {'whole ' * (kind is Integral)}number, not {number!r}")
+            if number is not None and not least <= float(number) <= most:
                 raise UsageError(f"{name} must be from {least} to {most}, not {number}")
 
     @property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -52,18 +52,26 @@ def time_pair(
     from .worker.tensors import tensors
     from .worker.timers.base import Untimeable
 
-    args = (args,) if isinstance(args, torch.Tensor) else tuple(args)
+    if not (callable(candidate) and callable(baseline)):
+        raise UsageError(
+            "time_pair takes two functions and then their arguments, as in time_pair(f, g, (x,))"
+        )
+    args = tuple(args) if isinstance(args, Iterable) and not isinstance(args, torch.Tensor) else (args,)
     if device is None:
         given = tensors(args)
         on_gpu = any(tensor.is_cuda for tensor in given) if given else torch.cuda.is_available()
         device = "cuda" if on_gpu else "cpu"
+    device = str(device)  # It may be a torch.device.
     if device not in ("cuda", "cpu"):
         raise UsageError(f"device is 'cuda' (the current GPU) or 'cpu', not {device!r}")
+    if device == "cuda" and not torch.cuda.is_available():
+        raise NightbenchError("device is 'cuda', but torch finds no GPU")
     known = [field.name for field in fields(Method)]
     if unknown := settings.keys() - set(known):
         raise UsageError(f"there is no setting {min(unknown)!r}; the settings are {', '.join(known)}")
+    method = Method(**{name: value for name, value in settings.items() if value is not None})
     try:
-        take = time_functions(candidate, baseline, args, device, Method(**settings))
+        take = time_functions(candidate, baseline, args, device, method)
     except Untimeable as error:
         raise NightbenchError(f"{error.name}: {error}") from None
     ours, theirs = take.samples["candidate"], take.samples["baseline"]

@@ -20,6 +20,10 @@ def test_two_callables_are_timed_with_no_config():
 def test_bad_settings_and_the_interpreter_are_refused(monkeypatch):
     with pytest.raises(ValueError, match="regime is one of burst, sustained"):
         time_pair(int, int, regime="hot")
+    with pytest.raises(ValueError, match="repeat takes a whole number"):
+        time_pair(int, int, repeat=1e3, precision=None, device=torch.device("cpu"))
+    with pytest.raises(ValueError, match="takes two functions"):
+        time_pair(0, int)
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     with pytest.raises(NightbenchError, match="interpreter"):
         time_pair(int, int)
