@@ -18,7 +18,10 @@ def results_frame(path: str | PathLike[str]) -> pd.DataFrame:
 
 
 def attempts_frame(path: str | PathLike[str], run_id: str | None) -> pd.DataFrame:
-    attempts = _joined(Attempt, _store(path).attempt_tables(run_id))
+    store = _store(path)
+    if run_id and run_id not in store.attempted_run_ids():
+        store.named_run(run_id)  # A mistyped id must not pass for a run that measured nothing.
+    attempts = _joined(Attempt, store.attempt_tables(run_id))
     nested = attempts["measurements"].combine_chunks()
     table = attempts.drop_columns("measurements").take(pc.list_parent_indices(nested))
     for field, column in zip(nested.type.value_type, nested.flatten().flatten(), strict=True):
@@ -28,7 +31,7 @@ def attempts_frame(path: str | PathLike[str], run_id: str | None) -> pd.DataFram
 
 def _store(path: str | PathLike[str]) -> Store:
     store = Store(fspath(path))
-    if not store.place.exists():
+    if not store.exists():
         raise UsageError(f"{store} is not a folder of results")
     return store
 

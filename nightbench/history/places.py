@@ -20,7 +20,7 @@ _S3_ATTEMPTS = 6  # With their pauses, they outlast a restart of the server.
 
 
 def place_at(location: Path | str) -> "Folder":
-    if str(location).startswith("s3://"):
+    if "://" in str(location):
         return Bucket(bucket_uri(str(location)))
     return Folder(Path(location).expanduser())
 
@@ -42,7 +42,7 @@ class Folder:
 
     def names(self, folder: str) -> list[str]:
         """The files and folders in `folder`."""
-        return sorted(path.name for path in self.folder.glob(f"{folder}/[!.]*"))
+        return sorted(path.name for path in (self.folder / folder).glob("[!.]*"))
 
     def file(self, name: str) -> Path | None:
         return self.folder / name if (self.folder / name).is_file() else None
@@ -90,7 +90,7 @@ class Bucket(Folder):
     def names(self, folder: str) -> list[str]:
         with self._failing_to("read"):
             found = self._s3.get_file_info(
-                pyarrow.fs.FileSelector(f"{self._root}/{folder}", allow_not_found=True)
+                pyarrow.fs.FileSelector(f"{self._root}/{folder}".rstrip("/"), allow_not_found=True)
             )
         self._sizes |= {f"{folder}/{info.base_name}": info.size for info in found if info.is_file}
         return sorted(info.base_name for info in found if not info.base_name.startswith("."))

@@ -34,6 +34,7 @@ from .schema import FORMAT_KEY, FORMAT_VERSION, schema_of
 _Record = TypeVar("_Record")
 RUN_ID = r"^\d{8}T\d{6}Z-[0-9a-f]{6}$"
 _LEDGER_NAME = re.compile(r"\w+\.(?P<device>\w+)\.(?P<run_id>.+)\.parquet")
+_FOLDERS = {"open", "attempts", "rows", "ledgers", "runs", "pages"}
 _ACCEPTED = "accepted"
 _NEVER = datetime(9999, 1, 1, tzinfo=UTC)
 
@@ -55,6 +56,13 @@ class Store:
 
     def __str__(self) -> str:
         return self.place.shown
+
+    def exists(self) -> bool:
+        """A store may be empty, but a folder of other things is none."""
+        if not self.place.exists():
+            return False
+        held = self.place.names("")
+        return not held or not _FOLDERS.isdisjoint(held)
 
     def begin(self, intent: Intent) -> None:
         self._write(f"open/{intent.run.run_id}/{_part_name()}", Intent, [intent])
@@ -101,6 +109,10 @@ class Store:
     def open_run_ids(self) -> list[str]:
         return self.place.names("open")
 
+    def attempted_run_ids(self) -> list[str]:
+        """Finished or not."""
+        return sorted({name.removesuffix(".parquet") for name in self.place.names("attempts")})
+
     def intents(self, run_id: str) -> list[Intent]:
         """Oldest first."""
         return self._records(self._parts(f"open/{run_id}"), Intent)
@@ -142,8 +154,8 @@ class Store:
         return (self._table(name, Result, columns) for name in self._parts("rows"))
 
     def attempt_tables(self, run_id: str | None) -> Iterator[pa.Table]:
-        stored = sorted({name.removesuffix(".parquet") for name in self.place.names("attempts")})
-        names = (name for each in stored if run_id in (None, each) for name in self._attempt_files(each))
+        wanted = (each for each in self.attempted_run_ids() if run_id in (None, each))
+        names = (name for each in wanted for name in self._attempt_files(each))
         return (self._table(name, Attempt) for name in names)
 
     def _ledger_names(self) -> dict[str, list[str]]:

@@ -91,3 +91,13 @@ def test_a_file_without_later_columns_still_opens(store):
     pq.write_table(pq.read_table(file).drop_columns(["host_us", "launches"]), file)
     assert load_results(store.folder).host_us.isna().all()
     assert store.results(run.run_id)[0].launches == []
+
+
+def test_a_wrong_folder_or_run_id_is_no_empty_history(store):
+    store_night(store, [attempt()])
+    with pytest.raises(NightbenchError, match="not a folder of results"):
+        load_results(store.folder / "rows")
+    with pytest.raises(NightbenchError, match="s3://bucket/prefix"):
+        load_results("gs://bucket/prefix")
+    with pytest.raises(NightbenchError, match="no run 'latest'"):
+        load_attempts(store.folder, "latest")
