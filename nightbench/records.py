@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
 from datetime import datetime
+from fnmatch import fnmatchcase
 from typing import Any
 
 # Raise this when a change to the timers or the sampler moves times: history restarts at each version.
@@ -42,6 +43,10 @@ class Row:
     @property
     def key(self) -> tuple[str, str, str]:
         return self.kernel, self.config, self.mode
+
+    def matches(self, only: str | None) -> bool:
+        """Whether `--only` picks it. A label with brackets is no glob for itself, and still matches."""
+        return only == self.config or fnmatchcase(self.config, only or "*")
 
 
 @dataclass(kw_only=True)

@@ -1,7 +1,8 @@
 """What moved, in words: tonight's news, what is still open, and what was accepted."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from ..records import Finding, Result, Track
@@ -18,12 +19,26 @@ def still_open(results: Sequence[Result]) -> list[Result]:
     return [r for verdict in _WORST_FIRST for r in results if r.verdict == verdict and r.standing]
 
 
-def unaccepted(results: Sequence[Result], tracks: Sequence[Track]) -> list[Result]:
-    """Without those that an `accept` has settled since they were judged."""
-    settled = {
-        (t.key, t.impl): t.accepted_start for t in sorted(tracks, key=lambda t: t.as_of) if t.accepted_start
-    }
-    return [r for r in results if (r.key, r.impl) not in settled or settled[r.key, r.impl] < r.started_at]
+def with_acceptances(results: Iterable[Result], tracks: Iterable[Track]) -> list[Result]:
+    """A move that an `accept` has settled since it was judged reads "accepted", with the reason."""
+    settled = {(t.key, t.impl): t for t in sorted(tracks, key=lambda t: t.as_of) if t.accepted_start}
+
+    def now(result: Result) -> Result:
+        track = settled.get((result.key, result.impl))
+        if not (track and track.accepted_start) or track.accepted_start < result.started_at:
+            return result
+        if result.verdict not in _WORST_FIRST:
+            return result
+        return replace(
+            result,
+            verdict="accepted",
+            verdict_reason=track.accepted_because,
+            since_run=None,
+            drift=None,
+            reference_ratio=None,
+        )
+
+    return list(map(now, results))
 
 
 def unmentioned_regressions(

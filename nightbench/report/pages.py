@@ -128,7 +128,7 @@ def _baseline_page(
     shown = {result.run_id for result in results}
     tonight = [result for result in results if result.run_id == run.run_id]
     measured = [result for result in results if result.status == "ok"]
-    unaccepted = changes.unaccepted(results, tracks)
+    current = changes.with_acceptances(results, tracks)
     judged = [result for result in tonight if result.verdict]
     return _TEMPLATES.get_template("baseline.md.j2").render(
         run=run,
@@ -139,8 +139,8 @@ def _baseline_page(
         ],
         judged=judged,
         lost=not tonight and not run.problems,
-        news=changes.news(unaccepted),
-        still_open=changes.still_open(unaccepted),
+        news=changes.news(current),
+        still_open=changes.still_open(current),
         also_open=changes.unmentioned_regressions(results, tracks),
         accepted=changes.acceptances(tracks, since=runs[-2].started_at if len(runs) > 1 else None),
         new=[result for result in judged if result.verdict == "new"],

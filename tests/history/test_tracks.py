@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import re
 import statistics
 
 import pytest
@@ -14,6 +15,7 @@ from nightbench.history import accepting, night, noise
 from nightbench.history.ledger import Past
 from nightbench.history.store import Store, UnreadableFile
 from nightbench.records import IMPORTED, Source
+from nightbench.report import dashboard
 from nightbench.report.pages import latest_pages
 
 
@@ -188,9 +190,14 @@ def test_accept_needs_a_reason_closes_what_it_names_and_shows_on_the_page(store)
     night_of(100)
     run, _ = night_of(120)
     assert "must say why" in accept("--reason", " ", code=2).stderr
-    assert "nothing was accepted" in accept("--reason", "x", "--kernel", "dubble", code=2).stderr
+    assert "did you mean 'double'" in accept("--reason", "x", "--kernel", "dubble", code=2).stderr
     assert run.run_id in accept("--reason", "more <b>accurate</b>", "--only", "n1").stdout
     assert "more &lt;b&gt;accurate" in page(store) and page(store).count("**regressed**") == 1
+    first_screen = dashboard.files(store)["dashboard/latest.js"]
+    assert re.findall(r'"verdict":"(\w+)","reason":"(\w+)', first_screen) == [
+        ("accepted", "more"),
+        ("regressed", "ours"),
+    ]
     _, found = night_of(120)
     assert (found["n1", "ours"].verdict, found["n2", "ours"].verdict) == ("same", "regressed")
 

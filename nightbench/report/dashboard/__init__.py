@@ -4,6 +4,7 @@ import importlib.util
 from collections import defaultdict
 from pathlib import Path
 
+from ...history.ledger import Past
 from ...history.store import Store
 from ...records import Run
 from . import scripts
@@ -29,8 +30,9 @@ def files(store: Store) -> dict[str, str]:
     found = {file.name: _text(file) for file in _PAGE.iterdir() if file.suffix in _PAGE_SUFFIXES}
     found |= _chart_library()
     first_screen: list[scripts.Entry] = []
-    for latest, history in devices.values():
-        first_screen += [latest.device() | {"history": history.index()}, *latest.rows()]
+    for device, (latest, history) in devices.items():
+        tracks = Past.of(store, device).tracks.values()
+        first_screen += [latest.device() | {"history": history.index()}, *latest.rows(tracks)]
         found |= history.files()
     found["latest.js"] = scripts.script("latest.js", map(scripts.line, first_screen))
     return {f"dashboard/{name}": found[name] for name in sorted(found)}

@@ -5,9 +5,10 @@ Numbers are rounded here, as the baseline page rounds them, so that the two neve
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from ...records import IMPORTED, Result, Run
+from ...records import IMPORTED, Result, Run, Track
+from ..changes import with_acceptances
 from ..tables import doubts, significant
 from . import scripts
 from .reading import KEY, MICROSECONDS, Night
@@ -49,11 +50,11 @@ class Latest:
             removed=[key for key in before if key not in self._catalog and key not in self._newest],
         )
 
-    def rows(self) -> Iterator[Entry]:
+    def rows(self, tracks: Collection[Track]) -> Iterator[Entry]:
         """One for each row and candidate, in the catalog's order."""
         found: dict[_Key, list[Result]] = defaultdict(list)
         for place, night in sorted(dict(self._newest.values()).items()):
-            for result in night.results():
+            for result in with_acceptances(night.results(), tracks):
                 if result.key in self._newest and self._newest[result.key][0] == place:
                     found[result.key].append(result)
         for key in self._catalog | found:
