@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from ..config import Config
 from ..history.store import Store
 from ..history.summary import Key
-from ..host import journal
+from ..host import head_start, journal
 from ..host.plan import Kernel, still_to_measure
 from ..host.station import Station, Stations
 from ..host.stopwatch import Stopwatch
@@ -25,13 +25,14 @@ def measure(config: Config, store: Store, intent: Intent, stopwatch: Stopwatch) 
     """Store an attempt at each row that lacks one, and leave the run's description in `intent`."""
     stopwatch.lap("start")
     commits = {name: resolve(config, name, intent.refs.get(name)) for name in config.repos}
+    head_start.give_up_unless_at(commits)
     journal.pin(store, intent, commits)
     trees: list[Tree] = []
     for name, sha in commits.items():
         trees.append(checkout(config, name, sha, trees))
     workspace = Workspace(config, trees or [bundled_tree()], config.measure.method())
     stopwatch.lap("checkout")
-    with Stations(workspace, wait_for_quiet=True) as stations:
+    with head_start.stations_for(workspace) as stations:
         stopwatch.lap("wait for a GPU")
         kernels = plan(stations, store, intent)
         run_id = intent.run.run_id

@@ -1,4 +1,5 @@
 import contextlib
+import importlib
 import os
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,19 +34,27 @@ def run(
     from .. import config as configuration
     from ..host import notify
     from ..host.diagnosis import refuse_at_once
+    from ..host.head_start import head_start
     from ..host.prefect_server import prefect_api
+    from ..records import Request
 
     config, pins = configuration.load(config_file), _pins(pin or [])
     config.check_pins(pins)
     config.hand_to_flows()
     # Prefect would print every state, and a traceback for every failure that is explained below.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    trial = bool(pins) and not publish
-    with progress(), contextlib.ExitStack() as server:
+    request = Request.of(pins, kernels, suite, publish)
+
+    def while_the_server_starts() -> None:
+        stack.enter_context(head_start(config, request))
+        for module in ("nightbench.flows.nightly", "prefect.flow_engine"):
+            importlib.import_module(module)
+
+    with progress(), contextlib.ExitStack() as stack:
         # Once the flow has started, it tells of its own failures.
-        with notify.of_failure(unless=lambda error: trial or isinstance(error, UsageError)):
+        with notify.of_failure(unless=lambda error: request.trial or isinstance(error, UsageError)):
             refuse_at_once(config)
-            server.enter_context(prefect_api())
+            stack.enter_context(prefect_api(meanwhile=while_the_server_starts))
             from ..flows.launch import launch, require_server, send_last_records
             from ..flows.nightly import nightly
 
@@ -55,7 +64,8 @@ def run(
             outcome = launch(lambda: nightly(pins, kernels, suite, publish, resume))
         except NightbenchError as error:
             outcome = error
-        all_sent = send_last_records()
+        finally:
+            all_sent = send_last_records()  # After a bug of ours too, while the server is still there.
     if isinstance(outcome, NightbenchError):
         errors.print(f"error: {outcome}", style="red")
     else:

@@ -46,27 +46,48 @@ def check_out(config: Config, name: str, ref: str | None, earlier: Sequence[Tree
 def check_out_commit(config: Config, name: str, sha: str, earlier: Sequence[Tree]) -> Tree:
     """The tree at a commit that `resolve` gave."""
     repo, url = config.repos[name], config.location(config.repos[name].url)
-    # A build can import the compiler and baseline repos above it, so they are part of its toolchain.
-    tools = [tree for tree in earlier if not tree.benchmarks]
-    mirror = Mirror(url)
     with _in_repo(name):
-        built_by = repo.build and (repo.build, interpreter.toolchain(interpreter.python_of(config)))
-        key = home.key(mirror.shown, sha, built_by, repo.build and [tree.key for tree in tools])
-        root = caches.entry("checkouts", key)
+        root = _root(config, repo, sha, earlier)
         with FileLock(root.with_suffix(".lock")):
             if not _is_ready(root):
                 root.with_suffix(".ready").unlink(missing_ok=True)
                 shutil.rmtree(root, ignore_errors=True)
-                mirror.check_out(sha, root)
+                Mirror(url).check_out(sha, root)
                 check_out_submodules(root, url)
                 if repo.build:
                     log.info("%s: building; the log is %s", name, root.with_suffix(".log"))
-                    _build(config, repo, root, [path for tree in tools for path in tree.pythonpath])
+                    _build(config, repo, root, [path for tree in _tools(earlier) for path in tree.pythonpath])
                 root.with_suffix(".ready").write_text(_state(root))
+    return _tree(config, name, sha, root)
+
+
+def ready_tree(config: Config, name: str, ref: str | None, earlier: Sequence[Tree]) -> Tree | None:
+    """What `check_out` would give, if it is there already. A remote is taken as it was last fetched."""
+    repo = config.repos[name]
+    mirror = Mirror(config.location(repo.url))
+    sha = mirror.resolve(ref or repo.ref, repo.extra_refs, fetch=not is_remote(repo.url))
+    root = _root(config, repo, sha, earlier)
+    return _tree(config, name, sha, root) if _is_ready(root) else None
+
+
+def _tools(earlier: Sequence[Tree]) -> list[Tree]:
+    """A build can import the compiler and baseline repos above it, so they are part of its toolchain."""
+    return [tree for tree in earlier if not tree.benchmarks]
+
+
+def _root(config: Config, repo: Repo, sha: str, earlier: Sequence[Tree]) -> Path:
+    shown = without_credentials(config.location(repo.url))
+    built_by = repo.build and (repo.build, interpreter.toolchain(interpreter.python_of(config)))
+    key = home.key(shown, sha, built_by, repo.build and [tree.key for tree in _tools(earlier)])
+    return caches.entry("checkouts", key)
+
+
+def _tree(config: Config, name: str, sha: str, root: Path) -> Tree:
+    repo, url = config.repos[name], config.location(config.repos[name].url)
     source, local = provenance.of_repo(name, root, untracked_is_dirty=False), local_tree(config, repo)
     source.url = provenance.web_page(try_git(local, "config", "remote.origin.url") or "" if local else url)
     benchmarks = benchmark_files(name, repo, root, f"at {sha[:12]}", local)
-    return Tree(root, source, search_path(repo, root), benchmarks, key)
+    return Tree(root, source, search_path(repo, root), benchmarks, root.name)
 
 
 def warn_of_uncommitted_changes(config: Config, name: str) -> None:

@@ -173,6 +173,11 @@ def lease_if_free(*, quiet: bool = True) -> Iterator[Machine | None]:
     yield None
 
 
+def one_is_free() -> bool:
+    with lease_if_free() as machine:
+        return bool(machine) or not allowed()
+
+
 def cores_of(machine: Machine) -> list[int]:
     """A card's share of the host's cores, so that nothing compiles on cores that are timing another card."""
     siblings: dict[str, list[int]] = defaultdict(list)

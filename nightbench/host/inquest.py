@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ..errors import NightbenchError
 from ..history.comparisons import Blame
@@ -24,12 +23,8 @@ def bisect_regressions(workspace: Workspace, night: Night) -> None:
     pending = [(result, track) for result, track in night.judged if result.newly_regressed]
     pending.sort(key=lambda pair: pair[0].drift or 0)
     deadline, why_not = time.monotonic() + budget_s, f"the budget of {budget_s:g} s was spent"
-    measure = workspace.config.measure
-    hurried = measure.model_copy(update={"wait_s": min(measure.wait_s, budget_s)})
     try:
-        with Stations(
-            replace(workspace, config=workspace.config.model_copy(update={"measure": hurried}))
-        ) as stations:
+        with Stations(workspace, wait_s=min(workspace.config.measure.wait_s, budget_s)) as stations:
             while pending and time.monotonic() < deadline:
                 pending = _explain_first(stations, night, pending, deadline)
     except Stopped:

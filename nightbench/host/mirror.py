@@ -33,14 +33,15 @@ class Mirror:
             git(self.path.parent, "init", "--quiet", "--bare", self.path.name)
             yield
 
-    def resolve(self, ref: str, extra_refs: Sequence[str] = ()) -> str:
+    def resolve(self, ref: str, extra_refs: Sequence[str] = (), *, fetch: bool = True) -> str:
         """Fetch, and give the commit that `ref` names now. It must be reachable, because it will be run."""
         patterns = [*_TRUSTED, *extra_refs]
         name, steps = re.split(r"(?=[~^]|$)", ref, maxsplit=1)
         name = _HEAD if name == "HEAD" else name
         with self._locked():
-            # HEAD may be detached, as in CI. It is fetched as a pattern, since it may also be unborn.
-            self._fetch(f"+HEAD*:{_HEAD}*", *(f"+{pattern}:{pattern}" for pattern in patterns))
+            if fetch:
+                # HEAD may be detached, as in CI. It is fetched as a pattern, since it may also be unborn.
+                self._fetch(f"+HEAD*:{_HEAD}*", *(f"+{pattern}:{pattern}" for pattern in patterns))
             if len({self._commit(f"refs/{kind}/{name}") for kind in ("heads", "tags")} - {None}) > 1:
                 raise NightbenchError(
                     f"{ref!r} is both a branch and a tag; say refs/heads/{ref} or refs/tags/{ref}"

@@ -53,14 +53,22 @@ class Plan:
     ceilings: list[Ceiling] = field(default_factory=list)
 
 
-def make_plan(station: Station, selection: Selection, *, measuring: bool) -> Plan:
+def start_workers(station: Station, selection: Selection, *, measuring: bool) -> None:
+    """One to plan, and one for each benchmark. A kernel's file is not known from its name yet."""
     files = _files(station.workspace)
-    station.expected = 1 + measuring * (len(selection.kernels) or len(files))
+    station.expected = [None]
+    if measuring:
+        station.expected += [None] * len(selection.kernels) or [file for _, file in files]
+    station.start_spares(files[0][0].root)
+
+
+def make_plan(station: Station, selection: Selection, *, measuring: bool) -> Plan:
+    start_workers(station, selection, measuring=measuring)
     with contextlib.closing(Relay(station)) as relay:
         plan = survey(relay, station.workspace)
         plan.kernels = selected(plan, selection)
         if measuring and plan.machine.device_uuid and any(kernel.rated for kernel in plan.kernels):
-            plan.ceilings = _ceilings(relay, files[-1][0].root)
+            plan.ceilings = _ceilings(relay, _files(station.workspace)[-1][0].root)
     return plan
 
 

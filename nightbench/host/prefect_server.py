@@ -2,7 +2,6 @@
 
 import contextlib
 import http.client
-import importlib
 import logging
 import os
 import socket
@@ -42,29 +41,32 @@ _EMBEDDED = {
 }
 _UVICORN = "import gc, uvicorn; gc.set_threshold(50_000); uvicorn.main()"  # It starts a quarter sooner so.
 _START_S = 180.0
-_DRAIN_S = 1.3
+_DRAIN_S = 0.2
 _STOP_S = 10.0
 
 
 @contextlib.contextmanager
-def prefect_api(*, serving: tuple[str, int] | None = None) -> Iterator[str]:
+def prefect_api(
+    *, serving: tuple[str, int] | None = None, meanwhile: Callable[[], object] = lambda: None
+) -> Iterator[str]:
     """Point Prefect, which must not be imported yet, at the team's server or at one of our own.
 
     `serving` is a key for the config and a port, for a server with the scheduler and the UI.
+    `meanwhile` is called while ours starts, and may import Prefect.
     Prefect's own temporary server would survive a kill -9, and a user's profile could name a remote one.
     """
     folder = home.folder(f"prefect-{serving[0]}" if serving else "prefect")
     os.environ.update(QUIET, PREFECT_HOME=str(folder))
     if url := os.environ.get("PREFECT_API_URL"):
+        meanwhile()
         yield url
         return
 
-    def meanwhile(url: str) -> None:
+    def starting(url: str) -> None:
         os.environ["PREFECT_API_URL"] = url
-        if not serving:
-            importlib.import_module("prefect.flow_engine")  # This takes seconds too.
+        meanwhile()
 
-    with embedded_server(folder, serving[1] if serving else None, meanwhile) as url:
+    with embedded_server(folder, serving[1] if serving else None, starting) as url:
         yield url
 
 

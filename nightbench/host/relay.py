@@ -12,8 +12,10 @@ log = logging.getLogger(__name__)
 
 
 class Relay:
-    def __init__(self, station: Station, prepare: Callable[[Worker], object] = lambda _: None) -> None:
-        self._station, self._prepare = station, prepare
+    def __init__(
+        self, station: Station, file: Path | None = None, prepare: Callable[[Worker], object] = lambda _: None
+    ) -> None:
+        self._station, self._file, self._prepare = station, file, prepare
         self._worker: Worker | None = None
         self._root: Path | None = None
         self.machine = station.machine  # with the software's versions, once a worker has started
@@ -41,7 +43,7 @@ class Relay:
         try:
             if self._worker is None or root != self._root:
                 self.close()
-                self._worker, self._root = self._station.worker(root), root
+                self._worker, self._root = self._station.worker(root, self._file), root
                 self.machine = self._worker.machine
                 self._prepare(self._worker)
             return self._worker.ask(command, timeout_s, **arguments)

@@ -27,14 +27,17 @@ class Side(Station):
         self._used = False
         self.callback(self.rest)
 
-    def unopened(self, root: Path, **env: str) -> Worker:
+    def worker(self, root: Path, file: Path | None = None) -> Worker:
+        return super().worker(root)  # Neither side preloads a compiler, since often only one could.
+
+    def unopened(self, root: Path, preload: frozenset[str] = frozenset(), /, **env: str) -> Worker:
         if not all(tree.key for tree in self.workspace.trees):
             env["PYTHONDONTWRITEBYTECODE"] = "1"  # The user's working tree is left as it is.
-        return super().unopened(root, **env)
+        return super().unopened(root, preload, **env)
 
     def expect(self, workers: int) -> None:
         """So many will be needed. They start together, on the cores that the other side leaves."""
-        self.expected = max(1, min(workers, len(self.cores) // 2))
+        self.expected = [None] * min(workers, len(self.cores) // 2)
 
     def survey(self) -> None:
         self.rest()

@@ -2,7 +2,6 @@
 
 import contextlib
 import contextvars
-import math
 import os
 import threading
 from collections import defaultdict, deque
@@ -10,15 +9,22 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from ..records import Machine
-from . import gpus
+from . import gpus, preloads
 from .worker import CannotStart, Worker
 from .workspace import Workspace
 
-_Job = TypeVar("_Job")
 _MOST_SPARES = 12
+
+
+class _OfFile(Protocol):
+    @property
+    def file(self) -> Path: ...
+
+
+_Job = TypeVar("_Job", bound=_OfFile)
 
 
 class Station(contextlib.ExitStack):
@@ -28,41 +34,59 @@ class Station(contextlib.ExitStack):
         super().__init__()
         self.workspace, self.machine, self.stop = workspace, machine, stop
         self.cores = gpus.cores_of(machine)
-        self.expected = 1  # how many workers will be asked for
+        # The workers that will be asked for, each as its benchmark file if that is known.
+        self.expected: list[Path | None] = []
         self._spares: dict[Path, list[Worker]] = defaultdict(list)
 
-    def worker(self, root: Path) -> Worker:
-        """A fresh process for the benchmarks of one tree. The caller closes it."""
+    def worker(self, root: Path, file: Path | None = None) -> Worker:
+        """A fresh process for the benchmarks of one tree, or only for `file`. The caller closes it."""
+        spare = self._spare(root, file)
         try:
-            return self._spare(root).opened()
+            return spare.opened()
         except CannotStart as failure:
-            if not failure.killed:
+            if not (failure.killed or spare.preloaded):
                 raise
             return self.unopened(root).opened()
 
-    def unopened(self, root: Path, **env: str) -> Worker:
-        return Worker(self.workspace.seen_from(root), self.machine, cores=self.cores, stop=self.stop, env=env)
+    def unopened(self, root: Path, preload: frozenset[str] = frozenset(), /, **env: str) -> Worker:
+        workspace = self.workspace.seen_from(root)
+        return Worker(workspace, self.machine, cores=self.cores, stop=self.stop, env=env, preload=preload)
 
-    def _spare(self, root: Path) -> Worker:
-        spares = self._spares[root]
-        if not spares:
-            # Importing torch takes seconds, so several do it at once, and all finish before a row is timed.
-            count = min(self.expected, len(self.cores), _MOST_SPARES)
-            spares += [self.enter_context(self.unopened(root)) for _ in range(max(count, 1))]
-            for spare in spares:
-                spare.wait_for_imports()
-        self.expected -= 1
-        return spares.pop()
+    def start_spares(self, root: Path) -> None:
+        """Start the expected workers together, since their imports take seconds."""
+        if not self._spares[root]:
+            self._spares[root] += [
+                self.enter_context(self.unopened(root, preloads.recall(self.workspace, file)))
+                for file in self.expected[: min(len(self.cores), _MOST_SPARES)]
+            ]
+
+    def _spare(self, root: Path, file: Path | None) -> Worker:
+        spares, wanted = self._spares[root], preloads.recall(self.workspace, file)
+        self.expected[:1] = [file]
+        # No benchmark is given a compiler that it would not have imported itself.
+        if not any(spare.preloaded <= wanted for spare in spares):
+            while spares:
+                spares.pop().close()
+            self.start_spares(root)
+        for spare in (spare for of_root in self._spares.values() for spare in of_root):
+            spare.wait_for_imports()  # All finish before anything is timed.
+        del self.expected[0]
+        best = max(spares, key=lambda spare: (spare.preloaded <= wanted, len(spare.preloaded)))
+        spares.remove(best)
+        return best
 
 
 class Stations(contextlib.ExitStack):
     """One station, waited for if need be, and more of the same model if they are free."""
 
-    def __init__(self, workspace: Workspace, *, wait_for_quiet: bool = False) -> None:
+    def __init__(
+        self, workspace: Workspace, *, wait_s: float | None = None, wait_for_quiet: bool = False
+    ) -> None:
         super().__init__()
         self.workspace, self._stop = workspace, threading.Event()
         self.held: list[Station] = []
-        self._add(self.enter_context(gpus.lease(workspace.config.measure.wait_s, quiet=wait_for_quiet)))
+        wait_s = workspace.config.measure.wait_s if wait_s is None else wait_s
+        self._add(self.enter_context(gpus.lease(wait_s, quiet=wait_for_quiet)))
 
     def grow_to(self, count: int) -> None:
         if set(self.held[0].cores) == os.sched_getaffinity(0):
@@ -76,7 +100,7 @@ class Stations(contextlib.ExitStack):
 
         def attend(station: Station) -> None:
             while not self._stop.is_set():
-                station.expected = math.ceil(len(waiting) / len(self.held))
+                station.expected = [job.file for job in list(waiting)[:: len(self.held)]]
                 try:
                     job = waiting.popleft()
                 except IndexError:

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from ..errors import UsageError
 from ..records import Attempt, Machine, part
-from . import provenance
+from . import preloads, provenance
 from .plan import Kernel
 from .relay import Relay
 from .station import Station
@@ -33,7 +33,7 @@ def measure_rows(station: Station, kernel: Kernel) -> Iterator[list[Attempt]]:
 class Supervisor:
     def __init__(self, station: Station, kernel: Kernel) -> None:
         self._workspace, self._kernel = station.workspace, kernel
-        self.relay = Relay(station, self._load)
+        self.relay = Relay(station, kernel.file, self._load)
         self._cannot_load: WorkerFailure | None = None  # Every later row would fail alike.
 
     def start(self) -> None:
@@ -67,6 +67,7 @@ class Supervisor:
             self._cannot_load = WorkerFailure("error", str(error), "", None)
             raise self._cannot_load from None
         attempts, printed = list(map(_ATTEMPT.validate_python, reply["attempts"])), self.relay.take_log()
+        preloads.remember(self._workspace, self._kernel.file, reply["compilers"])
         trees = {tree.root: tree.source for tree in self._workspace.trees}
         for line in (line for attempt in attempts for line in attempt.measurements):
             line.log = line.log or printed

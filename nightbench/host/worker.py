@@ -58,8 +58,10 @@ class Worker(contextlib.ExitStack):
         cores: Sequence[int] = (),
         stop: threading.Event | None = None,
         env: Mapping[str, str] | None = None,
+        preload: frozenset[str] = frozenset(),
     ) -> None:
         super().__init__()
+        self.preloaded = preload
         self.machine, self._python, self._stop = machine, workspace.python, stop or threading.Event()
         # Files without names, which not even kill -9 leaves behind.
         self._log = self.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
@@ -83,6 +85,7 @@ class Worker(contextlib.ExitStack):
             )
         self._send(
             cores=list(cores),
+            preload=sorted(preload),
             roots=[tree.root for tree in workspace.trees],
             pythonpath=workspace.pythonpath,
             self_timed=workspace.self_timed,
@@ -92,7 +95,8 @@ class Worker(contextlib.ExitStack):
 
     def wait_for_imports(self) -> None:
         try:
-            self.ask("ready", STARTUP_S)
+            if not self._failed_start:
+                self.ask("ready", STARTUP_S)
         except WorkerFailure as failure:
             self._failed_start = failure
 

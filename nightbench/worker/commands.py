@@ -17,7 +17,7 @@ from ..benchmark import Benchmark
 from ..errors import NightbenchError
 from ..method import Method
 from ..records import SELF_TIMED, Attempt, Measurement
-from . import attempt, experiments, json_lines, loader, origins, perf_report, probe, rehearsal
+from . import attempt, compilers, experiments, json_lines, loader, origins, perf_report, probe, rehearsal
 from .ceilings import measure_ceilings
 from .process import refuse_interpreter
 from .rig import gpu_uuid
@@ -38,9 +38,10 @@ class Commands:
         self._device = "cuda" if uuid else "cpu"
         self._self_timed = self_timed
         self._benchmarks: dict[str, Benchmark] = {}
+        self._compilers = compilers.Usage()
 
     def ready(self) -> None:
-        """Answers once torch is imported. CUDA is not open yet, so a waiting worker is nobody's neighbour."""
+        """Answers once the imports are done. CUDA is not open, so a waiting worker is nobody's neighbour."""
 
     def software(self) -> dict[str, Any]:
         """Versions of what runs the kernels. It also proves that torch sees the leased GPU."""
@@ -67,7 +68,8 @@ class Commands:
             return [_description(bench) for bench in self._load(Path(file), Path(root))]
 
     def load(self, file: str, root: str) -> None:
-        self._benchmarks = {bench.name: bench for bench in self._load(Path(file), Path(root))}
+        with self._compilers.loading():
+            self._benchmarks = {bench.name: bench for bench in self._load(Path(file), Path(root))}
 
     def measure(self, blank: dict[str, Any]) -> dict[str, Any]:
         row = _attempt(blank)
@@ -79,6 +81,7 @@ class Commands:
             attempts = attempt.measure(bench, row, self._method, self._device)
         origins.refuse_shadowed(self._roots, self._pythonpath)
         return {
+            "compilers": self._compilers.preloadable(),
             "attempts": [asdict(taken) for taken in attempts],
             "origins": {
                 impl.name: origins.origins(impl, self._roots) for impl in bench._implementations.values()

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import threading
+from types import SimpleNamespace
 
 import pytest
 from fakes import Card, install_nvml, run_workers_on_the_cpu
@@ -90,8 +91,8 @@ def test_one_stations_failure_or_a_signal_stops_the_others_and_frees_the_cards(c
     python.chmod(0o755)
 
     def work(station, job):
-        begun.append(job)
-        if job == "hangs":
+        begun.append(job.name)
+        if job.name == "hangs":
             station.worker(project.repo.path)
         eventually(lambda: pid.exists() and pid.read_text())
         if cause is NightbenchError:
@@ -104,7 +105,9 @@ def test_one_stations_failure_or_a_signal_stops_the_others_and_frees_the_cards(c
     try:
         with pytest.raises(cause, match=r"disk is full|^$"), Stations(workspace) as stations:
             stations.grow_to(2)
-            stations.side_by_side(["hangs", "fails", "waits"], work)
+            stations.side_by_side(
+                [SimpleNamespace(name=name, file=None) for name in ("hangs", "fails", "waits")], work
+            )
     finally:
         signal.signal(signal.SIGINT, handler)
     assert sorted(begun) == ["fails", "hangs"] and not alive(pid.read_text().strip())

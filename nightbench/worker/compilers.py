@@ -1,0 +1,71 @@
+"""Imports the JIT compilers while a worker waits for its turn, which spares its first row seconds.
+
+Nothing here compiles, or opens CUDA.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.machinery
+import os
+import sys
+from collections.abc import Iterator, Sequence
+
+import torch
+
+# For each, the functions that hash its installation once in a process.
+_KEYS = {
+    "triton": (("triton.runtime.cache", "triton_key"), ("triton.runtime.build", "platform_key")),
+    "torch._inductor.compile_fx": (("torch._inductor.codecache", "torch_key"),),
+}
+_THEIR_VARIABLES = ("TORCH", "TRITON", "INDUCTOR")
+_ASK_NVML = "PYTORCH_NVML_BASED_CUDA_CHECK"
+
+
+def preload(names: Sequence[str]) -> None:
+    before = os.environ.get(_ASK_NVML)
+    os.environ[_ASK_NVML] = "1"  # Inductor asks whether there is a GPU, which would start CUDA's driver.
+    for name in names:
+        importlib.import_module(name)
+        for module, function in _KEYS[name]:
+            with contextlib.suppress(ImportError, AttributeError):  # They move between releases.
+                getattr(importlib.import_module(module), function)()
+    del os.environ[_ASK_NVML]
+    if before is not None:
+        os.environ[_ASK_NVML] = before
+    if torch.cuda.is_initialized():
+        sys.exit("importing a compiler opened CUDA")  # It would be a neighbour of the worker that is timed.
+
+
+class Usage:
+    """Which compilers a benchmark has imported, and would have found the same had they come before it."""
+
+    def __init__(self) -> None:
+        self._environment, self._path = dict(os.environ), list(sys.path)
+        self._configured = False
+
+    @contextlib.contextmanager
+    def loading(self) -> Iterator[None]:
+        """Inductor reads variables of many names as it is imported, and a file may set them at its top."""
+        before = dict(os.environ)
+        yield
+        self._configured |= bool(_changed_since(before))
+
+    def preloadable(self) -> list[str]:
+        if self._configured or any(
+            name.startswith(_THEIR_VARIABLES) for name in _changed_since(self._environment)
+        ):
+            return []
+        return [name for name in _KEYS if name in sys.modules and self._is_first_on_path(name)]
+
+    def _is_first_on_path(self, name: str) -> bool:
+        package = name.partition(".")[0]
+        found = importlib.machinery.PathFinder.find_spec(package, self._path)
+        return found is not None and found.origin == getattr(sys.modules[package], "__file__", None)
+
+
+def _changed_since(before: dict[str, str]) -> set[str]:
+    """Other than those that Inductor sets by itself."""
+    names = {name for name, _ in before.items() ^ os.environ.items()}
+    return names - {"TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TRITON_PTXAS_PATH"}
