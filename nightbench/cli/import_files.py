@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def import_files(
     files: Annotated[
         list[Path],
-        Argument(metavar="FILE...", help="Markdown baseline tables, or Triton perf_report text or CSV."),
+        Argument(metavar="FILE", help="Markdown baseline tables, or Triton perf_report text or CSV."),
     ],
     config_file: ConfigFile = None,
     units: Annotated[
@@ -60,7 +60,9 @@ def import_files(
         date=date,
         prompt=_prompt if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None,
     )
-    found = imported_runs([capture for file in files for capture in read_file(file)], answers)
+    found = imported_runs(
+        [capture for file in _without_companions(files) for capture in read_file(file)], answers
+    )
     flags = {
         "--unit": units,
         "--candidate": candidates,
@@ -75,7 +77,18 @@ def import_files(
         outcome = f"already stored as run {twin.run_id}" if twin else _describe(imported)
         output.print(f"{imported.capture.place.file}: {outcome}", soft_wrap=True)
     for page in write_report(store, None, with_dashboard=config.publish.with_dashboard):
-        errors.print(f"page: {page}", soft_wrap=True)
+        errors.print(f"Page: {page}", soft_wrap=True)
+
+
+def _without_companions(files: list[Path]) -> list[Path]:
+    """`baselines/*.md` also matches the further pages, which repeat their baseline page's rows."""
+    from ..report.names import page_of
+
+    names = {file.name for file in files}
+    repeats = [file for file in files if page_of(file.name) in names - {file.name}]
+    for file in repeats:
+        warnings.warn(f"{file} is left out, since {page_of(file.name)} has its rows", stacklevel=1)
+    return [file for file in files if file not in repeats]
 
 
 def _prompt(question: str, offered: str | None) -> str:

@@ -13,6 +13,7 @@ from projects import cli
 from nightbench import load_results
 from nightbench.errors import UsageError
 from nightbench.history.exchange.answers import Answers
+from nightbench.history.exchange.export import write_csv, write_json
 from nightbench.history.exchange.files import read_file
 from nightbench.history.exchange.runs import imported_runs
 from nightbench.history.exchange.storing import store_new
@@ -69,7 +70,9 @@ def test_import_names_every_missing_flag_and_stores_nothing_until_all_files_are_
     assert not (folder / "results").exists()
 
     flags = ["--unit=ms", "--unit=mem=MiB", "--candidate=ours", "--device=A100", "--date=2025-03-04"]
-    assert cli(folder, "import", *files, "old.md", *flags).stdout.count("already stored") == 1
+    (folder / "old.gemm.cpu-vs-gpu.md").write_text("A further page, which a glob takes along.")
+    again = ["old.md", "old.gemm.cpu-vs-gpu.md"]
+    assert cli(folder, "import", *files, *again, *flags).stdout.count("already stored") == 1
     results = load_results(folder / "results")
     assert len(results) == 8 and results.run_id.str.match(RUN_ID).all() and set(results.timer) == {"imported"}
     assert not results.confirmed.any() and results.ratio_low.isna().all()
@@ -96,6 +99,13 @@ def test_the_same_numbers_are_stored_once_whatever_their_name_or_format(add, sto
     (store.folder / "runs" / f"{run.run_id}.parquet").unlink()
     with pytest.raises(UsageError, match="still holds rows/"):
         add({"scan.txt": PRINTED}, units=["us", "MiB"])
+
+
+@pytest.mark.parametrize("write", [write_csv, write_json])
+def test_an_export_is_refused_with_the_way_to_move_history(add, store, write):
+    write(store_night(store, [attempt()])[1].values(), text := io.StringIO())
+    with pytest.raises(UsageError, match="copy the store's folder"):
+        add({"history": text.getvalue()})
 
 
 def test_an_older_capture_is_stored_with_a_warning_even_if_its_numbers_repeat(add):

@@ -10,6 +10,7 @@ from .printed_tables import read_printed
 from .sheets import Capture, Place
 
 LARGEST_MIB = 2
+_OWN_EXPORT = re.compile(rb'run_id,started_at,device,|\[\s*\{"run_id"')
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")  # in a saved terminal log
 
 
@@ -31,6 +32,13 @@ def _text(file: Path) -> str:
     try:
         with file.open("rb") as source:
             data = source.read(LARGEST_MIB * 2**20 + 1)
+        if _OWN_EXPORT.match(data):
+            raise UsageError(
+                f"{file} is from `nightbench export`, which writes for other tools; "
+                "to move history, copy the store's folder"
+            )
+        if file.suffix.lower() == ".json":
+            raise UsageError(f"{file} is JSON; only markdown tables and perf_report's text or CSV are read")
         if len(data) > LARGEST_MIB * 2**20:
             raise UsageError(f"{file} is larger than {LARGEST_MIB} MiB, the limit for one file; split it")
         return "\n".join(data.decode("utf-8-sig").splitlines())
