@@ -301,17 +301,8 @@ def _explain(problem: Any) -> str:
         return f"{key} must be a table, such as [{'repos.NAME' if path[0] == 'repos' else key}]"
     if problem["type"] != "extra_forbidden":
         return f"{key}: {problem['msg'].removeprefix('Value error, ')}"
-    tables: dict[str, type[_Table]] = {
-        "repos": Repo,
-        "measure": Measure,
-        "rerun": Rerun,
-        "store": Store,
-        "publish": Publish,
-        "bisect": Bisect,
-        "cache": Cache,
-        "schedule": Schedule,
-        "fleet": Fleet,
-    }
+    tables: dict[str, Any] = {name: field.annotation for name, field in _File.model_fields.items()}
+    tables["repos"] = Repo
     keys = {name: table.model_fields for name, table in tables.items()}
     here = keys[path[0]] if len(path) > 1 else keys
     if path[0] == "repos" and len(path) > 3:

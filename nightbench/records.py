@@ -16,6 +16,8 @@ METHOD_VERSION = 1
 LEAK_CYCLES = 100
 # In the place of a timer's name, where nightbench did not take the times.
 IMPORTED, SELF_TIMED = "imported", "self-timed"
+REPORTED = (IMPORTED, SELF_TIMED)
+ROLES = ("candidate", "baseline", "yardstick")
 FAILURES = ("wrong", "error", "timeout", "oom")
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 _TRIM = 0.2
 _Z = 1.959964
-_MAD_TO_DEVIATION = 1.4826
+MAD_TO_DEVIATION = 1.4826
 _T_QUANTILES = (12.706, 4.303, 3.182, 2.776, 2.571)  # 97.5%, for 1 to 5 degrees of freedom
 
 # Standard deviation of a ratio between fresh processes, which the samples of one process cannot show.
@@ -79,7 +79,7 @@ def level_of_attempts(attempts: Sequence[Sequence[float]]) -> Estimate:
     """The typical value over one process's attempts, with a margin that grows where they disagree."""
     levels = [level(samples) for samples in attempts]
     centre = statistics.median(each.log for each in levels)
-    scatter = _Z * _MAD_TO_DEVIATION * statistics.median(abs(each.log - centre) for each in levels)
+    scatter = _Z * MAD_TO_DEVIATION * statistics.median(abs(each.log - centre) for each in levels)
     sampling = statistics.median([each.margin for each in levels if math.isfinite(each.margin)] or [0])
     return Estimate(centre, max(scatter, sampling) / math.sqrt(len(levels)))
 

@@ -2,9 +2,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from .compare import MovingRepo
 from .console import errors, output, print_json, progress
-from .options import ConfigFile, Json, Only
+from .options import ConfigFile, Json, MovingRepo, Only
 
 
 def bisect(

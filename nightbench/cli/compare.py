@@ -5,17 +5,12 @@ from typer import Argument, Exit, Option
 
 from ..errors import UsageError
 from .console import errors, output, print_json, progress
-from .options import ConfigFile, Json, Kernels, Only, Suite
-
-MovingRepo = Annotated[
-    str | None,
-    Option("--repo", metavar="NAME", help="The repo that the refs are of. Default: the one with benchmarks."),
-]
+from .options import ConfigFile, Json, Kernels, MovingRepo, Only, Suite
 
 
 def compare(
     ref_a: Annotated[str, Argument(metavar="REF_A", help="The branch, tag or commit to compare against.")],
-    ref_b: Annotated[str | None, Argument(metavar="[REF_B]", help="Default: the working tree.")] = None,
+    ref_b: Annotated[str | None, Argument(metavar="REF_B", help="Default: the working tree.")] = None,
     config_file: ConfigFile = None,
     repo: MovingRepo = None,
     kernels: Kernels = None,

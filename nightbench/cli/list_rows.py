@@ -2,6 +2,7 @@ import json
 
 from typer import Exit
 
+from ..records import ROLES
 from .console import errors, output, print_json, progress
 from .options import BenchmarkFile, ConfigFile, Json, Kernels, Only, Suite
 
@@ -33,7 +34,7 @@ def list_rows(
             "config": row.config,
             "mode": row.mode,
             "suites": list(dict.fromkeys([*kernel.suites[row.config], FULL_SUITE])),
-            **{f"{role}s": [m.impl for m in row.measurements if m.role == role] for role in _ROLES},
+            **{f"{role}s": [m.impl for m in row.measurements if m.role == role] for role in ROLES},
             "params": json.loads(row.params),
         }
         for kernel in plan.kernels
@@ -49,9 +50,6 @@ def list_rows(
     for problem in plan.problems:
         errors.print(problem, style="red")
     raise Exit(3 if plan.problems else 0)
-
-
-_ROLES = ("candidate", "baseline", "yardstick")
 
 
 def _cell(value: object) -> str:

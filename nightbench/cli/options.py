@@ -19,4 +19,8 @@ Suite = Annotated[
     str | None, Option("--suite", metavar="NAME", help="Only this suite's rows. Default: full.")
 ]
 Only = Annotated[str | None, Option("--only", metavar="GLOB", help="Only configs whose label matches.")]
+MovingRepo = Annotated[
+    str | None,
+    Option("--repo", metavar="NAME", help="The repo that the refs are of. Default: the one with benchmarks."),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON document, alone on standard output.")]

@@ -32,7 +32,7 @@ def serve(
         ),
     ] = None,
 ) -> None:
-    """Run the schedule on this machine, with Prefect's UI, until stopped."""
+    """Run the schedule on this machine, with Prefect's UI."""
     from .. import config as configuration
     from ..host import home
     from ..host.diagnosis import refuse_at_once

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..records import IMPORTED, Level, Track
+from ..stats import MAD_TO_DEVIATION
 from . import noise
 from .sightings import Pairing, Sighting
 
@@ -14,7 +15,6 @@ _WORTH_A_RERUN = 0.7  # of the threshold, since a first attempt may understate a
 _SHOWN_BY_A_RERUN = 0.5
 _CARDS_TO_KNOW_THEIR_SPREAD = 3
 _FEWEST_WITNESSES = 5
-_SPREAD_PER_MEDIAN_DISTANCE = 1.4826
 
 
 class Weather(NamedTuple):
@@ -117,7 +117,7 @@ def weather_of(moves: Sequence[Move]) -> Weather:
         return Weather()
     typical = statistics.median(witnesses)
     distance = statistics.median(abs(witness - typical) for witness in witnesses)
-    return Weather(typical, _SPREAD_PER_MEDIAN_DISTANCE * distance)
+    return Weather(typical, MAD_TO_DEVIATION * distance)
 
 
 def _mostly(ours: float, theirs: float) -> str | None:

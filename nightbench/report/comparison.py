@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
-import jinja2
 from rich.console import Console
 
 from ..history.comparisons import Bisection, Comparison, Step, Version
 from ..history.speedups import Change
 from ..records import Source
-from . import markdown
+from . import templating
 from .notes import describe_source
 from .tables import Column, microseconds, significant
 from .terminal import grid
@@ -76,24 +74,21 @@ def show_bisection(console: Console, bisection: Bisection) -> None:
 
 def as_markdown(found: Comparison | Bisection) -> str:
     bisection, comparison = (found, found.ends) if isinstance(found, Bisection) else (None, found)
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parents[1] / "templates"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"text": markdown.text, "code": markdown.code, "table_code": markdown.table_code}
     shown = _shown(comparison)
     news = sorted((c for c in shown if c.verdict != "same"), key=_urgency)
-    return templates.get_template("comparison.md.j2").render(
-        headline=finding(bisection) if bisection else headline(comparison),
-        bisection=bisection,
-        followed=bisection and bisection.followed and _name(bisection.followed),
-        steps=bisection and bisection.steps and _step_columns(bisection.steps),
-        news=news and _columns(news),
-        same=(same := [change for change in shown if change.verdict == "same"]) and _columns(same),
-        notes=_notes(comparison),
-        provenance=_provenance(comparison),
+    return (
+        templating.environment()
+        .get_template("comparison.md.j2")
+        .render(
+            headline=finding(bisection) if bisection else headline(comparison),
+            bisection=bisection,
+            followed=bisection and bisection.followed and _name(bisection.followed),
+            steps=bisection and bisection.steps and _step_columns(bisection.steps),
+            news=news and _columns(news),
+            same=(same := [change for change in shown if change.verdict == "same"]) and _columns(same),
+            notes=_notes(comparison),
+            provenance=_provenance(comparison),
+        )
     )
 
 

@@ -2,15 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
-
-import jinja2
 
 from ..history.ledger import Past
 from ..history.rates import describe_rate
 from ..history.store import Store
+from ..history.summary import Key
 from ..records import LEAK_CYCLES, Result, Row, Run, Track
-from . import changes, markdown, notes
+from . import changes, notes, templating
 from .names import companion_name, page_name
 from .plot import svg
 from .tables import tables, titles
@@ -19,17 +17,8 @@ from .views.choice import Kernel, kernels
 from .views.cpu_vs_gpu import Comparison
 from .views.section import Section
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parents[1] / "templates"),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
+_TEMPLATES = templating.environment()
 _TEMPLATES.filters |= {
-    "text": markdown.text,
-    "code": markdown.code,
-    "table_code": markdown.table_code,
     "counted": notes.counted,
     "moment": "{:%Y-%m-%d %H:%M} UTC".format,
     "row_name": notes.row_name,
@@ -64,7 +53,7 @@ def _latest_results(store: Store, runs: Sequence[Run]) -> tuple[list[Result], li
     """The results to show, and the rows that the latest run no longer defines."""
     whole = max((index for index, run in enumerate(runs) if run.defines_all_rows), default=0)
     catalog = {row.key: row for run in reversed(runs[whole:]) for row in run.catalog}
-    found: dict[tuple[str, str, str], list[Result]] = {}
+    found: dict[Key, list[Result]] = {}
     for run in reversed(runs):
         rows = defaultdict(list)
         for result in store.results(run.run_id):

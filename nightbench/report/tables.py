@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from ..records import IMPORTED, SELF_TIMED, Result
+from ..records import IMPORTED, REPORTED, ROLES, SELF_TIMED, Result
 
 MODES = {"fwd": "forward", "bwd": "backward"}
-_ROLES = ("candidate", "baseline", "yardstick")
 
 
 @dataclass(frozen=True)
@@ -58,14 +57,18 @@ class Table:
 
 def reporter(result: Result) -> str | None:
     """Its label, if the figure is not one that nightbench took."""
-    return result.timer if result.timer in (IMPORTED, SELF_TIMED) else None
+    return result.timer if result.timer in REPORTED else None
 
 
 def time_or_rate(result: Result) -> str:
     if result.status == "ok" and result.value:
-        digits = f"{result.value:.2f}" if result.value >= 1 else significant(result.value)
-        return f"{digits} {result.unit or ''}".rstrip()
+        return rate(result.value, result.unit)
     return microseconds(result.time_us)
+
+
+def rate(value: float, unit: str | None) -> str:
+    digits = f"{value:.2f}" if value >= 1 else significant(value)
+    return f"{digits} {unit or ''}".rstrip()
 
 
 def microseconds(time_us: float | None) -> str:
@@ -88,7 +91,7 @@ def time_kind(results: Iterable[Result]) -> str:
 def titles(results: Iterable[Result]) -> dict[str, str]:
     """The implementations that ran, candidates first, each with what a reader must know of it."""
     remarks: dict[str, list[str | None]] = defaultdict(list)
-    for result in sorted(results, key=lambda result: _ROLES.index(result.role)):
+    for result in sorted(results, key=lambda result: ROLES.index(result.role)):
         if result.status != "skipped":
             remarks[result.impl] += ["yardstick" if result.role == "yardstick" else None, result.path]
     said = {impl: ", ".join(filter(None, dict.fromkeys(words))) for impl, words in remarks.items()}

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any, TextIO
 
-from ...records import IMPORTED, SELF_TIMED, Result
+from ...records import REPORTED, Result
 from ..schema import schema_of
 
 _SPEEDS = (
@@ -70,7 +70,7 @@ def _cell(value: object) -> object:
 
 def _entry(result: Result) -> dict[str, Any]:
     # The action charts by name, and other people's times must not continue the line of ours.
-    origin = f" ({result.timer})" if result.timer in (IMPORTED, SELF_TIMED) else ""
+    origin = f" ({result.timer})" if result.timer in REPORTED else ""
     value, unit = result.time_us, "us"
     if result.value:  # One file has one direction, so a rate is turned over.
         rate = result.unit or ""

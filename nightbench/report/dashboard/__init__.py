@@ -7,12 +7,13 @@ from pathlib import Path
 from ...history.ledger import Past
 from ...history.store import Store
 from ...records import Run
+from .. import templating
 from . import scripts
 from .history import History
 from .latest import Latest
 from .reading import nights
 
-_PAGE = Path(__file__).parents[2] / "templates" / "dashboard"
+_PAGE = templating.FOLDER / "dashboard"
 _PAGE_SUFFIXES = (".html", ".css", ".js")
 
 

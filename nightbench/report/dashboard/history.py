@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...records import FAILURES, IMPORTED, SELF_TIMED, Result, Run
+from ...records import FAILURES, REPORTED, Result, Run
 from ..tables import doubts
 from . import scripts
 from .reading import KEY, METHOD, MICROSECONDS, Night
@@ -116,7 +116,7 @@ def _remarks_by_place(night: Night) -> dict[int, scripts.Entry]:
         or verdict not in _QUIET
         or disturbed
         or past_limit
-        or (status == "ok" and not checked and timer not in (IMPORTED, SELF_TIMED))
+        or (status == "ok" and not checked and timer not in REPORTED)
     ]
     return dict(zip(places, map(_remarks, night.candidate_results(places)), strict=True))
 

@@ -7,14 +7,13 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
+from ...history.summary import Key
 from ...records import IMPORTED, Result, Run, Track
 from ..changes import with_acceptances
-from ..tables import doubts, significant
+from ..tables import doubts, rate, significant
 from . import scripts
 from .reading import KEY, MICROSECONDS, Night
 from .scripts import Entry, filled, moment
-
-_Key = tuple[str, str, str]
 
 
 class Latest:
@@ -25,7 +24,7 @@ class Latest:
         # A file that failed to load has not removed its rows.
         self._whole = max((i for i, run in enumerate(runs) if run.catalog and not run.problems), default=0)
         self._catalog = dict.fromkeys(row.key for run in reversed(runs[self._whole :]) for row in run.catalog)
-        self._newest: dict[_Key, tuple[int, Night]] = {}
+        self._newest: dict[Key, tuple[int, Night]] = {}
         self._read: set[str] = set()
 
     def add(self, night: Night) -> None:
@@ -52,7 +51,7 @@ class Latest:
 
     def rows(self, tracks: Collection[Track]) -> Iterator[Entry]:
         """One for each row and candidate, in the catalog's order."""
-        found: dict[_Key, list[Result]] = defaultdict(list)
+        found: dict[Key, list[Result]] = defaultdict(list)
         for place, night in sorted(dict(self._newest.values()).items()):
             for result in with_acceptances(night.results(), tracks):
                 if result.key in self._newest and self._newest[result.key][0] == place:
@@ -102,19 +101,14 @@ class Latest:
 
 def _implementation(result: Result) -> Entry:
     time = result.time_us and f"{result.time_us:.2f} {MICROSECONDS}"
-    rate = result.value and f"{_rate(result.value)} {result.unit or ''}".strip()
     return filled(
         name=result.impl,
         role=result.role,
         status=result.status,
         reason=result.reason,
-        measure=time or rate,
+        measure=time or (result.value and rate(result.value, result.unit)),
         onCpu=result.on_cpu,
     )
-
-
-def _rate(value: float) -> str:
-    return f"{value:.2f}" if value >= 1 else significant(value)
 
 
 def _ratio(ratio: float | None) -> str | None:
