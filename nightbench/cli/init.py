@@ -10,15 +10,12 @@ from typer import Argument
 from ..errors import UsageError
 from .console import output
 
-_TEMPLATES = Path(__file__).parents[1] / "templates"
-
 
 def init(folder: Annotated[Path, Argument(metavar="DIR", help="Default: this folder.")] = Path()) -> None:
     """Write a starter config and benchmark."""
-    import jinja2
-
     from ..config import FILE_NAME
     from ..host.git import git, identity, try_git, work_tree_of
+    from ..report import templating
 
     files = {FILE_NAME: "starter_config.j2", "bench/softmax.py": "starter_benchmark.j2"}
     for name in files:
@@ -29,23 +26,29 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="Default: this fol
     root = existing_repo or here
     if not existing_repo:
         git(here, "init", "--quiet", "--initial-branch=main")
+    store = "nightbench-results" if (here / "results").exists() else "results"  # The user's is left alone.
     values = {
+        "store": store,
         "name": re.sub(r"[^A-Za-z0-9_]+", "_", root.name).strip("_") or "kernels",
         "url": os.path.relpath(root, here),
         "ref": try_git(root, "branch", "--show-current") or "HEAD",
         "pattern": str(Path(glob.escape(str(here.relative_to(root))), "bench/*.py")),
     }
     for name, template in files.items():
-        text = jinja2.Template((_TEMPLATES / template).read_text(), keep_trailing_newline=True).render(values)
+        text = templating.environment().get_template(template).render(values)
         (folder / name).write_text(text, encoding="utf-8")
         output.print(f"Wrote {folder / name}")
+    # Untracked results would mark the working tree dirty, and `git add .` would commit them.
+    (here / store).mkdir(exist_ok=True)
+    if not (here / store / ".gitignore").exists():
+        (here / store / ".gitignore").write_text("*\n")
     steps = [] if here == Path.cwd() else [f"cd {shlex.quote(str(folder))}"]
     steps.append("nightbench bench  # the working tree, now")
     if existing_repo:  # Its HEAD and index are the user's.
         steps.append(f"git add {' '.join(files)} && git commit -m 'Add a benchmark'")
     else:
         if not (here / ".gitignore").exists():
-            (here / ".gitignore").write_text("/results/\n__pycache__/\n")
+            (here / ".gitignore").write_text(f"/{store}/\n__pycache__/\n")
         git(here, "add", "--force", "--", ".gitignore", *files)
         git(here, "commit", "--quiet", "--no-gpg-sign", "--message=Add a benchmark", env=identity(here))
         output.print("Made a git repo and committed them, since a run measures commits.")

@@ -79,6 +79,7 @@ def test_init_leaves_an_existing_repos_head_and_index_alone(project):
         head,
         "?? perf/",
     )
+    assert project.repo.git("check-ignore", "perf/results/runs")
     assert "n4096" in cli(project.repo.path / "perf", "list").stdout
 
 
