@@ -41,7 +41,7 @@ def launch(flow_call: Callable[[], object]) -> Delivery:
         raise NightbenchError(str(error)) from None
     except (TerminationSignal, CancelledRun, KeyboardInterrupt):
         raise NightbenchError(
-            "the run was stopped; `nightbench run --resume` measures what is missing"
+            "the run was stopped; the same command with --resume measures what is missing"
         ) from None
     delivery = delivered.get()
     assert delivery  # Only a scheduled run can be overtaken.

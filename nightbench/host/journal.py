@@ -86,14 +86,17 @@ def _fingerprint(workspace: Workspace) -> str:
 
 
 def _latest_unfinished(store: Store, like: Intent) -> Intent | None:
-    """One that a later night has not made stale. A request that asks for anything must match."""
+    """One that a later night has not made stale. A request that asks for anything must match.
+
+    A bare one is for the night that failed, and passes over somebody's trial.
+    """
     nights = [run.started_at for run in store.runs() if run.device == like.run.device and not run.trial]
     candidates = (
         intent
         for run_id in store.open_run_ids()
         for intent in store.intents(run_id)[-1:]
         if (intent.host, intent.run.device, intent.shard) == (like.host, like.run.device, None)
-        and like.request in (Request(), intent.request)
+        and (like.request == intent.request or (like.request == Request() and not intent.request.trial))
         and all(night <= intent.run.started_at for night in nights)
     )
     return max(candidates, key=lambda intent: intent.run.started_at, default=None)

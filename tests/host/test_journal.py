@@ -36,8 +36,8 @@ def test_the_latest_run_that_fits_is_resumed_as_it_was_asked_for(store):
     night, trial = killed_in_its_build(store, Request(suite="smoke")), killed_in_its_build(store, TRIAL)
     store.begin(replace(journal.new_intent(Request()), host="another"))
     store.begin(replace(journal.new_intent(Request()), shard=0))
-    assert resumed(store) == resumed(store, TRIAL) == trial and trial.run.trial
-    assert resumed(store, Request(suite="smoke")) == night and night.refs == {"mine": "abc"}
+    assert resumed(store, TRIAL) == trial and trial.run.trial
+    assert resumed(store) == resumed(store, Request(suite="smoke")) == night and night.refs == {"mine": "abc"}
     assert not resumed(store, Request(suite="full")).refs
 
 
