@@ -1,4 +1,4 @@
-"""A private, built copy of a repo at one commit."""
+"""A repo as a tree to measure: a private, built copy of one commit, or the working tree as it is."""
 
 import contextlib
 import logging
@@ -87,7 +87,19 @@ def _tree(config: Config, name: str, sha: str, root: Path) -> Tree:
     source, local = provenance.of_repo(name, root, untracked_is_dirty=False), local_tree(config, repo)
     source.url = provenance.web_page(try_git(local, "config", "remote.origin.url") or "" if local else url)
     benchmarks = benchmark_files(name, repo, root, f"at {sha[:12]}", local)
-    return Tree(root, source, search_path(repo, root), benchmarks, root.name)
+    return Tree(root, source, _search_path(repo, root), benchmarks, root.name)
+
+
+def working_tree(config: Config, name: str, *, with_benchmarks: bool = True) -> Tree | None:
+    """A local repo as it is now, unbuilt."""
+    repo = config.repos[name]
+    if not (root := local_tree(config, repo)):
+        return None
+    source = provenance.of_repo(name, root, untracked_is_dirty=True)
+    benchmarks = benchmark_files(name, repo, root, "in the working tree") if with_benchmarks else ()
+    if repo.build:
+        log.warning("%s: a working tree is used as it is, so run its build there yourself", name)
+    return Tree(root, source, _search_path(repo, root), benchmarks)
 
 
 def warn_of_uncommitted_changes(config: Config, name: str) -> None:
@@ -102,19 +114,19 @@ def local_tree(config: Config, repo: Repo) -> Path | None:
     return root if not is_remote(repo.url) and work_tree_of(root) == root else None
 
 
-def search_path(repo: Repo, root: Path) -> tuple[Path, ...]:
+def _search_path(repo: Repo, root: Path) -> tuple[Path, ...]:
     return tuple(root / folder for folder in repo.pythonpath)
 
 
 def benchmark_files(
-    name: str, repo: Repo, root: Path, where: str, working_tree: Path | None = None
+    name: str, repo: Repo, root: Path, where: str, local: Path | None = None
 ) -> tuple[Path, ...]:
     for folder in repo.pythonpath:
         if not (root / folder).is_dir():
             log.warning("%s: pythonpath names %r, which is no folder %s", name, folder, where)
     for pattern in repo.benchmarks:
         if not _matches(root, pattern):
-            uncommitted = working_tree and _matches(working_tree, pattern)
+            uncommitted = local and _matches(local, pattern)
             hint = "; it does in the working tree, so commit those files" if uncommitted else ""
             raise UsageError(f"repo {name}: {pattern!r} matches no Python file {where}{hint}")
     for script in filter(None, (entry.script for entry in repo.self_timed.values())):
@@ -146,7 +158,7 @@ def _is_ready(root: Path) -> bool:
 
 
 def _build(config: Config, repo: Repo, root: Path, tool_paths: Sequence[Path]) -> None:
-    env = interpreter.environment(config, [*search_path(repo, root), *tool_paths])
+    env = interpreter.environment(config, [*_search_path(repo, root), *tool_paths])
     log_file = root.with_suffix(".log")
     with (
         log_file.open("wb") as output,

@@ -1,6 +1,5 @@
 """The trees of one side of a comparison: one repo moves, and the others are held still."""
 
-import logging
 import math
 import time
 import uuid
@@ -9,10 +8,8 @@ from dataclasses import replace
 
 from ..config import FILE_NAME, Config
 from ..errors import UsageError
-from . import checkout, provenance
+from . import checkout
 from .tree import Tree
-
-log = logging.getLogger(__name__)
 
 Pins = Mapping[str, str]  # a commit for each repo
 
@@ -46,7 +43,9 @@ def trees_at(config: Config, pins: Pins, deadline: float = math.inf) -> list[Tre
     trees: list[Tree] = []
     for name, repo in config.repos.items():
         if name not in pins:
-            trees.append(_working_tree(config, name))
+            tree = checkout.working_tree(config, name)
+            assert tree  # `moving_repo` refuses a repo that has none.
+            trees.append(tree)
             continue
         timeout_s = min(repo.build_timeout_s, deadline - time.monotonic())
         hurried = repo.model_copy(update={"build_timeout_s": timeout_s})
@@ -55,14 +54,3 @@ def trees_at(config: Config, pins: Pins, deadline: float = math.inf) -> list[Tre
         earlier = [replace(tree, key=tree.key or uuid.uuid4().hex) for tree in trees]
         trees.append(checkout.check_out_commit(settings, name, pins[name], earlier))
     return trees
-
-
-def _working_tree(config: Config, name: str) -> Tree:
-    repo = config.repos[name]
-    root = checkout.local_tree(config, repo)
-    assert root
-    if repo.build:
-        log.warning("%s: a working tree is used as it is, so run its build there yourself", name)
-    source = provenance.of_repo(name, root, untracked_is_dirty=True)
-    benchmarks = checkout.benchmark_files(name, repo, root, "in the working tree")
-    return Tree(root, source, checkout.search_path(repo, root), benchmarks)

@@ -12,7 +12,7 @@ from ..config import Config
 from ..errors import UsageError
 from ..method import COMPANIONS_VARIABLE, Method
 from . import caches, home, interpreter, provenance, secrets
-from .checkout import benchmark_files, check_out, local_tree, search_path
+from .checkout import check_out, working_tree
 from .git import work_tree_of
 from .tree import Tree, stand_in
 
@@ -107,15 +107,9 @@ def working_trees(config: Config, file: Path | None = None) -> list[Tree]:
     if file and not (file.is_file() and file.suffix == ".py"):
         raise UsageError(f"{file} is not a Python file; to choose a kernel by name, use --kernel")
     trees: list[Tree] = []
-    for name, repo in config.repos.items():
-        if root := local_tree(config, repo):
-            source = provenance.of_repo(name, root, untracked_is_dirty=True)
-            benchmarks = () if file else benchmark_files(name, repo, root, "in the working tree")
-            trees.append(Tree(root, source, search_path(repo, root), benchmarks))
-            if repo.build:
-                log.warning("%s: a working tree is used as it is, so run its build there yourself", name)
-        else:
-            trees.append(check_out(config, name, None, trees))
+    for name in config.repos:
+        tree = working_tree(config, name, with_benchmarks=not file)
+        trees.append(tree or check_out(config, name, None, trees))
     return _only(file.resolve(), trees) if file else trees or [bundled_tree()]
 
 
