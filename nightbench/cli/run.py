@@ -47,7 +47,8 @@ def run(
 
     def while_the_server_starts() -> None:
         stack.enter_context(head_start(config, request))
-        for module in ("nightbench.flows.nightly", "prefect.flow_engine"):
+        # Prefect and PyArrow import the last two only when they are first used.
+        for module in ("nightbench.flows.nightly", "prefect.flow_engine", "pandas"):
             importlib.import_module(module)
 
     with progress(), contextlib.ExitStack() as stack:
