@@ -59,7 +59,8 @@ print(repr(sys.stdin.read()), os.environ.get("GITHUB_TOKEN"), __file__)
     line = project.bench("--warmup", "3", "--repeat", "7", "--timer", "proton")["n1", "ours"]
     assert "{noise" in line["log"] and "'' None <mine>/bench/b.py" in line["log"]
     assert (line["timer"], line["warmup"], line["samples"], line["verdict"]) == ("wall", 3, 7, "new")
-    assert set(line) == set(load_results(project.folder))
+    (empty := project.folder / "empty").mkdir()
+    assert set(line) == set(load_results(empty))
     assert [(source["name"], source["dirty"]) for source in line["sources"]] == [
         ("mine", True),
         ("torch", False),
