@@ -12,7 +12,7 @@ from prefect.logging.handlers import APILogWorker
 
 from ..errors import NightbenchError
 from ..host.prefect_server import failures_explained
-from ..host.secrets import without_credentials
+from ..local.secrets import without_credentials
 from .delivery import BadNight, Delivery, delivered
 
 log = logging.getLogger(__name__)

@@ -6,8 +6,9 @@ from pathlib import Path
 from ..config import Config
 from ..errors import NightbenchError
 from ..history.store import Store
-from ..host import caches, notify
+from ..host import notify
 from ..host import publish as git_pages
+from ..local import caches
 from ..records import Run
 from ..report import site
 from .uncached import uncached_task

@@ -34,11 +34,11 @@ def serve(
 ) -> None:
     """Run the schedule on this machine, with Prefect's UI."""
     from .. import config as configuration
-    from ..host import home
     from ..host.diagnosis import refuse_at_once
     from ..host.prefect_server import prefect_api
     from ..host.processes import ending
-    from ..host.secrets import without_credentials
+    from ..local import home
+    from ..local.secrets import without_credentials
 
     config = configuration.load(config_file)
     refuse_at_once(config)
@@ -62,7 +62,7 @@ def _alone(identity: str) -> Iterator[None]:
     """Two servers on one database would each take some of the nights."""
     from filelock import FileLock, Timeout
 
-    from ..host import home
+    from ..local import home
 
     try:
         held = FileLock(home.folder("serving") / f"{identity}.lock").acquire(blocking=False)

@@ -13,8 +13,8 @@ import pyarrow.fs
 
 from ..config import bucket_uri
 from ..errors import NightbenchError
-from ..host import caches, home
-from ..host.secrets import without_credentials
+from ..local import caches, home
+from ..local.secrets import without_credentials
 
 _S3_ATTEMPTS = 6  # With their pauses, they outlast a restart of the server.
 

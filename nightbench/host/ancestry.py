@@ -2,9 +2,9 @@
 
 from ..config import Config
 from ..errors import UsageError
+from ..local.secrets import without_credentials
 from .git import git, try_git
 from .mirror import Mirror
-from .secrets import without_credentials
 
 
 class Ancestry:

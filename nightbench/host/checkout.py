@@ -11,11 +11,12 @@ from filelock import FileLock
 
 from ..config import Config, Repo, is_remote
 from ..errors import NightbenchError, UsageError
-from . import caches, home, interpreter, provenance
+from ..local import caches, home
+from ..local.secrets import without_credentials
+from . import interpreter, provenance
 from .git import git_bytes, try_git, work_tree_of
 from .mirror import Mirror
 from .processes import ending, guarded
-from .secrets import without_credentials
 from .submodules import check_out_submodules
 from .tree import Tree, stand_in
 

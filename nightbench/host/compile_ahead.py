@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 
 from ..errors import NightbenchError
+from ..local import home
 from ..records import SELF_TIMED, Attempt
-from . import home
 from .plan import Kernel
 from .station import Station, Stations
 from .worker import STARTUP_S, Stopped

@@ -11,14 +11,15 @@ from typing import Any
 from ..config import Config
 from ..errors import NightbenchError
 from ..history.store import Store
+from ..local import home
+from ..local.secrets import NOTIFY_VARIABLE
 from ..method import Method
 from ..records import Machine
-from . import gpus, home, notify, publish
+from . import gpus, notify, publish
 from .checkout import benchmark_files, local_tree
 from .git import git
 from .interpreter import python_of
 from .mirror import Mirror
-from .secrets import NOTIFY_VARIABLE
 from .worker import STARTUP_S, Worker
 from .workspace import Workspace
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ..config import is_remote
 from ..errors import NightbenchError
+from ..local.secrets import without_credentials
 from .processes import under_guard
-from .secrets import without_credentials
 
 # Inside a git hook these point at the user's own repo and index, whatever folder a command runs in.
 for _name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"):

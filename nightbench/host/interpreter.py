@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ..config import Config
 from ..errors import UsageError
-from . import home
-from .secrets import child_environment
+from ..local import home
+from ..local.secrets import child_environment
 
 _ASK_VERSIONS = """
 import sys, importlib.metadata as m

@@ -12,8 +12,9 @@ from filelock import FileLock, Timeout
 from .. import __version__
 from ..errors import NightbenchError, UsageError
 from ..history.store import Store, new_run_id
+from ..local import home
 from ..records import Intent, Machine, Request, Run, Source, part
-from . import gpus, home
+from . import gpus
 from .plan import Plan, describe_run
 from .workspace import Workspace
 

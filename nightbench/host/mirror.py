@@ -9,9 +9,9 @@ from filelock import FileLock
 
 from ..config import is_remote, suggestion
 from ..errors import NightbenchError
-from . import caches, home
+from ..local import caches, home
+from ..local.secrets import without_credentials
 from .git import GitError, git, transfer, try_git
-from .secrets import without_credentials
 
 _TRUSTED = ("refs/heads/*", "refs/tags/*")
 _HEAD = "refs/nightbench/remote/HEAD"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ..errors import UsageError
-from .secrets import NOTIFY_VARIABLE, without_credentials
+from ..local.secrets import NOTIFY_VARIABLE, without_credentials
 
 if TYPE_CHECKING:
     from apprise import Apprise

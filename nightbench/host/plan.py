@@ -14,9 +14,9 @@ from ..config import suggestion
 from ..errors import NightbenchError, UsageError
 from ..history.gathering import slice_of
 from ..history.summary import Key
+from ..local.secrets import without_credentials
 from ..records import Attempt, Ceiling, Machine, Measurement, Row, Run, part
 from .relay import Relay
-from .secrets import without_credentials
 from .station import Station
 from .tree import Tree
 from .worker import STARTUP_S, WorkerFailure

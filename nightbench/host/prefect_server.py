@@ -15,9 +15,9 @@ import httpx
 from filelock import FileLock
 
 from ..errors import NightbenchError
-from . import home
+from ..local import home
+from ..local.secrets import without_credentials
 from .processes import ending, guarded
-from .secrets import without_credentials
 
 log = logging.getLogger(__name__)
 

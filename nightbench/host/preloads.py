@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Collection
 from pathlib import Path
 
-from . import home
+from ..local import home
 from .workspace import Workspace
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
+from ..local.secrets import without_credentials
 from ..records import Source
 from .git import git, try_git, work_tree_of
-from .secrets import without_credentials
 from .submodules import pointers
 
 _REMOTE = re.compile(

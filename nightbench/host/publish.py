@@ -12,10 +12,10 @@ from pathlib import Path, PurePosixPath
 
 from ..config import Config, is_remote
 from ..errors import NightbenchError, UsageError
+from ..local.secrets import without_credentials
 from ..records import Run
 from ..report.names import page_of, stale
 from .git import GitError, git, git_bytes, identity, transfer, try_git, work_tree_of
-from .secrets import without_credentials
 
 _TRIES = 8
 _CONTENDED = re.compile("cannot lock ref|failed to lock")

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..errors import NightbenchError, UsageError
+from ..local import home
 from ..records import Machine
-from . import home
 from .processes import ending, guarded
 from .workspace import Workspace
 

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from ..config import Config
 from ..errors import UsageError
+from ..local import caches, home, secrets
 from ..method import COMPANIONS_VARIABLE, Method
-from . import caches, home, interpreter, provenance, secrets
+from . import interpreter, provenance
 from .checkout import check_out, working_tree
 from .git import work_tree_of
 from .tree import Tree, stand_in

@@ -3,12 +3,12 @@ import signal
 import subprocess
 import sys
 
-from nightbench.host import caches, home
+from nightbench.local import caches, home
 
-HOLD = "from nightbench.host import caches; caches.entry('jit', 'old'); input('held\\n')"
+HOLD = "from nightbench.local import caches; caches.entry('jit', 'old'); input('held\\n')"
 KILLED_HALF_WAY = """
 import os, sys
-from nightbench.host import caches
+from nightbench.local import caches
 sys.addaudithook(lambda event, _: event == "os.rmdir" and os.kill(os.getpid(), 9))
 caches.prune(0)
 """

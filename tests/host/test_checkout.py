@@ -2,10 +2,10 @@ import pytest
 from projects import Repo
 
 from nightbench.errors import NightbenchError, UsageError
-from nightbench.host import home
 from nightbench.host.checkout import check_out
 from nightbench.host.mirror import Mirror
 from nightbench.host.workspace import Workspace
+from nightbench.local import home
 from nightbench.method import Method
 
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from nightbench.host.secrets import publishable
+from nightbench.local.secrets import publishable
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import re
 
-from ...host.secrets import publishable
+from ...local.secrets import publishable
 from ...records import Source
 from .sheets import Capture, Place
 
