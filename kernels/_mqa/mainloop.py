@@ -15,15 +15,14 @@ def first_query(parts: tl.tensor, QUERIES: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def head_rows(
+    column: tl.tensor,
     first: tl.tensor,
     m: tl.tensor,
     heads: tl.constexpr,
     QUERIES: tl.constexpr,
-    HEADS: tl.constexpr,
     RUN: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:
     """For each column of the product, its row in q seen as [m * heads, depth], and whether there is one."""
-    column = tl.arange(0, QUERIES * HEADS)
     query = first + column // RUN % QUERIES
     head = column // (RUN * QUERIES) * RUN + column % RUN
     return query.to(tl.int64) * heads + head, (query < m) & (head < heads)
@@ -33,15 +32,13 @@ def head_rows(
 def key_ranges(
     starts: tl.tensor,
     ends: tl.tensor,
-    first: tl.tensor,
+    query: tl.tensor,
     m: tl.tensor,
     n: tl.tensor,
     width: tl.tensor,
     compressed: tl.tensor,
-    QUERIES: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     """Each query's range, cut to keys that exist and fit its row, and where in the output key 0 would lie."""
-    query = first + tl.arange(0, QUERIES)
     start = tl.load(starts + query, query < m, other=0)
     end = tl.load(ends + query, query < m, other=0)
     leftmost = (start * compressed).to(tl.int64)
@@ -92,16 +89,16 @@ def write_logits(
         key = step + lane
         scale = 1.0 if k_scale is None else tl.load(k_scale + key, key < end)
         block = tl.load(k + tl.cast(step, tl.int64) * DEPTH + places, lane < end - step)
-        logits = _head_sums(block, q_first, weights_first, QUERIES, RUN)
-        logits += _head_sums(block, q_second, weights_second, QUERIES, RUN)
+        logits = weighted_sums(tl.dot(block, q_first.T), weights_first, QUERIES, RUN)
+        logits += weighted_sums(tl.dot(block, q_second.T), weights_second, QUERIES, RUN)
         tl.store(out[None, :] + key, logits * scale, (low[None, :] <= key) & (key < high[None, :]))
 
 
 @triton.jit
-def _head_sums(
-    keys: tl.tensor, q: tl.tensor, weights: tl.tensor, QUERIES: tl.constexpr, RUN: tl.constexpr
+def weighted_sums(
+    scores: tl.tensor, weights: tl.tensor, QUERIES: tl.constexpr, RUN: tl.constexpr
 ) -> tl.tensor:
-    """The weighted sums of relu(q . k), as [keys, queries]."""
-    scores = tl.maximum(tl.dot(keys, q.T), 0.0, propagate_nan=tl.PropagateNan.ALL)
-    terms = (scores * weights[None, :]).reshape(keys.shape[0], q.shape[0] // (QUERIES * RUN), QUERIES, RUN)
-    return tl.sum(tl.sum(terms, 1), 2)
+    """The weighted sums of relu(scores) over the heads, as [keys, queries]."""
+    terms = tl.maximum(scores, 0.0, propagate_nan=tl.PropagateNan.ALL) * weights[None, :]
+    by_query = terms.reshape(scores.shape[0], scores.shape[1] // (QUERIES * RUN), QUERIES, RUN)
+    return tl.sum(tl.sum(by_query, 1), 2)

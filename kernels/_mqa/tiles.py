@@ -22,6 +22,14 @@ class Tile(NamedTuple):
     stages: int
 
 
+# A step is four products of 64 keys, and the pipeline of products drains after each step.
+GLUON = Tile(keys=256, queries=4, heads=64, run=2, warps=4, stages=2)
+
+
+def suits_gluon(gpu: Gpu, heads: int, depth: int) -> bool:
+    return gpu.has_gluon and GLUON.heads // 2 < heads <= GLUON.heads and depth == 128
+
+
 def choose_tile(gpu: Gpu, heads: int) -> Tile:
     heads = max(1 << (heads - 1).bit_length(), _FEWEST_HEADS)
     if gpu.arch == 90:

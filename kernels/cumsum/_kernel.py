@@ -58,11 +58,13 @@ def _plan(
         return _plan_short_rows(device, rows, columns)
     tile = choose_tile(gpu, rows, columns, dtype.itemsize)
     programs = triton.cdiv(rows, tile.rows) * tile.segments
-    steps = triton.cdiv(columns, tile.block * tile.segments)
+    steps = triton.cdiv(columns, tile.block * tile.held * tile.segments)
     vector = 16 // dtype.itemsize
     walk = (columns, steps, math.gcd(columns, vector), tile.block, tile.segments, tile.stages)
     sum_segments = Launch(_sum_segments, device, programs, *walk, num_warps=tile.warps)
-    scan = Launch(_scan, device, programs, rows, *walk, tile.rows, vector, reverse, num_warps=tile.warps)
+    scan = Launch(
+        _scan, device, programs, rows, *walk, tile.held, tile.rows, vector, reverse, num_warps=tile.warps
+    )
 
     def run(x: torch.Tensor) -> torch.Tensor:
         out, sums = torch.empty_like(x), None
@@ -118,6 +120,7 @@ def _scan(
     BLOCK: tl.constexpr,
     SEGMENTS: tl.constexpr,
     STAGES: tl.constexpr,
+    HELD: tl.constexpr,
     ROWS: tl.constexpr,
     VECTOR: tl.constexpr,
     REVERSE: tl.constexpr,
@@ -137,11 +140,18 @@ def _scan(
         carry = tl.sum(tl.load(sums + row * SEGMENTS + others, earlier, other=0.0), 1, keep_dims=True)
 
     for step in tl.range(steps, num_stages=STAGES):
-        column = (segment * steps + (steps - 1 - step if REVERSE else step)) * BLOCK + place
-        inside = (row < rows) & (column < columns)
-        values = tl.load(x + row * columns + column, inside, other=0.0).to(tl.float32)
-        tl.store(out + row * columns + column, _sum_before(values, carry, VECTOR, REVERSE) + values, inside)
-        carry += tl.sum(values, 1, keep_dims=True)
+        first = (segment * steps + (steps - 1 - step if REVERSE else step)) * HELD * BLOCK + place
+        blocks = ()  # type: tuple[tl.tensor, ...]
+        for held in tl.static_range(HELD):
+            column = first + (HELD - 1 - held if REVERSE else held) * BLOCK
+            inside = (row < rows) & (column < columns)
+            blocks += (tl.load(x + row * columns + column, inside, other=0.0),)
+        for held in tl.static_range(HELD):
+            column = first + (HELD - 1 - held if REVERSE else held) * BLOCK
+            values = blocks[held].to(tl.float32)
+            scanned = _sum_before(values, carry, VECTOR, REVERSE) + values
+            tl.store(out + row * columns + column, scanned, (row < rows) & (column < columns))
+            carry += tl.sum(values, 1, keep_dims=True)
 
 
 @triton.jit

@@ -13,6 +13,7 @@ class Tile(NamedTuple):
     warps: int
     stages: int = 1
     segments: int = 1  # programs that share one row
+    held: int = 1  # blocks of a step that are all loaded before the first is scanned
 
 
 # By the bytes of a row that is scanned in one step. The scan's cost grows quickly with the warps in it.

@@ -10,10 +10,11 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .._checks import HALVES, check_operands
 from .._gemm.operands import Descriptor
-from .._gpu import describe
+from .._gemm.tiles import choose_programs
+from .._gpu import Gpu, describe
 from .._launch import Launch
 from ._device import attend
-from ._tiles import choose_section, choose_tile, has_tma
+from ._tiles import GLUON, choose_section, choose_tile, count_lots, has_tma
 
 _ALIGNMENT = 8  # 16 bytes of 16-bit elements
 _WIDEST_HEAD = 128
@@ -43,9 +44,12 @@ def flash_attention(
     return run(q, k, v, q.shape[3] ** -0.5 if scale is None else float(scale))
 
 
-def code_path(q: torch.Tensor) -> str:
-    """How tiles reach shared memory on the device of `q`."""
-    return "tma" if has_tma(describe("flash_attention", q.device)) else "cp.async"
+def code_path(q: torch.Tensor, causal: bool) -> str:
+    """The Gluon kernel, or how the portable one brings its tiles to shared memory."""
+    gpu, (batch, queries, heads, _) = describe("flash_attention", q.device), q.shape
+    if choose_tile(gpu, batch * heads, queries, causal) is GLUON:
+        return "gluon"
+    return "tma" if has_tma(gpu) else "cp.async"
 
 
 def _check_shapes(q: torch.Size, k: torch.Size, v: torch.Size, causal: bool) -> None:
@@ -79,8 +83,10 @@ def _plan(
     if 0 in q_shape or 0 in k_shape:
         return lambda q, k, v, scale: q.new_zeros(q_shape)
     (batch, queries, heads, head_dim), (_, keys, kv_heads, _) = q_shape, k_shape
-    tile, group, tma = choose_tile(gpu, queries, causal), heads // kv_heads, has_tma(gpu)
+    tile, group, tma = choose_tile(gpu, batch * heads, queries, causal), heads // kv_heads, has_tma(gpu)
     width = 64 if head_dim <= 64 else _WIDEST_HEAD
+    if tile is GLUON:
+        return _plan_gluon(gpu, device, (batch, queries, keys, heads, group), width, causal)
     section = min(choose_section(keys, head_dim, group), batch * heads)
     launch = Launch(
         attend,
@@ -104,6 +110,25 @@ def _plan(
             operand(out, tile.queries),
             scale * _LOG2_E,
         )
+        return out
+
+    return run
+
+
+def _plan_gluon(
+    gpu: Gpu, device: torch.device, sizes: tuple[int, ...], width: int, causal: bool
+) -> Callable[..., torch.Tensor]:
+    from .._hopper.operands import swizzled
+    from . import _hopper
+
+    batch, queries, _, heads, _ = sizes
+    programs = choose_programs(gpu, count_lots(batch * heads, queries, causal))
+    launch = Launch(_hopper.attend, device, programs, *sizes, causal, GLUON.stages, num_warps=GLUON.warps)
+
+    def run(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, scale: float) -> torch.Tensor:
+        out = q.new_empty(q.shape)
+        blocks = ((q, GLUON.queries), (k, GLUON.keys), (v, GLUON.keys), (out, GLUON.queries // 2))
+        launch(*[swizzled(_by_head(x, rows, width)) for x, rows in blocks], scale * _LOG2_E)
         return out
 
     return run

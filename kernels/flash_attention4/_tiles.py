@@ -1,5 +1,6 @@
 """How attention is cut into programs, and in what order they start."""
 
+from math import ceil
 from typing import NamedTuple
 
 from .._gpu import Gpu
@@ -19,6 +20,10 @@ TRIPLED = Tile(queries=64, keys=128, warps=4, stages=1)
 # Without wgmma, operands pass through registers too. This fits 99 KiB of shared memory.
 COMPACT = Tile(queries=128, keys=32, warps=8, stages=4)
 
+# In Gluon, each of two groups has these warps, and keys and values share the stages.
+GLUON = Tile(queries=128, keys=128, warps=4, stages=5)
+_LEAST_BUSY = 0.7  # Pairs of causal tiles are coarse. If they keep less of the card busy, finer tiles win.
+
 _SECTION_BYTES = 16 << 20  # of keys and values that should stay in L2
 
 
@@ -26,7 +31,16 @@ def has_tma(gpu: Gpu) -> bool:
     return gpu.arch >= 90
 
 
-def choose_tile(gpu: Gpu, queries: int, causal: bool) -> Tile:
+def count_lots(sequences: int, queries: int, causal: bool) -> int:
+    """What the Gluon kernel deals out to its programs: tiles, or when causal, pairs of them."""
+    return sequences * ceil(queries / (GLUON.queries * (2 if causal else 1)))
+
+
+def choose_tile(gpu: Gpu, sequences: int, queries: int, causal: bool) -> Tile:
+    if gpu.has_gluon and queries > TRIPLED.queries:
+        waves = count_lots(sequences, queries, causal) / gpu.multiprocessors
+        if not causal or waves >= _LEAST_BUSY * ceil(waves):
+            return GLUON
     if gpu.arch == 90:
         return TRIPLED if causal or queries <= TRIPLED.queries else PAIRED
     return PAIRED if gpu.arch // 10 == 10 else COMPACT

@@ -72,7 +72,7 @@ def traffic(s: int, heads: int, kv_heads: int, head_dim: int) -> int:
 @bench.candidate(
     "triton",
     requires=Requires(module="triton", device="cuda", min_arch=80),
-    path=lambda q, k, v: import_module("._kernel", __package__).code_path(q),
+    path=lambda q, k, v, *, causal: import_module("._kernel", __package__).code_path(q, causal),
 )
 def ours(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *, causal: bool) -> object:
     return _kernels.flash_attention(q, k, v, causal=causal)

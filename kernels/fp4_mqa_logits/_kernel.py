@@ -140,8 +140,8 @@ def _fp4_logits(
     RUN: tl.constexpr,
 ) -> None:
     first = first_query(parts, QUERIES)
-    low, high, origin = key_ranges(starts, ends, first, m, n, width, compressed, QUERIES)
-    rows, present = head_rows(first, m, heads, QUERIES, HEADS, RUN)
+    low, high, origin = key_ranges(starts, ends, first + tl.arange(0, QUERIES), m, n, width, compressed)
+    rows, present = head_rows(tl.arange(0, QUERIES * HEADS), first, m, heads, QUERIES, RUN)
     words, scales = load_words(q, rows, present), tl.load(q_scale + rows, present, other=0)
     factors = tl.load(weights + rows, present, other=0.0)
     begin, end = own_keys(low, high, parts, KEYS)

@@ -7,11 +7,12 @@ import torch
 import triton
 import triton.language as tl
 
-from .._gpu import describe
+from .._gemm.operands import tiled
+from .._gpu import Gpu, describe
 from .._mqa.launch import logits_launch
 from .._mqa.mainloop import SIZES, first_query, head_rows, key_ranges, own_keys, write_logits
 from .._mqa.problem import Problem, check_beside, checked_problem
-from .._mqa.tiles import FIRST_FP8_ARCH, choose_tile
+from .._mqa.tiles import FIRST_FP8_ARCH, GLUON, choose_tile, suits_gluon
 
 _NAME = "mqa_logits_fp8"
 
@@ -48,6 +49,10 @@ def mqa_logits_fp8(
     return out
 
 
+def code_path(q: torch.Tensor) -> str:
+    return "gluon" if suits_gluon(describe(_NAME, q.device), *q.shape[1:]) else "portable"
+
+
 @lru_cache(maxsize=1024)
 def _plan(problem: Problem) -> Callable[..., None]:
     gpu = describe(_NAME, problem.device)
@@ -55,7 +60,17 @@ def _plan(problem: Problem) -> Callable[..., None]:
         raise ValueError(f"{_NAME} needs sm_89 or later for e4m3, but {problem.device} is sm_{gpu.arch}")
     if problem.is_empty:
         return lambda *_: None
+    if suits_gluon(gpu, problem.heads, problem.depth):
+        return _plan_gluon(gpu, problem)
     return logits_launch(_fp8_logits, gpu, choose_tile(gpu, problem.heads), problem, problem.depth)
+
+
+def _plan_gluon(gpu: Gpu, problem: Problem) -> Callable[..., None]:
+    from .._hopper.operands import swizzled
+    from ._hopper import fp8_logits
+
+    launch = logits_launch(fp8_logits, gpu, GLUON, problem, GLUON.stages)
+    return lambda q, k, *others: launch(q, swizzled(tiled(k, GLUON.keys, problem.depth)), *others)
 
 
 @triton.jit(do_not_specialize=SIZES)
@@ -80,8 +95,8 @@ def _fp8_logits(
     DEPTH: tl.constexpr,
 ) -> None:
     first = first_query(parts, QUERIES)
-    low, high, origin = key_ranges(starts, ends, first, m, n, width, compressed, QUERIES)
-    rows, present = head_rows(first, m, heads, QUERIES, HEADS, RUN)
+    low, high, origin = key_ranges(starts, ends, first + tl.arange(0, QUERIES), m, n, width, compressed)
+    rows, present = head_rows(tl.arange(0, QUERIES * HEADS), first, m, heads, QUERIES, RUN)
     values = tl.load(q + rows[:, None] * DEPTH + tl.arange(0, DEPTH)[None, :], present[:, None], other=0.0)
     factors = tl.load(weights + rows, present, other=0.0)
     begin, end = own_keys(low, high, parts, KEYS)

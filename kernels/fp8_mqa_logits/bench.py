@@ -29,7 +29,11 @@ def reference(q: Tensor, k: Tensor, k_scale: Tensor, *others: Tensor, width: int
     return chunked.exact_logits(q, k.double() * k_scale[:, None], *others, width=width)
 
 
-@bench.candidate("triton", requires=Requires(module="triton", device="cuda", min_arch=89))
+@bench.candidate(
+    "triton",
+    requires=Requires(module="triton", device="cuda", min_arch=89),
+    path=lambda q, *_: import_module("._kernel", __package__).code_path(q),
+)
 def ours(*arguments: Tensor, width: int | None, out: str) -> object:
     return _kernels.mqa_logits_fp8(*arguments, compressed_width=width, out_dtype=workload.OUT_DTYPES[out])
 

@@ -5,8 +5,10 @@ from types import SimpleNamespace
 import pytest
 import torch
 import triton
+from cards import INTERPRETED
 from triton.backends.compiler import GPUTarget
 
+from nightbench.kernels import _gpu
 from nightbench.kernels._launch import Launch
 
 
@@ -42,6 +44,24 @@ def force_tile(monkeypatch):
         forget_plans()
 
     yield force
+    forget_plans()
+
+
+@pytest.fixture
+def gluon():
+    if not _gpu.describe("this test", torch.device("cuda", 0)).has_gluon:
+        pytest.skip("the Gluon kernels are not chosen on this card, or with this Triton")
+
+
+@pytest.fixture(params=["portable"] if INTERPRETED else ["portable", "gluon"])
+def each_language(request, monkeypatch):
+    """Run a test on the portable kernels, and again where the Gluon ones may be chosen."""
+    if request.param == "gluon":
+        request.getfixturevalue("gluon")
+    else:
+        monkeypatch.setattr(_gpu, "_GLUON_RELEASES", ())
+    forget_plans()
+    yield request.param
     forget_plans()
 
 

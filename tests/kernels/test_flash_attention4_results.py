@@ -15,6 +15,11 @@ pytestmark = ON_A_CARD_OR_INTERPRETED
 SMALL_ROW = {"s": 136, "heads": 2, "kv_heads": 1, "head_dim": 128}
 
 
+@pytest.fixture(autouse=True)
+def gluon_however_idle(each_language, monkeypatch):
+    monkeypatch.setattr(_tiles, "_LEAST_BUSY", 0)
+
+
 def randn(*shape, dtype=torch.float16):
     return torch.randn(shape, device=DEVICE).to(dtype)
 
@@ -99,6 +104,24 @@ def test_the_path_of_cards_without_tma(causal, force_tile, monkeypatch):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("length", "head_dim"), [(640, 128), (1000, 64), (1100, 128)])
+def test_programs_of_many_jobs_agree_with_themselves(length, head_dim, causal):
+    q, k, v = (randn(5, length, count, head_dim) for count in (24, 3, 3))
+    assert_attends(q, k, v, causal=causal)
+    first = flash_attention(q, k, v, causal=causal)
+    assert all(torch.equal(flash_attention(q, k, v, causal=causal), first) for _ in range(20))
+
+
+@pytest.mark.parametrize("slope", [-0.02, 0.02])
+def test_peaks_that_move_in_some_rows_alone(slope):
+    q, k, v = randn(1, 70, 1, 64), randn(1, 600, 1, 64), randn(1, 600, 1, 64)
+    q[..., 0] = 8 * (torch.arange(70, device=DEVICE) % 23 == 9)[:, None]
+    k[..., 0] = slope * torch.arange(600, device=DEVICE)[:, None]
+    assert_attends(q, k, v)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("causal", [False, True])
 def test_offsets_past_2_to_the_31(causal, roomy_card):
     x = torch.randn(2**16 + 3, 130, 2, 128, dtype=torch.float16, device="cuda")
     last = x[-2:]
@@ -107,11 +130,11 @@ def test_offsets_past_2_to_the_31(causal, roomy_card):
 
 
 @pytest.mark.parametrize("causal", [False, True])
-def test_the_gate_passes_the_benchmark(causal):
+def test_the_gate_passes_the_benchmark(causal, each_language):
     impls = ["triton", "torch-flash", *([] if INTERPRETED else ["torch-cudnn"])]
     lines = gated(bundled("flash_attention4"), DEVICE, *impls, causal=causal, **SMALL_ROW)
     assert {name: line.status for name, line in lines.items()} == dict.fromkeys(impls, "ok")
-    assert lines["triton"].path in ("tma", "cp.async")
+    assert lines["triton"].path in (["gluon"] if each_language == "gluon" else ["tma", "cp.async"])
 
 
 @pytest.mark.parametrize(
@@ -125,4 +148,12 @@ def test_the_gate_passes_the_benchmark(causal):
 )
 def test_the_gate_fails_a_broken_kernel(right, wrong, causal, tmp_path):
     bench = broken("flash_attention4", "flash_attention4/_device.py", right, wrong, tmp_path)
-    assert gated(bench, DEVICE, "triton", causal=causal, **SMALL_ROW)["triton"].status == "wrong"
+    few_enough_for_the_portable_kernel = SMALL_ROW | {"s": 60}
+    line = gated(bench, DEVICE, "triton", causal=causal, **few_enough_for_the_portable_kernel)["triton"]
+    assert line.status == "wrong"
+
+
+@pytest.mark.gpu
+def test_the_gate_fails_a_broken_gluon_kernel(gluon, tmp_path):
+    bench = broken("flash_attention4", "flash_attention4/_hopper.py", "= 1 / gl", "= 1.005 / gl", tmp_path)
+    assert gated(bench, DEVICE, "triton", causal=False, **SMALL_ROW)["triton"].status == "wrong"

@@ -13,7 +13,7 @@ from nightbench.kernels._mqa.workload import config
 from nightbench.kernels.fp4_mqa_logits import _kernel as fp4_kernel
 from nightbench.kernels.fp4_mqa_logits import bench as fp4_bench
 
-pytestmark = ON_A_CARD_OR_INTERPRETED
+pytestmark = [*ON_A_CARD_OR_INTERPRETED, pytest.mark.usefixtures("each_language")]
 
 E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6], dtype=torch.float64)
 IN_FP8 = "emulated: decode, then an fp8 product"
@@ -105,7 +105,7 @@ def test_ranges_of_every_kind(make, width):
 
 
 @both_formats
-@pytest.mark.parametrize("heads", [1, 24, 128])
+@pytest.mark.parametrize("heads", [1, 24, 40, 128])
 def test_other_head_counts(make, heads):
     check(make(3, 70, heads), [(0, 70), (5, 66), (69, 70)])
 
@@ -118,6 +118,16 @@ def test_fp8_of_other_depths(depth):
 @both_formats
 def test_few_queries_share_their_keys_among_programs(make):
     check(make(2, 600), [(7, 600), (300, 530)], width=593)
+
+
+@pytest.mark.gpu
+def test_long_ranges_agree_with_themselves():
+    s, n = 1100, 1500  # enough queries that one program takes all the keys
+    case, ranges = Fp8(s, n), [(i % 7 * 31, n - i // 2) for i in range(s)]
+    first = called(case, ranges, fill=True)
+    assert all(torch.equal(called(case, ranges, fill=True), first) for _ in range(20))
+    case.q, case.operands[-1] = case.q[::37], case.operands[-1][::37]
+    assert_right(first[::37].contiguous(), case, ranges[::37])
 
 
 @both_formats
@@ -236,10 +246,10 @@ def test_a_graph_captures_the_call_and_follows_new_ranges(make):
 
 @pytest.mark.parametrize("family", ["fp8_mqa_logits", "fp4_mqa_logits"])
 @pytest.mark.parametrize(("layout", "split"), [("dense", "cp"), ("compressed", "nocp")])
-def test_the_gate_passes_the_benchmark(family, layout, split):
+def test_the_gate_passes_the_benchmark(family, layout, split, each_language):
     lines = gated(bundled(family), DEVICE, "triton", "torch", **config(4, 300, 64, "f32", layout, split))
     assert [(line.status, line.checked_against) for line in lines.values()] == [("ok", "reference")] * 2
-    assert lines["triton"].path == (IN_FP8 if family == "fp4_mqa_logits" else None)
+    assert lines["triton"].path == (IN_FP8 if family == "fp4_mqa_logits" else each_language)
 
 
 def test_the_fp4_benchmark_takes_the_path_that_it_names(tmp_path):
@@ -258,8 +268,8 @@ def test_the_fp4_path_tells_of_wide_rows(span, path):
 @pytest.mark.parametrize(
     ("family", "file", "right", "wrong"),
     [
-        ("fp8_mqa_logits", "_mqa/mainloop.py", "key < high[None, :]", "key + 1 < high[None, :]"),
-        ("fp8_mqa_logits", "_mqa/mainloop.py", "tl.dot(keys, q.T), 0.0", "tl.dot(keys, q.T), 8.0"),
+        ("fp8_mqa_logits", "_mqa/mainloop.py", "return tl.maximum(start, 0), high,", "return tl.maximum(start, 0), high - 1,"),
+        ("fp8_mqa_logits", "_mqa/mainloop.py", "tl.maximum(scores, 0.0", "tl.maximum(scores, 8.0"),
         ("fp4_mqa_logits", "fp4_mqa_logits/_decode.py", "words ^= nonzero ^ normal", "words ^= 0"),
     ],
     ids=["the last key is left out", "the ReLU stops short of zero", "0.5 decodes as 0.75"],

@@ -1,0 +1,1 @@
+"""What the Gluon kernels for Hopper share. Import it only where `Gpu.has_gluon` is set."""

@@ -1,0 +1,25 @@
+"""TMA descriptors as Gluon wants them, with the layout that their blocks have in shared memory."""
+
+from functools import cache
+
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.nvidia import hopper
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+_WIDEST_SWIZZLE = 128  # bytes
+
+
+class _Descriptor(hopper.TensorDescriptor):  # type: ignore[misc]
+    def __post_init__(self) -> None:
+        """Skip Triton's checks, as the portable descriptors do."""
+
+
+def swizzled(portable: TensorDescriptor) -> hopper.TensorDescriptor:
+    block = portable.block_shape
+    layout = _layout(block[-1], portable.base.itemsize, len(block))
+    return _Descriptor(portable.base, portable.shape, portable.strides, block, layout)
+
+
+@cache
+def _layout(columns: int, itemsize: int, rank: int) -> gl.NVMMASharedLayout:
+    return gl.NVMMASharedLayout(min(columns * itemsize, _WIDEST_SWIZZLE), 8 * itemsize, rank)
