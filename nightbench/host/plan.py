@@ -1,7 +1,6 @@
 """Which rows the code defines, and which of them are wanted."""
 
 import contextlib
-import fnmatch
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -212,9 +211,7 @@ def selected(plan: Plan, selection: Selection) -> list[Kernel]:
 def _wanted(kernel: Kernel, selection: Selection) -> Iterator[Attempt]:
     for row in kernel.rows:
         in_suite = selection.suite in (None, FULL_SUITE, *kernel.suites[row.config])
-        if in_suite and (
-            selection.only == row.config or fnmatch.fnmatchcase(row.config, selection.only or "*")
-        ):
+        if in_suite and row.matches(selection.only):
             yield row
 
 
