@@ -24,7 +24,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from ..errors import NightbenchError, UsageError
 from ..records import Attempt, Intent, Ledger, Result, Run
@@ -188,16 +188,27 @@ class Store:
         self.place.write(name, output.getvalue().to_pybytes())
 
     def _records(self, names: Sequence[str], kind: type[_Record]) -> list[_Record]:
-        lines = (line for name in names for line in self._table(name, kind).to_pylist())
-        return list(map(_adapter(kind).validate_python, lines))  # type: ignore[arg-type]
+        records: list[_Record] = []
+        adapter = _adapter(kind)  # type: ignore[arg-type]
+        for name in names:
+            try:
+                records += [adapter.validate_python(line) for line in self._table(name, kind).to_pylist()]
+            except ValidationError as error:
+                first = error.errors()[0]
+                field = ".".join(map(str, first["loc"]))
+                self._leave_out(name, f"it is damaged, or another version wrote it ({field}: {first['msg']})")
+        return records
 
     def _table(self, name: str, kind: type, columns: Sequence[str] | None = None) -> pa.Table:
         try:
             return _read(self.place.file(name), columns)
         except (OSError, ValueError, pa.ArrowException) as error:
-            left_out = f"{self}/{name} is left out, until it is restored or deleted: {error}"
-            warnings.warn(left_out, UnreadableFile, stacklevel=1)
+            self._leave_out(name, str(error))
             return schema_of(kind).empty_table()
+
+    def _leave_out(self, name: str, why: str) -> None:
+        left_out = f"{self}/{name} is left out, until it is restored or deleted: {why}"
+        warnings.warn(left_out, UnreadableFile, stacklevel=1)
 
 
 def _moment(at: datetime) -> str:

@@ -101,3 +101,12 @@ def test_a_wrong_folder_or_run_id_is_no_empty_history(store):
         load_results("gs://bucket/prefix")
     with pytest.raises(NightbenchError, match="no run 'latest'"):
         load_attempts(store.folder, "latest")
+
+
+def test_a_ledger_that_does_not_validate_is_named_and_the_night_is_still_stored(store):
+    store_night(store, [attempt()])
+    (file,) = store.folder.glob("ledgers/*")
+    pq.write_table(pq.read_table(file).drop_columns("device"), file)
+    with pytest.warns(UnreadableFile, match=f"{file.name} is left out.*device: Field required"):
+        run, found = store_night(store, [attempt()])
+    assert found["n1", "ours"].verdict == "new" and store.attempts(run.run_id)
