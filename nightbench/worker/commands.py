@@ -38,6 +38,7 @@ class Commands:
         self._device = "cuda" if uuid else "cpu"
         self._self_timed = self_timed
         self._benchmarks: dict[str, Benchmark] = {}
+        self._command_root: Path | None = None  # if what is loaded is a shell command
         self._compilers = compilers.Usage()
 
     def ready(self) -> None:
@@ -70,6 +71,7 @@ class Commands:
     def load(self, file: str, root: str) -> None:
         with self._compilers.loading():
             self._benchmarks = {bench.name: bench for bench in self._load(Path(file), Path(root))}
+        self._command_root = Path(root) if self._self_timed.get(file, {}).get("command") else None
 
     def measure(self, blank: dict[str, Any]) -> dict[str, Any]:
         row = _attempt(blank)
@@ -84,7 +86,8 @@ class Commands:
             "compilers": self._compilers.preloadable(),
             "attempts": [asdict(taken) for taken in attempts],
             "origins": {
-                impl.name: origins.origins(impl, self._roots) for impl in bench._implementations.values()
+                impl.name: origins.origins(impl, self._roots, self._command_root)
+                for impl in bench._implementations.values()
             },
         }
 

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import json
 import subprocess
+import sys
+import threading
+from collections import deque
 from collections.abc import Sequence
+from typing import IO
 
 from ..errors import NightbenchError
 from .self_timed import Figure, SelfTimed, speed_unit
 
 _Printed = dict[tuple[str, str], Figure]  # by config and implementation
 _EXAMPLE = '{"config": "n1024", "impl": "ours", "time_us": 12.5}'
+_LAST_WORDS_S = 1.0
 
 
 def benchmark_of(command: str, name: str, candidates: Sequence[str], unit: str | None) -> SelfTimed:
@@ -30,13 +35,8 @@ def benchmark_of(command: str, name: str, candidates: Sequence[str], unit: str |
 
 
 def _run(command: str, unit: str | None) -> _Printed:
-    done = subprocess.run(
-        ["sh", "-c", command], stdout=subprocess.PIPE, encoding="utf-8-sig", errors="replace"
-    )
-    if done.returncode:
-        raise NightbenchError(f"the command exited with code {done.returncode}")
     printed: _Printed = {}
-    for number, text in enumerate(done.stdout.splitlines(), 1):
+    for number, text in enumerate(_output_of(command).splitlines(), 1):
         if not text.lstrip().startswith("{"):
             continue
         try:
@@ -49,6 +49,33 @@ def _run(command: str, unit: str | None) -> _Printed:
     if not printed:
         raise NightbenchError(f"the command printed no line such as {_EXAMPLE}")
     return printed
+
+
+def _output_of(command: str) -> str:
+    pipe = subprocess.PIPE
+    process = subprocess.Popen(
+        ["sh", "-c", command], stdout=pipe, stderr=pipe, encoding="utf-8-sig", errors="replace"
+    )
+    assert process.stdout
+    last_line: deque[str] = deque(maxlen=1)
+    passing_on = threading.Thread(target=_pass_on, args=(process.stderr, last_line), daemon=True)
+    passing_on.start()
+    with process.stdout:
+        output = process.stdout.read()
+    code = process.wait()
+    passing_on.join(_LAST_WORDS_S)  # Something that it left in the background may keep the pipe open.
+    if code:
+        raise NightbenchError(": ".join([f"the command exited with code {code}", *last_line]))
+    return output
+
+
+def _pass_on(errors: IO[str], last_line: deque[str]) -> None:
+    """Line by line, so that the log of a command that hangs has them too."""
+    with errors:
+        for line in errors:
+            sys.stderr.write(line)
+            if line.strip():
+                last_line.append(line.strip())
 
 
 def _parsed(text: str, unit: str | None) -> tuple[tuple[str, str], Figure]:

@@ -65,9 +65,14 @@ def refuse_shadowed(roots: tuple[Path, ...], pythonpath: Sequence[Path]) -> None
                     )
 
 
-def origins(impl: _Implementation, roots: tuple[Path, ...]) -> list[dict[str, Any]]:
-    """The files in the trees, and the packages outside them, that the implementation's code refers to."""
-    files: dict[str, Path] = {}
+def origins(
+    impl: _Implementation, roots: tuple[Path, ...], runs_in: Path | None = None
+) -> list[dict[str, Any]]:
+    """The files in the trees, and the packages outside them, that the implementation's code refers to.
+
+    A shell command has no code to follow, so the root of the tree that it `runs_in` stands for it.
+    """
+    files: dict[str, Path] = {str(runs_in): runs_in} if runs_in else {}
     pending: list[Any] = [impl.function, impl.prepare, *map(sys.modules.get, ("torch", *impl.modules))]
     seen: dict[int, object] = {}
     while pending:
