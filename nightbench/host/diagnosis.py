@@ -4,12 +4,14 @@ import logging
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ..config import Config
-from ..errors import NightbenchError
+from ..config import Config, Repo
+from ..errors import NightbenchError, UsageError
 from ..history.store import Store
 from ..local import home
 from ..local.secrets import NOTIFY_VARIABLE
@@ -20,6 +22,7 @@ from .checkout import benchmark_files, local_tree
 from .git import git
 from .interpreter import python_of
 from .mirror import Mirror
+from .submodules import pointers
 from .worker import STARTUP_S, Worker
 from .workspace import Workspace
 
@@ -88,10 +91,29 @@ def _git() -> Iterator[Finding]:
 
 def _repos(config: Config) -> Iterator[Finding]:
     for name, repo in config.repos.items():
-        sha = Mirror(config.location(repo.url)).resolve(repo.ref, repo.extra_refs)
+        mirror = Mirror(config.location(repo.url))
+        sha = mirror.resolve(repo.ref, repo.extra_refs)
         yield Finding("ok", f"repo {name}", f"{repo.ref} is {sha[:12]}")
-        if root := local_tree(config, repo):
-            benchmark_files(name, repo, root, "in the working tree")
+        if local := local_tree(config, repo):
+            benchmark_files(name, repo, local, "in the working tree")
+        if repo.benchmarks or repo.self_timed:
+            yield from _committed_files(name, repo, mirror, sha, local)
+
+
+def _committed_files(
+    name: str, repo: Repo, mirror: Mirror, sha: str, local: Path | None
+) -> Iterator[Finding]:
+    """In a copy from the mirror alone, so that nothing more is fetched and nothing is built."""
+    with tempfile.TemporaryDirectory(dir=home.folder("work")) as folder:
+        mirror.check_out(sha, root := Path(folder))
+        try:
+            benchmark_files(name, repo, root, f"at {sha[:12]}", local)
+        except UsageError as error:
+            cure = "commit the files, or correct that repo in nightbench.toml"
+            if repo.build or pointers(root):
+                yield Finding("note", "repos", str(error), f"{cure}, unless a build or a submodule has them")
+            else:
+                yield Finding("problem", "repos", str(error), cure)
 
 
 def _destination(config: Config) -> Iterator[Finding]:
