@@ -10,7 +10,7 @@ from .._gpu import Gpu
 from .._launch import Launch
 from .mainloop import tile_corner, tile_product
 from .operands import empty_aligned, tiled
-from .tiles import Tile, choose_band, choose_programs
+from .tiles import Tile, choose_programs, choose_walk
 
 
 def plan_product(
@@ -19,8 +19,9 @@ def plan_product(
     """A function of `a` [m, k] and `b` [n, k]. Given `alpha`, one fp32 on the device, it scales the sums."""
     tiles = tile.count(m, n)
     programs = choose_programs(gpu, tiles)
-    settings = (m, n, k, choose_band(k), programs == tiles)
-    launch = Launch(_matmul_nt, device, programs, *settings, num_warps=tile.warps, num_stages=tile.stages)
+    band, stages = choose_walk(tile, k)
+    settings = (m, n, k, band, programs == tiles)
+    launch = Launch(_matmul_nt, device, programs, *settings, num_warps=tile.warps, num_stages=stages)
 
     def run(a: torch.Tensor, b: torch.Tensor, alpha: torch.Tensor | None = None) -> torch.Tensor:
         out = empty_aligned(a, m, n, out_dtype)

@@ -55,6 +55,14 @@ def choose_band(k: int) -> int:
     return 16 if k <= 8192 else 8
 
 
+def choose_walk(tile: Tile, k: int) -> tuple[int, int]:
+    """The band and the stages of the persistent kernel.
+
+    Over a long sum, programs that load less far ahead stay in step, and so find each other's operands in L2.
+    """
+    return 16, 3 if k > 8192 and tile is ROOMY[0] else tile.stages
+
+
 def choose_programs(gpu: Gpu, tiles: int) -> int:
     """The fewest persistent programs that need no extra wave."""
     return ceil(tiles / ceil(tiles / gpu.multiprocessors))

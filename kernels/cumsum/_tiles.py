@@ -20,7 +20,12 @@ class Tile(NamedTuple):
 _WARPS = {2048: 1, 4096: 4, 8192: 4, 16384: 4}
 _SMALLEST_STEP_BYTES = min(_WARPS)
 
-# Longer rows stream through a pipeline, with a running total.
+# Longer rows are loaded whole and scanned in blocks, while they fit in registers.
+_HELD_BYTES = (32768, 65536)
+_HELD_BLOCK_BYTES = 8192
+_HELD_WARPS = 4
+
+# The rest stream through a pipeline, with a running total.
 _STREAM_STEP_BYTES = 4096
 _STREAM_WARPS = 4
 _STREAM_STAGES = 4
@@ -41,9 +46,12 @@ def has_short_rows(rows: int, columns: int, itemsize: int, reverse: bool) -> boo
 def choose_tile(gpu: Gpu, rows: int, columns: int, itemsize: int) -> Tile:
     row_bytes = max(next_power_of_2(columns) * itemsize, 16)
     # A step costs the same when it is half empty, so a row far from a power of two is better streamed.
-    if row_bytes <= _STREAM_STEP_BYTES or (row_bytes in _WARPS and columns * itemsize > 0.7 * row_bytes):
+    nearly_full = columns * itemsize > 0.7 * row_bytes
+    if row_bytes <= _STREAM_STEP_BYTES or (row_bytes in _WARPS and nearly_full):
         together = cdiv(_SMALLEST_STEP_BYTES, row_bytes)
         return Tile(together, row_bytes // itemsize, _WARPS[together * row_bytes])
+    if row_bytes in _HELD_BYTES and nearly_full and rows >= gpu.multiprocessors:
+        return Tile(1, _HELD_BLOCK_BYTES // itemsize, _HELD_WARPS, held=row_bytes // _HELD_BLOCK_BYTES)
     steps = row_bytes // _STREAM_STEP_BYTES
     segments = 1
     if rows < gpu.multiprocessors and steps >= _FEWEST_STEPS_TO_SPLIT:

@@ -10,36 +10,49 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from nightbench import Benchmark, Requires, grid
 
 _kernels = import_module("..", __package__)  # Its functions import Triton when they are first used.
-_EPS = torch.finfo(torch.float16).eps
+_DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 _TENSOR_CORES = Requires(device="cuda", min_arch=80)
 
 
-def _weight_rounding(s: int, causal: bool) -> float:
-    """Every kernel rounds its weights to fp16, so errors follow the size of a row, not of an element.
+def _eps(dtype: str) -> float:
+    return torch.finfo(_DTYPES[dtype]).eps
+
+
+def _weight_rounding(dtype: str, s: int, causal: bool) -> float:
+    """Every kernel rounds its weights to 16 bits, so errors follow the size of a row, not of an element.
 
     Over s keys an output is about sqrt(e / s), and the worst of millions is off by about 1 eps of that.
     The first causal rows have few keys, and are off by a third of an eps of 1. Both bounds are tripled,
     since weights have a long tail and every night draws new inputs.
     """
-    return _EPS if causal else 3 * _EPS * math.sqrt(math.e / s)
+    return _eps(dtype) * (1 if causal else 3 * math.sqrt(math.e / s))
 
 
 bench = Benchmark(
     "flash_attention4",
     configs=grid(
-        s=[1024, 2048, 4096, 8192], heads=[32], kv_heads=[4, 8, 16, 32], head_dim=[128], causal=[False, True]
+        dtype=["fp16"],
+        batch=[1],
+        s=[1024, 2048, 4096, 8192],
+        heads=[32],
+        kv_heads=[4, 8, 16, 32],
+        head_dim=[128],
+        causal=[False, True],
     ),
     label=lambda s, heads, kv_heads, causal: f"s{s}_h{heads}kv{kv_heads}{'_causal' if causal else ''}",
     suites={"smoke": lambda s, kv_heads, causal: (s, kv_heads, causal) == (1024, 8, True), "core": True},
-    rtol=2 * _EPS,  # The output is rounded, and so is a weight that dominates its row.
+    # The output is rounded, and so is a weight that dominates its row.
+    rtol=lambda dtype: 2 * _eps(dtype),
     atol=_weight_rounding,
 )
 
 
 @bench.inputs
-def inputs(s: int, heads: int, kv_heads: int, head_dim: int, device: str) -> tuple[torch.Tensor, ...]:
+def inputs(
+    dtype: str, batch: int, s: int, heads: int, kv_heads: int, head_dim: int, device: str
+) -> tuple[torch.Tensor, ...]:
     return tuple(
-        torch.randn(1, s, count, head_dim, dtype=torch.float16, device=device)
+        torch.randn(batch, s, count, head_dim, dtype=_DTYPES[dtype], device=device)
         for count in (heads, kv_heads, kv_heads)
     )
 
@@ -60,13 +73,13 @@ def reference(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *, causal: bool
 
 
 @bench.flops
-def flops(s: int, heads: int, head_dim: int, causal: bool) -> int:
-    return (2 if causal else 4) * heads * s * s * head_dim
+def flops(batch: int, s: int, heads: int, head_dim: int, causal: bool) -> int:
+    return (2 if causal else 4) * batch * heads * s * s * head_dim
 
 
 @bench.bytes
-def traffic(s: int, heads: int, kv_heads: int, head_dim: int) -> int:
-    return 2 * 2 * (heads + kv_heads) * s * head_dim
+def traffic(batch: int, s: int, heads: int, kv_heads: int, head_dim: int) -> int:
+    return 2 * 2 * batch * (heads + kv_heads) * s * head_dim
 
 
 @bench.candidate(

@@ -11,10 +11,11 @@ import triton.language as tl
 from .._checks import check_operands
 from .._gemm.mainloop import tile_corner
 from .._gemm.operands import check_matrices, check_scales, empty_aligned, tiled
-from .._gpu import describe
+from .._gemm.tiles import Tile
+from .._gpu import Gpu, describe
 from .._launch import Launch
 from ._format import BLOCK
-from ._tiles import BAND, choose_programs, choose_tile, strip_height
+from ._tiles import BAND, SIZES, choose_programs, choose_tile, strip_height
 
 _NAME = "matmul_fp8_blockwise"
 
@@ -38,6 +39,10 @@ def matmul_fp8_blockwise(
     return _plan(device, m, n, k, *a_scales.stride(), *b_scales.stride())(a, a_scales, b, b_scales)
 
 
+def code_path(a: torch.Tensor) -> str:
+    return "gluon" if describe(_NAME, a.device).has_gluon else "portable"
+
+
 @lru_cache(maxsize=1024)
 def _plan(device: torch.device, m: int, n: int, k: int, *strides: int) -> Callable[..., torch.Tensor]:
     gpu = describe(_NAME, device)
@@ -47,9 +52,17 @@ def _plan(device: torch.device, m: int, n: int, k: int, *strides: int) -> Callab
         )
     if 0 in (m, n, k):
         return lambda a, *_: a.new_zeros((m, n), dtype=torch.bfloat16)
-    tile = choose_tile(gpu, m, n)
-    height = strip_height(tile)
-    settings = (m, n, ceil(k / BLOCK), *strides, tile.m, BAND)
+    return plan_tile(gpu, device, choose_tile(gpu, m, n), m, n, ceil(k / BLOCK), *strides)
+
+
+def plan_tile(gpu: Gpu, device: torch.device, tile: Tile, *sizes: int) -> Callable[..., torch.Tensor]:
+    """`sizes` are the values of `SIZES`."""
+    if gpu.has_gluon:
+        from ._hopper_plan import plan_gluon
+
+        return plan_gluon(gpu, device, tile, *sizes)
+    (m, n, *_), height = sizes, strip_height(tile)
+    settings = (*sizes, tile.m, BAND)
     programs = choose_programs(gpu, tile, m, n)
     launch = Launch(_matmul_fp8, device, programs, *settings, num_warps=tile.warps, num_stages=tile.stages)
 
@@ -61,8 +74,7 @@ def _plan(device: torch.device, m: int, n: int, k: int, *strides: int) -> Callab
     return run
 
 
-# Knowing more of these would gain nothing, and cost a binary for each case.
-@triton.jit(do_not_specialize=["m", "n", "steps", "a_down", "a_along", "b_down", "b_along"])
+@triton.jit(do_not_specialize=SIZES)
 def _matmul_fp8(
     a: tl.tensor_descriptor,
     a_scales: tl.tensor,

@@ -67,6 +67,7 @@ def _with_column_major_a_scales(
     "triton",
     requires=Requires(module="triton", device="cuda", min_arch=89),
     prepare=_with_column_major_a_scales,
+    path=lambda a, *_: import_module("._kernel", __package__).code_path(a),
     note="A's scales are made column-major before timing, as for the baselines",
 )
 def ours(*operands: torch.Tensor) -> object:

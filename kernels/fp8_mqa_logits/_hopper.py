@@ -1,6 +1,6 @@
 """fp8 MQA logits on Hopper, in Gluon: one half of the heads is summed while the other is multiplied.
 
-A program is one warp group, which issues its own loads. Two share a multiprocessor, and fill each other's gaps.
+A program is one warp group, which issues its own loads. Two share a multiprocessor, to fill its gaps.
 """
 
 from triton.experimental import gluon

@@ -24,7 +24,7 @@ def activate(x: tl.tensor, ACTIVATION: tl.constexpr) -> tuple[tl.tensor, tl.tens
     elif ACTIVATION == "relu":
         active, slope = tl.where(x < 0, 0.0, x), tl.where(x <= 0, 0.0, 1.0)
     else:
-        active, slope = x, tl.full(x.shape, 1.0, tl.float32)
+        active, slope = x, 1.0
     return active, slope
 
 

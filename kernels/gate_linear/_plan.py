@@ -1,38 +1,40 @@
 """The launches for one shape. The gate is [M, K], the weight [N, K] and the output [M, N]."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
 
 import torch
 import triton
 
-from .._gemm.operands import tiled
-from .._gemm.tiles import Tile, choose_band, choose_tile
+from .._gemm.tiles import choose_tile
 from .._gpu import describe
 from .._launch import Launch
 from ._gate import write_gate, write_gate_gradients
-from ._products import project, project_back
+from ._products import plan_gradient, plan_projection
 from ._tiles import (
     ELEMENTWISE_BLOCK,
     ELEMENTWISE_WARPS,
+    GATED,
+    WIDEST_PLAIN,
     can_fuse,
-    choose_gated_tile,
     choose_gradient_tile,
-    choose_strip,
+    gradient_suits_gluon,
+    projection_suits_gluon,
 )
 
 _Addend = torch.Tensor | None
 
 
-class _Product(NamedTuple):
-    tile: Tile
-    launch: Launch
-
-
 class Plan:
     def __init__(
-        self, device: torch.device, shape: torch.Size, n: int, has_addend: bool, activation: str
+        self,
+        device: torch.device,
+        shape: torch.Size,
+        n: int,
+        has_bias: bool,
+        has_residual: bool,
+        activation: str,
     ) -> None:
         gpu = describe("gated_linear", device)
         self.m, self.n, self.k = m, n, k = math.prod(shape[:-1]), n, shape[-1]
@@ -47,33 +49,38 @@ class Plan:
             )
             for kernel in (write_gate, write_gate_gradients)
         )
-        self._gated: _Product | None = None
-        self._projection: _Product | None = None
-        self._gradient: _Product | None = None
+        self._gated: Callable[..., None] | None = None
+        self._projection: Callable[..., None] | None = None
+        self._gradient: Callable[..., None] | None = None
+        self.forward_path, self.backward_path = "gate+cublas", "cublas+gate"
         if not can_fuse(gpu, m, n, k):
             return
+        if gpu.has_gluon:
+            from . import _hopper_plan
 
-        def product(kernel: object, tile: Tile, columns: int, depth: int) -> _Product:
-            settings = (m, n, k, choose_band(depth), activation)
-            options = {"num_warps": tile.warps, "num_stages": tile.stages}
-            return _Product(tile, Launch(kernel, device, tile.count(m, columns), *settings, **options))
-
-        if tile := choose_gated_tile(n):
-            self._gated = product(project, tile, n, k)
-        if has_addend:
-            self._projection = product(project, choose_tile(gpu, m, n), n, k)
-        self._gradient = product(project_back, choose_gradient_tile(gpu, m, n, k), k, n)
-
-    def code_path(self, backward: bool) -> str:
-        if backward:
-            return "fused+cublas" if self._gradient else "cublas+gate"
-        return "fused" if self._gated else "gate+triton" if self._projection else "gate+cublas"
+        if has_residual and projection_suits_gluon(gpu, m, n):
+            self._projection = _hopper_plan.plan_projection(gpu, device, m, n, k)
+            self.forward_path = "gate+gluon"
+        elif has_bias or has_residual or n <= WIDEST_PLAIN:
+            self._projection = plan_projection(device, choose_tile(gpu, m, n), m, n, k, activation)
+            self.forward_path = "gate+triton"
+        if n <= GATED.n:
+            self._gated = plan_projection(device, GATED, m, n, k, activation)
+            self.forward_path = "fused"
+        if gradient_suits_gluon(gpu, m, n, k):
+            self._gradient = _hopper_plan.plan_gradient(gpu, device, m, n, k, activation)
+            self.backward_path = "gluon+cublas"
+        else:
+            self._gradient = plan_gradient(device, choose_gradient_tile(gpu, m, n, k), m, n, k, activation)
+            self.backward_path = "fused+cublas"
 
     def forward(
         self, x1: torch.Tensor, x2: torch.Tensor, weight: torch.Tensor, bias: _Addend, residual: _Addend
     ) -> torch.Tensor:
         if self._gated:
-            return self._project(self._gated, x1, x2, weight, bias, residual)
+            out, m, k = x1.new_empty(self.out_shape), self.m, self.k
+            self._gated(x1.view(m, k), x2.view(m, k), weight, bias, residual, out.view(m, self.n))
+            return out
         return self.linear(self.gate(x1, x2), weight, bias, residual)
 
     def gate(self, x1: torch.Tensor, x2: torch.Tensor) -> torch.Tensor:
@@ -85,10 +92,11 @@ class Plan:
     def linear(
         self, gate: torch.Tensor, weight: torch.Tensor, bias: _Addend, residual: _Addend
     ) -> torch.Tensor:
-        if self._projection:
-            return self._project(self._projection, gate, None, weight, bias, residual)
         out = gate.new_empty(self.out_shape)
         rows = out.view(self.m, self.n)  # Naming the output also keeps autocast from changing its dtype.
+        if self._projection:
+            self._projection(gate, None, weight, bias, residual, rows)
+            return out
         if bias is None:
             torch.mm(gate, weight.T, out=rows)
         else:
@@ -101,9 +109,7 @@ class Plan:
         m, n, k = self.m, self.n, self.k
         d_x1, d_x2 = torch.empty_like(x1), torch.empty_like(x2)
         if self._gradient:
-            tile, launch = self._gradient
-            strips = (tiled(x.view(m, k), tile.m, choose_strip(tile)) for x in (x1, x2, d_x1, d_x2))
-            launch(tiled(d_out.view(m, n), tile.m, tile.k), tiled(weight, tile.k, tile.n), *strips)
+            self._gradient(d_out.view(m, n), weight, x1, x2, d_x1, d_x2)
         elif x1.numel():
             torch.mm(d_out.view(m, n), weight, out=d_x1.view(m, k))
             self._write_gate_gradients(x1, x2, d_x1, d_x2)
@@ -111,27 +117,6 @@ class Plan:
 
     def weight_gradient(self, d_out: torch.Tensor, gate: torch.Tensor) -> torch.Tensor:
         return torch.mm(d_out.view(self.m, self.n).T, gate, out=gate.new_empty((self.n, self.k)))
-
-    def _project(
-        self,
-        product: _Product,
-        x1: torch.Tensor,
-        x2: torch.Tensor | None,
-        weight: torch.Tensor,
-        bias: _Addend,
-        residual: _Addend,
-    ) -> torch.Tensor:
-        tile, launch = product
-        out = x1.new_empty(self.out_shape)
-        launch(
-            tiled(x1.view(self.m, self.k), tile.m, tile.k),
-            None if x2 is None else tiled(x2.view(self.m, self.k), tile.m, tile.k),
-            tiled(weight, tile.n, tile.k),
-            bias,
-            residual,
-            tiled(out.view(self.m, self.n), tile.m, tile.n),
-        )
-        return out
 
 
 @lru_cache(maxsize=1024)
@@ -145,4 +130,4 @@ def plan_for(
     activation: str,
 ) -> Plan:
     """A launch keeps its binary, so each dtype and each set of operands needs a plan of its own."""
-    return Plan(device, shape, n, has_bias or has_residual, activation)
+    return Plan(device, shape, n, has_bias, has_residual, activation)

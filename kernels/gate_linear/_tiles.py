@@ -1,16 +1,14 @@
 """Which steps are fused with a matrix product, and in what tiles."""
 
-from .._gemm.tiles import ROOMY_BYTES, Tile, fastest
+from .._gemm.tiles import ROOMY, ROOMY_BYTES, Tile, choose_tile, fastest
 from .._gpu import Gpu
 
 ELEMENTWISE_BLOCK = 2048
 ELEMENTWISE_WARPS = 8
 
 # A tile spans the output, so each gate is computed once. Wider outputs are faster with the gate stored.
-GATED = (
-    Tile(32, 128, 128, warps=4, stages=3, rate=0.7),
-    Tile(32, 256, 64, warps=8, stages=5, rate=1.0),
-)
+GATED = Tile(32, 128, 128, warps=4, stages=3, rate=1.0)
+WIDEST_PLAIN = 256  # Up to here our product beats cuBLAS even with nothing to fuse.
 
 # Each with the longest sum that is too short for it. While sums are short, the traffic of x1, x2 and their
 # gradients dominates, and small tiles let one program's traffic overlap another's product.
@@ -20,6 +18,11 @@ GRADIENT = {
     Tile(128, 256, 64, warps=8, stages=4, rate=1.0): 1024,
 }
 
+# In Gluon, each of two warp groups has these warps.
+GLUON_PROJECTION = Tile(128, 256, 64, warps=4, stages=4, rate=1.0)
+GLUON_GRADIENT = Tile(128, 128, 64, warps=4, stages=5, rate=1.0)
+GLUON_GRADIENT_BAND = 8
+
 
 def can_fuse(gpu: Gpu, m: int, n: int, k: int) -> bool:
     """The fused kernels need TMA, room for their tiles, and rows that start on 16-byte boundaries."""
@@ -27,8 +30,13 @@ def can_fuse(gpu: Gpu, m: int, n: int, k: int) -> bool:
     return gpu.arch >= 90 and gpu.shared_bytes >= ROOMY_BYTES and sides_fit and n % 8 == k % 8 == 0
 
 
-def choose_gated_tile(n: int) -> Tile | None:
-    return next((tile for tile in GATED if n <= tile.n), None)
+def projection_suits_gluon(gpu: Gpu, m: int, n: int) -> bool:
+    return gpu.has_gluon and choose_tile(gpu, m, n) is ROOMY[0]
+
+
+def gradient_suits_gluon(gpu: Gpu, m: int, n: int, k: int) -> bool:
+    """It finishes one tile behind the next one's product, so it needs several tiles, and long sums."""
+    return gpu.has_gluon and n > 256 and GLUON_GRADIENT.count(m, k) > gpu.multiprocessors
 
 
 def choose_gradient_tile(gpu: Gpu, m: int, n: int, k: int) -> Tile:

@@ -62,7 +62,7 @@ def _path(x1: torch.Tensor, x2: torch.Tensor, weight: torch.Tensor, addend: _Res
     plan = import_module("._plan", __package__).plan_for(
         x1.device, x1.dtype, x1.shape, len(weight), False, addend is not None, "silu"
     )
-    return plan.code_path(backward=x1.requires_grad)
+    return plan.backward_path if x1.requires_grad else plan.forward_path
 
 
 @bench.candidate(

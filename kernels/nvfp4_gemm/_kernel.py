@@ -11,6 +11,7 @@ from .._gpu import Gpu, describe
 from ._emulated import plan_emulated
 from ._format import BLOCK
 from ._native import plan_native
+from ._tiles import suits_gluon
 
 _NAME = "matmul_nvfp4"
 
@@ -42,9 +43,14 @@ def matmul_nvfp4(
     return _plan(device, m, n, k, pitches)(a, a_scales, b, b_scales, alpha)
 
 
-def path_on(device: torch.device) -> str:
-    """Which way `matmul_nvfp4` takes on this device."""
-    return "native" if _is_native(describe(_NAME, device)) else "emulated: decode, then an fp16 product"
+def code_path(a: torch.Tensor, b: torch.Tensor) -> str:
+    """Which way `matmul_nvfp4` takes with contiguous operands like these."""
+    gpu = describe(_NAME, a.device)
+    if _is_native(gpu):
+        return "native"
+    if suits_gluon(gpu, len(a), len(b), 2 * a.shape[1]):
+        return "emulated: gluon, decoding A inside an fp16 product"
+    return "emulated: decode, then an fp16 product"
 
 
 def _is_native(gpu: Gpu) -> bool:
@@ -60,4 +66,8 @@ def _plan(
         return lambda a, *_: a.new_zeros((m, n), dtype=torch.bfloat16)
     if _is_native(gpu):
         return plan_native(gpu, device, m, n, k)
+    if suits_gluon(gpu, m, n, k) and pitches == (k // 2, k // BLOCK) * 2:
+        from ._hopper import plan_gluon
+
+        return plan_gluon(gpu, device, m, n, k)
     return plan_emulated(gpu, device, m, n, k, pitches)

@@ -12,6 +12,7 @@ from .. import _e2m1
 from ._format import BLOCK, in_128x4_layout, quantise
 
 _kernels = import_module("..", __package__)  # Its functions import Triton when they are first used.
+_TUNING_BLOCKS = 8192 * 8192 // BLOCK
 
 bench = Benchmark(
     "nvfp4_gemm",
@@ -54,10 +55,10 @@ def traffic(m: int, n: int, k: int) -> int:
     return (m + n) * (k // 2 + k // BLOCK) + 2 * m * n
 
 
-def _our_path(a: torch.Tensor, *_: torch.Tensor) -> str:
-    from ._kernel import path_on
+def _our_path(a: torch.Tensor, a_scales: torch.Tensor, b: torch.Tensor, *_: torch.Tensor) -> str:
+    from ._kernel import code_path
 
-    return path_on(a.device)
+    return code_path(a, b)
 
 
 @bench.candidate("triton", requires=Requires(module="triton", device="cuda", min_arch=80), path=_our_path)
@@ -66,21 +67,31 @@ def ours(*operands: torch.Tensor) -> object:
 
 
 def _to_bf16(words: torch.Tensor, scale_bytes: torch.Tensor) -> torch.Tensor:
-    """Decoding in the form that compiles best: eight codes from each int32, with no table."""
-    codes = words.view(len(words), -1, 2, 1) >> 4 * torch.arange(8, dtype=torch.int32, device=words.device)
+    """Decoding in the form that compiles best: two int32 and a scale for each block, with no table."""
+    codes = words[..., None] >> 4 * torch.arange(8, dtype=torch.int32, device=words.device)
     # The compiler has no e4m3 before sm_89. In an fp16's fields, a positive one reads as its value / 256.
     scales = (scale_bytes.to(torch.int16) << 7).view(torch.float16).float() * 256
-    return (_e2m1.leading_value(codes.to(torch.int16) << 12) * scales[..., None, None]).bfloat16().flatten(1)
-
-
-def _both_to_bf16(*operands: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    return _to_bf16(*operands[:2]), _to_bf16(*operands[2:])
+    return (_e2m1.leading_value(codes.to(torch.int16) << 12) * scales[:, None, None]).bfloat16()
 
 
 @cache
-def _compiled_decode() -> Callable[..., tuple[torch.Tensor, torch.Tensor]]:
-    # On first use: importing the compiler takes seconds, and every run loads this file.
-    return torch.compile(_both_to_bf16, dynamic=False)
+def _compiled_decode(device: torch.device) -> Callable[..., torch.Tensor]:
+    """Compiled on first use, for any number of blocks, and tuned on many.
+
+    On a small operand Inductor's tuner sees mostly noise, and has kept a launch shape four times too slow.
+    """
+    decode = torch.compile(_to_bf16)
+    words = torch.zeros((_TUNING_BLOCKS, 2), dtype=torch.int32, device=device)
+    scale_bytes = torch.zeros(_TUNING_BLOCKS, dtype=torch.uint8, device=device)
+    for operand in (words, scale_bytes):
+        torch._dynamo.mark_dynamic(operand, 0)
+    decode(words, scale_bytes)
+    return decode
+
+
+def _decoded(packed: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+    words, scale_bytes = packed.view(torch.int32).view(-1, 2), scales.view(torch.uint8).view(-1)
+    return _compiled_decode(packed.device)(words, scale_bytes).view(len(packed), -1)
 
 
 def _with_alpha_on_the_host(*operands: torch.Tensor) -> tuple[object, ...]:
@@ -97,9 +108,7 @@ def _with_alpha_on_the_host(*operands: torch.Tensor) -> tuple[object, ...]:
 def cublas(
     a: torch.Tensor, a_scales: torch.Tensor, b: torch.Tensor, b_scales: torch.Tensor, alpha: float
 ) -> torch.Tensor:
-    left, right = _compiled_decode()(
-        a.view(torch.int32), a_scales.view(torch.uint8), b.view(torch.int32), b_scales.view(torch.uint8)
-    )
+    left, right = _decoded(a, a_scales), _decoded(b, b_scales)
     return left.new_empty(len(a), len(b)).addmm_(left, right.T, beta=0, alpha=alpha)
 
 

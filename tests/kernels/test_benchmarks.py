@@ -3,11 +3,15 @@
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 import torch
 from gating import bundled, gated
+
+import nightbench.kernels
+from nightbench.worker.loader import benchmarks_in
 
 CORE = {
     "fp16_bf16_gemm": 10,
@@ -54,3 +58,13 @@ def test_cpu_vs_gpu_checks_even_its_smallest_product():
     in_tf32 = replace(bench._implementations["torch-cpu"], function=lambda a, b: a.half().float() @ b)
     with patch.dict(bench._implementations, {"torch-cpu": in_tf32}):
         assert gated(bench, "cpu", "torch-cpu", op="matmul", n=8)["torch-cpu"].status == "wrong"
+
+
+def test_the_other_shapes_are_ten_new_rows_of_each_family():
+    root = Path(nightbench.kernels.__file__).parent
+    benches = benchmarks_in(root / "_other_shapes.py", root, [])
+    assert len(benches) == 4
+    for bench in benches:
+        bench._validate()
+        assert len(bench._configs) == 10
+        assert not bench._configs.keys() & bundled(bench.name.removesuffix("_other"))._configs.keys()

@@ -97,7 +97,7 @@ def test_rows_and_suites():
     }
     assert all("core" in names for names in suites.values())
     assert sum("smoke" in names for names in suites.values()) == 1
-    assert benchmark.flops(8192, 32, 128, False) == 2 * benchmark.flops(8192, 32, 128, True) == 2**40
+    assert benchmark.flops(1, 8192, 32, 128, False) == 2 * benchmark.flops(1, 8192, 32, 128, True) == 2**40
 
 
 def test_the_peer_is_told_of_the_mask_by_name_and_its_lse_is_dropped(monkeypatch):

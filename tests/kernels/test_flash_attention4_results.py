@@ -12,7 +12,7 @@ from nightbench.kernels.flash_attention4 import _kernel, _tiles
 
 pytestmark = ON_A_CARD_OR_INTERPRETED
 
-SMALL_ROW = {"s": 136, "heads": 2, "kv_heads": 1, "head_dim": 128}
+SMALL_ROW = {"dtype": "fp16", "batch": 1, "s": 136, "heads": 2, "kv_heads": 1, "head_dim": 128}
 
 
 @pytest.fixture(autouse=True)

@@ -15,7 +15,7 @@ FAMILY = "fp8_blockwise_gemm"
 E4M3 = torch.float8_e4m3fn
 SMALL_ROW = {"m": 256, "n": 256, "k": 512}
 
-pytestmark = ON_A_CARD_OR_INTERPRETED
+pytestmark = [*ON_A_CARD_OR_INTERPRETED, pytest.mark.usefixtures("each_language")]
 
 
 def operand(rows, k, height):
@@ -65,12 +65,25 @@ def test_ragged_sizes_and_partial_blocks(m, n, k):
 
 
 @pytest.mark.parametrize("tile", [*_tiles.HOPPER, _tiles.COMPACT], ids=lambda t: f"{t.m}x{t.n}w{t.warps}")
+@pytest.mark.parametrize("each_language", ["portable"], indirect=True)
 def test_every_tile_over_several_waves_and_a_partial_band(tile, force_tile, monkeypatch):
     force_tile(FAMILY, tile)
     if INTERPRETED:
         monkeypatch.setattr(_kernel, "BAND", 3)
     x = operands(_kernel.BAND * tile.m + 70, *((136, 144) if INTERPRETED else (2184, 912)))
     assert_rounds_from(matmul_fp8_blockwise(*x), exact_product(*x))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("each_language", ["gluon"], indirect=True)
+@pytest.mark.parametrize("tile", _tiles.GLUON, ids=lambda tile: f"{tile.m}x{tile.n}")
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (70, 200, 272), (4166, 2184, 100), (4166, 2184, 1424)])
+def test_every_gluon_tile_is_right_and_agrees_with_itself(tile, m, n, k, force_tile):
+    force_tile(FAMILY, tile)
+    x = operands(m, n, k)
+    first = matmul_fp8_blockwise(*x)
+    assert_rounds_from(first, exact_product(*x))
+    assert all(torch.equal(matmul_fp8_blockwise(*x), first) for _ in range(20))
 
 
 def among_nans(matrix, offset):
@@ -118,11 +131,18 @@ def test_the_gate_passes_the_benchmarks_implementations():
     assert {name: line.status for name, line in lines.items()} == dict.fromkeys(impls, "ok")
 
 
-def test_the_gate_fails_a_kernel_that_keeps_bs_first_scale(tmp_path):
-    bench = gating.broken(FAMILY, f"{FAMILY}/_kernel.py", "b_at += b_along", "b_at += 0", tmp_path)
-    assert gating.gated(bench, DEVICE, "triton", **SMALL_ROW)["triton"].status == "wrong"
-
-
-def test_the_gate_fails_a_kernel_that_is_off_by_two_percent(tmp_path):
-    bench = gating.broken(FAMILY, f"{FAMILY}/_kernel.py", "upper.to(", "(1.02 * upper).to(", tmp_path)
+@pytest.mark.parametrize(
+    ("portable", "gluon"),
+    [
+        (("b_at += b_along", "b_at += 0"), ("b_now[place]", "b_now[0]")),
+        (("upper.to(", "(1.02 * upper).to("), ("total.to(", "(1.02 * total).to(")),
+    ],
+    ids=["a stale scale of B", "two percent too large"],
+)
+@pytest.mark.parametrize("each_language", ["portable"], indirect=True)
+def test_the_gate_fails_a_broken_kernel(portable, gluon, tmp_path):
+    # The copy of the kernels chooses for itself.
+    chooses_gluon = not INTERPRETED and torch.cuda.get_device_capability() == (9, 0)
+    file, fault = ("_hopper_small.py", gluon) if chooses_gluon else ("_kernel.py", portable)
+    bench = gating.broken(FAMILY, f"{FAMILY}/{file}", *fault, tmp_path)
     assert gating.gated(bench, DEVICE, "triton", **SMALL_ROW)["triton"].status == "wrong"

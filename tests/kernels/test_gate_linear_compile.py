@@ -28,7 +28,6 @@ def backward(d1):
     ("step", "d1", "kernels"),
     [
         (forward, 256, ["project"]),
-        (forward, 512, ["project"]),
         (forward, 8192, ["write_gate", "project"]),
         (backward, 256, ["write_gate", "project_back"]),
         (backward, 1024, ["write_gate", "project_back"]),
@@ -45,7 +44,7 @@ def test_hopper_uses_tma_and_overlapping_wgmma_without_spills(step, d1, kernels,
     assert any("gsb0" not in line for line in re.findall(r"HGMMA.*", code))
 
 
-@pytest.mark.parametrize(("step", "d1"), [(forward, 512), (forward, 8192), (backward, 8192)])
+@pytest.mark.parametrize(("step", "d1"), [(forward, 256), (forward, 8192), (backward, 8192)])
 def test_blackwell_uses_its_tensor_cores(step, d1, compile_for):
     binary = compile_for(BLACKWELL, step, d1)[-1]
     assert "tcgen05.mma" in binary.asm["ptx"]

@@ -99,6 +99,27 @@ def test_every_gradient_tile(tile, monkeypatch):
     assert_right_both_ways(operands(((tile.m + 5,), 72, tile.n + 24), ()))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("addends", "activation", "dtype"),
+    [(("bias", "residual"), "silu", torch.bfloat16), (("residual",), "none", torch.float16)],
+)
+@pytest.mark.parametrize("shape", [((3, 1411), 2040, 1096), ((8300,), 1000, 264)], ids=str)
+def test_the_gluon_products_are_right_and_agree_with_themselves(shape, addends, activation, dtype, gluon):
+    given = operands(shape, addends, dtype)
+    x1 = given["x1"]
+    plan = _plan.plan_for(x1.device, dtype, x1.shape, shape[1], "bias" in addends, True, activation)
+    assert (plan.forward_path, plan.backward_path) == ("gate+gluon", "gluon+cublas")
+    assert_right_both_ways(given, activation=activation)
+
+    def both_ways():
+        out = gated_linear(**given, activation=activation)
+        return out, *torch.autograd.grad(out, [x1, given["x2"]], given["residual"])
+
+    first = both_ways()
+    assert all(all(map(torch.equal, both_ways(), first)) for _ in range(20))
+
+
 @pytest.mark.parametrize("trained", ["x1", "x2", "weight", "bias", "residual"])
 def test_one_input_alone_needs_a_gradient(trained):
     given = {name: x.requires_grad_(name == trained) for name, x in operands(NARROW).items()}

@@ -268,7 +268,12 @@ def test_the_fp4_path_tells_of_wide_rows(span, path):
 @pytest.mark.parametrize(
     ("family", "file", "right", "wrong"),
     [
-        ("fp8_mqa_logits", "_mqa/mainloop.py", "return tl.maximum(start, 0), high,", "return tl.maximum(start, 0), high - 1,"),
+        (
+            "fp8_mqa_logits",
+            "_mqa/mainloop.py",
+            "return tl.maximum(start, 0), high,",
+            "return tl.maximum(start, 0), high - 1,",
+        ),
         ("fp8_mqa_logits", "_mqa/mainloop.py", "tl.maximum(scores, 0.0", "tl.maximum(scores, 8.0"),
         ("fp4_mqa_logits", "fp4_mqa_logits/_decode.py", "words ^= nonzero ^ normal", "words ^= 0"),
     ],

@@ -120,7 +120,7 @@ def test_the_baselines_adapters_pass_the_gate(monkeypatch):
     monkeypatch.setitem(
         sys.modules, "flashinfer", SimpleNamespace(mm_fp4=mm_fp4, autotune=contextlib.nullcontext)
     )
-    monkeypatch.setattr(family, "_compiled_decode", lambda: family._both_to_bf16)
+    monkeypatch.setattr(family, "_compiled_decode", lambda _: family._to_bf16)
     lines = gating.gated(family.bench, "cpu", "torch-cublas", "flashinfer", m=40, n=136, k=96)
     assert [line.status for line in lines.values()] == ["ok", "ok"]
 

@@ -101,6 +101,13 @@ def test_cumsum_of_short_whole_rows(shape, dtype):
 
 
 @pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("columns", [7000] if INTERPRETED else [7000, 8192, 16384])
+def test_cumsum_of_long_rows_held_in_registers(columns, reverse):
+    x = randn(3 if INTERPRETED else 300, columns, dtype=torch.float32)
+    assert_rounds_from(row_cumsum(x, reverse=reverse), exact_scan(x, reverse), torch.float32)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
 def test_cumsum_of_few_long_rows_carries_across_segments(reverse):
     x = randn(2, 8200 if INTERPRETED else 1_000_003, dtype=torch.float32)
     assert_rounds_from(row_cumsum(x, reverse=reverse), exact_scan(x, reverse), torch.float32, atol=0.01)
