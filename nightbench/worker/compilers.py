@@ -14,16 +14,20 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
+_INDUCTOR = "torch._inductor.compile_fx"
 # For each, the functions that hash its installation once in a process.
 _KEYS = {
     "triton": (("triton.runtime.cache", "triton_key"), ("triton.runtime.build", "platform_key")),
-    "torch._inductor.compile_fx": (("torch._inductor.codecache", "torch_key"),),
+    _INDUCTOR: (("torch._inductor.codecache", "torch_key"),),
 }
 _THEIR_VARIABLES = ("TORCH", "TRITON", "INDUCTOR")
 _ASK_NVML = "PYTORCH_NVML_BASED_CUDA_CHECK"
 
 
 def preload(names: Sequence[str]) -> None:
+    if _INDUCTOR in names:
+        # Its pool takes seconds to start, by when a row would be timed. Warm caches need no pool.
+        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     before = os.environ.get(_ASK_NVML)
     os.environ[_ASK_NVML] = "1"  # Inductor asks whether there is a GPU, which would start CUDA's driver.
     for name in names:

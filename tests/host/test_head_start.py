@@ -120,3 +120,14 @@ def test_the_next_worker_has_imported_what_the_last_one_did(project):
         (kernel,) = make_plan(stations.held[0], Selection(), measuring=True).kernels
         rows = [list(measure_rows(stations.held[0], kernel)) for _ in range(2)]
     assert [row[0][-1].measurements[0].log.split()[-1] for row in rows] == ["False", "True"]
+
+
+def test_a_preloaded_inductor_starts_no_pool_beside_the_first_row(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(compilers, "_KEYS", {"os": (), "sys": ()})  # which are quicker to import
+    monkeypatch.setattr(compilers, "_INDUCTOR", "sys")
+    monkeypatch.setattr(compilers.torch.cuda, "is_initialized", lambda: False)
+    compilers.preload(["os"])
+    assert not os.environ
+    compilers.preload(["sys"])
+    assert os.environ == {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
