@@ -72,6 +72,8 @@ class Commands:
         with self._compilers.loading():
             self._benchmarks = {bench.name: bench for bench in self._load(Path(file), Path(root))}
         self._command_root = Path(root) if self._self_timed.get(file, {}).get("command") else None
+        if self._uuid and file not in self._self_timed:
+            compilers.keep_one_assembler(torch.cuda.get_device_capability())
 
     def measure(self, blank: dict[str, Any]) -> dict[str, Any]:
         row = _attempt(blank)

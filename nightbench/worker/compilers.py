@@ -8,9 +8,11 @@ from __future__ import annotations
 import contextlib
 import importlib
 import importlib.machinery
+import importlib.util
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import torch
 
@@ -40,6 +42,18 @@ def preload(names: Sequence[str]) -> None:
         os.environ[_ASK_NVML] = before
     if torch.cuda.is_initialized():
         sys.exit("importing a compiler opened CUDA")  # It would be a neighbour of the worker that is timed.
+
+
+def keep_one_assembler(capability: tuple[int, int]) -> None:
+    """Inductor's first compile points Triton at torch's ptxas, for all that the process builds later.
+
+    A kernel's machine code would then depend on the rows before it, and on what was cached.
+    """
+    if capability >= (10, 0):
+        return  # Triton's own may be too old for the card.
+    spec = importlib.util.find_spec("triton")
+    if spec and spec.origin and (own := Path(spec.origin).parent / "backends/nvidia/bin/ptxas").is_file():
+        os.environ.setdefault("TRITON_PTXAS_PATH", str(own))
 
 
 class Usage:

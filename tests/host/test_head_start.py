@@ -131,3 +131,14 @@ def test_a_preloaded_inductor_starts_no_pool_beside_the_first_row(monkeypatch):
     assert not os.environ
     compilers.preload(["sys"])
     assert os.environ == {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
+
+
+def test_triton_keeps_its_own_assembler_unless_the_user_chose_one(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    compilers.keep_one_assembler((10, 0))
+    assert not os.environ
+    compilers.keep_one_assembler((9, 0))
+    assert os.environ["TRITON_PTXAS_PATH"].endswith("triton/backends/nvidia/bin/ptxas")
+    os.environ["TRITON_PTXAS_PATH"] = "mine"
+    compilers.keep_one_assembler((9, 0))
+    assert os.environ["TRITON_PTXAS_PATH"] == "mine"
