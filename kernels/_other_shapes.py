@@ -1,4 +1,4 @@
-"""The GEMM families and attention on shapes that their tiles were not chosen for."""
+"""The GEMM families and attention on more shapes than the listed ones: ragged, skinny and batched."""
 
 from collections.abc import Callable
 from typing import Any

@@ -10,7 +10,9 @@ from .._gpu import Gpu
 from .._launch import Launch
 from .mainloop import tile_corner, tile_product
 from .operands import empty_aligned, tiled
-from .tiles import Tile, choose_programs, choose_walk
+from .tiles import SKINNY, Tile, choose_programs, choose_stages
+
+_BAND = 16
 
 
 def plan_product(
@@ -18,17 +20,44 @@ def plan_product(
 ) -> Callable[..., torch.Tensor]:
     """A function of `a` [m, k] and `b` [n, k]. Given `alpha`, one fp32 on the device, it scales the sums."""
     tiles = tile.count(m, n)
-    programs = choose_programs(gpu, tiles)
-    band, stages = choose_walk(tile, k)
-    settings = (m, n, k, band, programs == tiles)
-    launch = Launch(_matmul_nt, device, programs, *settings, num_warps=tile.warps, num_stages=stages)
+    programs = tiles if tile is SKINNY else choose_programs(gpu, tiles)
+    stages = choose_stages(tile, k)
+    # A small tile's plain stores end sooner than TMA's, which counts when nothing follows them.
+    plain = programs == tiles and tile.m <= 64
+    kernel, settings = (_small_matmul_nt, ()) if plain else (_matmul_nt, (programs == tiles,))
+    launch = Launch(
+        kernel, device, programs, m, n, k, _BAND, *settings, num_warps=tile.warps, num_stages=stages
+    )
 
     def run(a: torch.Tensor, b: torch.Tensor, alpha: torch.Tensor | None = None) -> torch.Tensor:
         out = empty_aligned(a, m, n, out_dtype)
-        launch(tiled(a, tile.m, tile.k), tiled(b, tile.n, tile.k), tiled(out, tile.m, tile.n // 2), alpha)
+        target = out if plain else tiled(out, tile.m, tile.n // 2)
+        launch(tiled(a, tile.m, tile.k), tiled(b, tile.n, tile.k), target, alpha)
         return out.contiguous()
 
     return run
+
+
+@triton.jit
+def _small_matmul_nt(
+    a: tl.tensor_descriptor,
+    b: tl.tensor_descriptor,
+    out: tl.tensor,
+    alpha: tl.tensor,
+    m: tl.tensor,
+    n: tl.tensor,
+    k: tl.tensor,
+    BAND: tl.constexpr,
+) -> None:
+    """A program for each tile. The rows of `out` are padded to 16 bytes."""
+    BLOCK_M: tl.constexpr = a.block_shape[0]
+    BLOCK_N: tl.constexpr = b.block_shape[0]
+    factor = 1.0 if alpha is None else tl.load(alpha)
+    row, column = tile_corner(tl.program_id(0), m, n, BLOCK_M, BLOCK_N, BAND)
+    product = tile_product(a, b, row, column, k, TRANSPOSE_B=True) * factor
+    rows, columns = row + tl.arange(0, BLOCK_M)[:, None], column + tl.arange(0, BLOCK_N)[None, :]
+    pitch = tl.cdiv(n, 8) * 8
+    tl.store(out + rows.to(tl.int64) * pitch + columns, product, (rows < m) & (columns < pitch))
 
 
 @triton.jit

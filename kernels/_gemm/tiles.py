@@ -23,11 +23,14 @@ class Tile:
 ROOMY_BYTES = 227 * 1024
 ROOMY = (
     Tile(128, 256, 64, warps=8, stages=4, rate=1.0),
-    Tile(128, 128, 64, warps=4, stages=5, rate=0.92),
-    Tile(64, 128, 128, warps=4, stages=4, rate=0.8),
-    Tile(64, 64, 128, warps=4, stages=5, rate=0.55),
-    Tile(64, 32, 256, warps=4, stages=3, rate=0.3),
+    Tile(128, 128, 64, warps=4, stages=5, rate=0.85),
+    Tile(64, 128, 128, warps=4, stages=4, rate=0.65),
+    Tile(64, 64, 128, warps=4, stages=5, rate=0.45),
+    Tile(64, 32, 256, warps=4, stages=4, rate=0.27),
 )
+
+# TMA is slow to fill rows that do not exist, so a few rows get a low tile. Several share a multiprocessor.
+SKINNY = Tile(16, 32, 256, warps=4, stages=4, rate=1.0)
 
 # For every other card from sm_80 on: these fit 99 KiB of shared memory.
 COMPACT = (
@@ -38,7 +41,9 @@ COMPACT = (
 
 
 def choose_tile(gpu: Gpu, m: int, n: int) -> Tile:
-    return fastest(ROOMY if gpu.shared_bytes >= ROOMY_BYTES else COMPACT, gpu, m, n)
+    if gpu.shared_bytes < ROOMY_BYTES:
+        return fastest(COMPACT, gpu, m, n)
+    return SKINNY if m <= 2 * SKINNY.m else fastest(ROOMY, gpu, m, n)
 
 
 def fastest(tiles: tuple[Tile, ...], gpu: Gpu, m: int, n: int) -> Tile:
@@ -55,12 +60,9 @@ def choose_band(k: int) -> int:
     return 16 if k <= 8192 else 8
 
 
-def choose_walk(tile: Tile, k: int) -> tuple[int, int]:
-    """The band and the stages of the persistent kernel.
-
-    Over a long sum, programs that load less far ahead stay in step, and so find each other's operands in L2.
-    """
-    return 16, 3 if k > 8192 and tile is ROOMY[0] else tile.stages
+def choose_stages(tile: Tile, k: int) -> int:
+    """Over a long sum, programs that load less far ahead stay in step, and share more operands in L2."""
+    return tile.stages - 1 if k > 8192 and tile.n == ROOMY[0].n else tile.stages
 
 
 def choose_programs(gpu: Gpu, tiles: int) -> int:

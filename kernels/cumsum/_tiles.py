@@ -20,8 +20,8 @@ class Tile(NamedTuple):
 _WARPS = {2048: 1, 4096: 4, 8192: 4, 16384: 4}
 _SMALLEST_STEP_BYTES = min(_WARPS)
 
-# Longer rows are loaded whole and scanned in blocks, while they fit in registers.
-_HELD_BYTES = (32768, 65536)
+# Longer rows are loaded 32 KiB at a time, which suits the memory, and scanned in blocks.
+_HELD_BLOCKS = 4
 _HELD_BLOCK_BYTES = 8192
 _HELD_WARPS = 4
 
@@ -45,16 +45,21 @@ def has_short_rows(rows: int, columns: int, itemsize: int, reverse: bool) -> boo
 
 def choose_tile(gpu: Gpu, rows: int, columns: int, itemsize: int) -> Tile:
     row_bytes = max(next_power_of_2(columns) * itemsize, 16)
-    # A step costs the same when it is half empty, so a row far from a power of two is better streamed.
-    nearly_full = columns * itemsize > 0.7 * row_bytes
-    if row_bytes <= _STREAM_STEP_BYTES or (row_bytes in _WARPS and nearly_full):
+    if row_bytes <= _STREAM_STEP_BYTES or (
+        row_bytes in _WARPS and _nearly_fills(columns * itemsize, row_bytes)
+    ):
         together = cdiv(_SMALLEST_STEP_BYTES, row_bytes)
         return Tile(together, row_bytes // itemsize, _WARPS[together * row_bytes])
-    if row_bytes in _HELD_BYTES and nearly_full and rows >= gpu.multiprocessors:
-        return Tile(1, _HELD_BLOCK_BYTES // itemsize, _HELD_WARPS, held=row_bytes // _HELD_BLOCK_BYTES)
+    if rows >= gpu.multiprocessors and _nearly_fills(columns * itemsize, _HELD_BLOCKS * _HELD_BLOCK_BYTES):
+        return Tile(1, _HELD_BLOCK_BYTES // itemsize, _HELD_WARPS, held=_HELD_BLOCKS)
     steps = row_bytes // _STREAM_STEP_BYTES
     segments = 1
     if rows < gpu.multiprocessors and steps >= _FEWEST_STEPS_TO_SPLIT:
         wanted = cdiv(_PROGRAMS_PER_MULTIPROCESSOR * gpu.multiprocessors, rows)
         segments = min(next_power_of_2(wanted), steps // _STREAM_STAGES)
     return Tile(1, _STREAM_STEP_BYTES // itemsize, _STREAM_WARPS, _STREAM_STAGES, segments)
+
+
+def _nearly_fills(row_bytes: int, step_bytes: int) -> bool:
+    """A step costs the same when it is half empty, so other rows are better streamed in small steps."""
+    return bool(row_bytes > 0.7 * cdiv(row_bytes, step_bytes) * step_bytes)

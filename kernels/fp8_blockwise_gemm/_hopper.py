@@ -17,7 +17,7 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 
 from .._gemm.mainloop import tile_corner
 from .._hopper.alternation import await_turn, begin_turns, end_turns, pass_turn
-from .._hopper.ring import Ring, claim, make_blocks, make_ring, receive, release
+from .._hopper.ring import Ring, claim, make_blocks, make_ring, place_of, receive, release
 from .._hopper.strips import store_strips
 from .._hopper.sums import per_row, pinned, start_product, sums_layout
 from ._format import BLOCK
@@ -37,6 +37,17 @@ class _Stages(NamedTuple):
     second: gl.shared_memory_descriptor
     a_scales: gl.shared_memory_descriptor
     b_scales: gl.shared_memory_descriptor  # of the two parts
+
+
+class _Finished(NamedTuple):
+    """Where the last tile goes."""
+
+    out: tma.tensor_descriptor
+    staging: gl.shared_memory_descriptor
+    stored: gl.tensor
+    row: gl.tensor
+    first_column: gl.tensor
+    second_column: gl.tensor
 
 
 class _Scales(NamedTuple):
@@ -144,52 +155,76 @@ def _compute(
     steps: gl.tensor,
     GROUP: gl.constexpr,
 ) -> None:
-    """All but the scaling is done while a product is in flight: a part is stored beside the other's."""
+    """A tile is stored during the first step of the next, each part while its product is in flight."""
     SECOND: gl.constexpr = stages.second.shape[1]
-    BOTH_AT_ONCE: gl.constexpr = SECOND < _BLOCK  # Else there are registers for only one product.
-    ROWS: gl.constexpr = gl.SliceLayout(1, sums_layout(_BLOCK, 8))
     tiles = _count_tiles(m, n, SECOND)
     turns = gl.cdiv(tiles - gl.program_id(0), gl.num_programs(0)) * steps
     first, second = _zeros(_BLOCK), _zeros(SECOND)
-    turn, stored, last_row, last_column = 0, 0, 0, 0
+    turn, stored = 0, 0
+    row, first_column, second_column = 0, 0, 0
     begin_turns(GROUP)
-    stage = receive(stages.ring.filled, 0)
+    receive(stages.ring.filled, 0)
     for tile in range(gl.program_id(0), tiles, gl.num_programs(0)):
+        finished = _Finished(out, staging, stored, row, first_column, second_column)
+        first, second, stored = _step(stages, turn, turns, first, second, finished, GROUP)
         row, first_column, second_column = _corners(tile, m, n, SECOND)
         row += 64 * GROUP
-        for step in range(gl.maximum(steps, 1)):
-            left = stages.a.index(stage).slice(64 * GROUP, 64)
-            await_turn(GROUP)
-            first_product = start_product(left, stages.first.index(stage), _zeros(_BLOCK))
-            if BOTH_AT_ONCE:
-                second_product = start_product(left, stages.second.index(stage), _zeros(SECOND))
-            pass_turn(GROUP)
-            a_scales = stages.a_scales.index(stage).slice(64 * GROUP, 64).load(ROWS)
-            first_scales = a_scales * stages.b_scales.index(stage).slice(0, 1).load(ROWS)
-            second_scales = a_scales * stages.b_scales.index(stage).slice(1, 1).load(ROWS)
-            if (step == 0) & (turn > 0):
-                stored = store_strips(second, out, staging, stored, last_row, last_column)
-                second = _zeros(SECOND)
-            product = warpgroup_mma_wait(1 if BOTH_AT_ONCE else 0, deps=[first_product])
-            first = pinned(first + product * per_row(first_scales, product))
-
-            if not BOTH_AT_ONCE:
-                await_turn(GROUP)
-                second_product = start_product(left, stages.second.index(stage), product)
-                pass_turn(GROUP)
-            if step == steps - 1:
-                stored = store_strips(first, out, staging, stored, row, first_column)
-                first = _zeros(_BLOCK)
-            turn += 1
-            coming = receive(stages.ring.filled, turn, turn < turns)
-            other_product = warpgroup_mma_wait(0, deps=[second_product])
-            release(stages.ring, stage)
-            second = pinned(second + other_product * per_row(second_scales, other_product))
-            stage = coming
-        last_row, last_column = row, second_column
-    store_strips(second, out, staging, stored, last_row, last_column)
+        for step in range(1, steps):
+            first, second, _ = _step(stages, turn + step, turns, first, second, None, GROUP)
+        turn += steps
+    stored = store_strips(first, out, staging, stored, row, first_column)
+    store_strips(second, out, staging, stored, row, second_column)
     end_turns(GROUP)
     tma.store_wait(0)
+
+
+@gluon.jit
+def _step(
+    stages: _Stages,
+    turn: gl.tensor,
+    turns: gl.tensor,
+    first: gl.tensor,
+    second: gl.tensor,
+    finished: _Finished | None,
+    GROUP: gl.constexpr,
+) -> tuple[gl.tensor, ...]:
+    """Add one block along K to both parts. Given `finished`, store them and start anew."""
+    SECOND: gl.constexpr = second.shape[1]
+    BOTH_AT_ONCE: gl.constexpr = SECOND < _BLOCK  # Else there are registers for only one product.
+    ROWS: gl.constexpr = gl.SliceLayout(1, first.type.layout)
+    stage, _ = place_of(turn, stages.a.shape[0])
+    if BOTH_AT_ONCE:
+        receive(stages.ring.filled, turn)
+    left = stages.a.index(stage).slice(64 * GROUP, 64)
+    await_turn(GROUP)
+    first_product = start_product(left, stages.first.index(stage), _zeros(_BLOCK))
+    if BOTH_AT_ONCE:
+        second_product = start_product(left, stages.second.index(stage), _zeros(SECOND))
+    pass_turn(GROUP)
+    a_scales = stages.a_scales.index(stage).slice(64 * GROUP, 64).load(ROWS)
+    first_scales = a_scales * stages.b_scales.index(stage).slice(0, 1).load(ROWS)
+    second_scales = a_scales * stages.b_scales.index(stage).slice(1, 1).load(ROWS)
+    stored = 0
+    if finished is not None:
+        out, staging, stored, row, first_column, second_column = finished
+        if turn > 0:
+            stored = store_strips(first, out, staging, stored, row, first_column)
+    product = warpgroup_mma_wait(1 if BOTH_AT_ONCE else 0, deps=[first_product])
+    scaled = product * per_row(first_scales, product)
+    first = pinned(first + scaled if finished is None else scaled)
+
+    if not BOTH_AT_ONCE:
+        await_turn(GROUP)
+        second_product = start_product(left, stages.second.index(stage), product)
+        pass_turn(GROUP)
+    if finished is not None and turn > 0:
+        stored = store_strips(second, out, staging, stored, row, second_column)
+    if not BOTH_AT_ONCE:  # Its turns are so short that this wait must hide behind a product.
+        receive(stages.ring.filled, turn + 1, turn + 1 < turns)
+    product = warpgroup_mma_wait(0, deps=[second_product])
+    release(stages.ring, stage)
+    scaled = product * per_row(second_scales, product)
+    return first, pinned(second + scaled if finished is None else scaled), stored
 
 
 @gluon.jit

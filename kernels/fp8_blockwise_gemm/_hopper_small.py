@@ -26,7 +26,7 @@ def multiply(
     a_scales: gl.tensor,
     b: tma.tensor_descriptor,
     b_scales: gl.tensor,
-    out: tma.tensor_descriptor,
+    out: gl.tensor,
     m: gl.tensor,
     n: gl.tensor,
     steps: gl.tensor,
@@ -73,10 +73,12 @@ def multiply(
             gl.thread_barrier()
             _request(a, b, lefts, rights, filled, row, column, step + STAGES, step + STAGES + RUN)
 
-    staging = gl.allocate_shared_memory(out.dtype, out.block_type.shape, out.layout, total.to(out.dtype))
-    fence_async_shared()
-    tma.async_copy_shared_to_global(out, [row, column], staging)
-    tma.store_wait(0)
+    # Plain stores end sooner than TMA's. The rows of `out` are padded to 16 bytes.
+    WHOLE_ROWS: gl.constexpr = gl.BlockedLayout([1, 8], [256 // WIDTH, WIDTH // 8], [4, 1], [1, 0])
+    out_rows = row + gl.arange(0, 64, gl.SliceLayout(1, WHOLE_ROWS))[:, None]
+    columns, pitch = column + gl.arange(0, WIDTH, gl.SliceLayout(0, WHOLE_ROWS))[None, :], gl.cdiv(n, 8) * 8
+    result = gl.convert_layout(total.to(gl.bfloat16), WHOLE_ROWS)
+    gl.store(out + out_rows.to(gl.int64) * pitch + columns, result, (out_rows < m) & (columns < pitch))
 
 
 @gluon.jit

@@ -20,7 +20,7 @@ GRADIENT = {
 
 # In Gluon, each of two warp groups has these warps.
 GLUON_PROJECTION = Tile(128, 256, 64, warps=4, stages=4, rate=1.0)
-GLUON_GRADIENT = Tile(128, 128, 64, warps=4, stages=5, rate=1.0)
+GLUON_GRADIENT = Tile(128, 128, 64, warps=4, stages=6, rate=1.0)
 GLUON_GRADIENT_BAND = 8
 
 

@@ -19,7 +19,7 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 
 from .._gemm.mainloop import tile_corner
 from .._gemm.operands import empty_aligned, tiled
-from .._gemm.tiles import choose_programs
+from .._gemm.tiles import choose_programs, choose_stages
 from .._gpu import Gpu
 from .._hopper.operands import swizzled
 from .._hopper.ring import Ring, claim, make_blocks, make_ring, receive, release
@@ -39,7 +39,9 @@ def plan_gluon(gpu: Gpu, device: torch.device, m: int, n: int, k: int) -> Callab
     steps = k // GLUON.k
     decode = Launch(_decode, device, triton.cdiv(n * steps, 64), n * steps, num_warps=4)
     programs = choose_programs(gpu, GLUON.count(m, n))
-    multiply = Launch(_multiply, device, programs, m, n, steps, GLUON.stages, num_warps=GLUON.warps)
+    multiply = Launch(
+        _multiply, device, programs, m, n, steps, choose_stages(GLUON, k), num_warps=GLUON.warps
+    )
 
     def run(
         a: torch.Tensor, a_scales: torch.Tensor, b: torch.Tensor, b_scales: torch.Tensor, alpha: torch.Tensor

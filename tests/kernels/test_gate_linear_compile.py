@@ -29,7 +29,7 @@ def backward(d1):
     [
         (forward, 256, ["project"]),
         (forward, 8192, ["write_gate", "project"]),
-        (backward, 256, ["write_gate", "project_back"]),
+        (backward, 256, ["write_gate", "project", "project_back"]),
         (backward, 1024, ["write_gate", "project_back"]),
         (backward, 8192, ["write_gate", "project_back"]),
     ],

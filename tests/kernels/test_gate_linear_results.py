@@ -104,7 +104,7 @@ def test_every_gradient_tile(tile, monkeypatch):
     ("addends", "activation", "dtype"),
     [(("bias", "residual"), "silu", torch.bfloat16), (("residual",), "none", torch.float16)],
 )
-@pytest.mark.parametrize("shape", [((3, 1411), 2040, 1096), ((8300,), 1000, 264)], ids=str)
+@pytest.mark.parametrize("shape", [((3, 1365), 2040, 1096), ((8300,), 1000, 264)], ids=str)
 def test_the_gluon_products_are_right_and_agree_with_themselves(shape, addends, activation, dtype, gluon):
     given = operands(shape, addends, dtype)
     x1 = given["x1"]

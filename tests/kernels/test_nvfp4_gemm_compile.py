@@ -35,7 +35,7 @@ def test_hopper_decodes_whole_vectors_and_multiplies_with_overlapping_wgmma(comp
     assert "UTMALDG" in product
     assert "STL" not in product
     assert any("gsb0" not in line for line in re.findall(r"HGMMA.*", product))
-    assert _kernel.path_on(torch.device("meta")).startswith("emulated: ")
+    assert _kernel.code_path(*[torch.empty(1, 8, device="meta")] * 2).startswith("emulated: ")
 
 
 def test_ampere_decodes_and_multiplies_in_fp16(compile_for):
@@ -49,7 +49,7 @@ def test_blackwell_uses_its_fp4_tensor_cores(side, compile_for):
     assert re.search(r"tcgen05\.mma\S*mxf4nvf4\.block_scale\.scale_vec::4X", binary.asm["ptx"])
     assert binary.metadata.tmem_size <= 512
     assert "STL" not in machine_code(binary)
-    assert _kernel.path_on(torch.device("meta")) == "native"
+    assert _kernel.code_path(*[torch.empty(1, 8, device="meta")] * 2) == "native"
 
 
 @pytest.mark.parametrize(

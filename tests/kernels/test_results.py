@@ -7,7 +7,7 @@ import torch
 from cards import DEVICE, HALVES, INTERPRETED, ON_A_CARD_OR_INTERPRETED
 
 from nightbench.kernels import fused_addmm, matmul_nt, row_cumsum, scale_bias_relu
-from nightbench.kernels._gemm.tiles import COMPACT, ROOMY
+from nightbench.kernels._gemm.tiles import COMPACT, ROOMY, SKINNY
 
 FLOATS = [*HALVES, torch.float32]
 PRODUCTS = [(1, 1, 1), (64, 64, 64), (37, 53, 29), (200, 136, 520), (3, 300, 8)]
@@ -46,7 +46,7 @@ def test_addmm(m, n, k, dtype):
     assert_rounds_from(fused_addmm(c, a, b, beta=0.5, alpha=1.2), exact, dtype)
 
 
-@pytest.mark.parametrize("tile", ROOMY + COMPACT, ids=lambda tile: f"{tile.m}x{tile.n}x{tile.k}")
+@pytest.mark.parametrize("tile", [*ROOMY, SKINNY, *COMPACT], ids=lambda tile: f"{tile.m}x{tile.n}x{tile.k}")
 def test_every_tile_over_several_waves_and_a_partial_band(tile, force_tile):
     force_tile("fp16_bf16_gemm", tile)
     force_tile("addmm", tile)
@@ -101,7 +101,7 @@ def test_cumsum_of_short_whole_rows(shape, dtype):
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize("columns", [7000] if INTERPRETED else [7000, 8192, 16384])
+@pytest.mark.parametrize("columns", [13000] if INTERPRETED else [7000, 8192, 13000])
 def test_cumsum_of_long_rows_held_in_registers(columns, reverse):
     x = randn(3 if INTERPRETED else 300, columns, dtype=torch.float32)
     assert_rounds_from(row_cumsum(x, reverse=reverse), exact_scan(x, reverse), torch.float32)
