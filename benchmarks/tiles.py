@@ -50,6 +50,7 @@ def fp8_tiles_for(gpu: Gpu) -> Iterator[Tile]:
 
 def fp8_call(gpu: Gpu, device: torch.device, tile: Tile, m: int, n: int) -> Call:
     a, a_scales, b, b_scales = fp8_bench.inputs(m, n, DEPTH, str(device))
+    a_scales = a_scales.T.contiguous().T  # as in the benchmark
     sizes = (m, n, a_scales.shape[1], *a_scales.stride(), *b_scales.stride())
     return fp8_kernel.plan_tile(gpu, device, tile, *sizes), (a, a_scales, b, b_scales)
 

@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 import nightbench.kernels
+from nightbench.kernels import _gpu
 from nightbench.records import Measurement
 from nightbench.worker.gate import Gate
 from nightbench.worker.loader import benchmarks_in
@@ -20,6 +21,8 @@ def broken(family, file, right, wrong, folder):
     source = (root / file).read_text()
     assert source.count(right) == 1, f"{file} has {right!r} {source.count(right)} times"
     (root / file).write_text(source.replace(right, wrong))
+    with (root / "_gpu.py").open("a") as copy:  # It takes the language that the test has chosen.
+        copy.write(f"_GLUON_RELEASES = {_gpu._GLUON_RELEASES!r}\n")
     (bench,) = benchmarks_in(root / family / "bench.py", root, [])
     return bench
 

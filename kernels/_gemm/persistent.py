@@ -10,9 +10,7 @@ from .._gpu import Gpu
 from .._launch import Launch
 from .mainloop import tile_corner, tile_product
 from .operands import empty_aligned, tiled
-from .tiles import SKINNY, Tile, choose_programs, choose_stages
-
-_BAND = 16
+from .tiles import BAND, SKINNY, Tile, choose_programs, choose_stages
 
 
 def plan_product(
@@ -26,7 +24,7 @@ def plan_product(
     plain = programs == tiles and tile.m <= 64
     kernel, settings = (_small_matmul_nt, ()) if plain else (_matmul_nt, (programs == tiles,))
     launch = Launch(
-        kernel, device, programs, m, n, k, _BAND, *settings, num_warps=tile.warps, num_stages=stages
+        kernel, device, programs, m, n, k, BAND, *settings, num_warps=tile.warps, num_stages=stages
     )
 
     def run(a: torch.Tensor, b: torch.Tensor, alpha: torch.Tensor | None = None) -> torch.Tensor:

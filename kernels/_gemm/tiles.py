@@ -19,6 +19,8 @@ class Tile:
         return ceil(m / self.m) * ceil(n / self.n)
 
 
+BAND = 16  # rows of tiles that are walked together
+
 # Small tiles take long steps along K: each step costs a barrier, whatever its size.
 ROOMY_BYTES = 227 * 1024
 ROOMY = (
@@ -56,8 +58,8 @@ def fastest(tiles: tuple[Tile, ...], gpu: Gpu, m: int, n: int) -> Tile:
 
 
 def choose_band(k: int) -> int:
-    """How many rows of tiles are walked together. Their rows of A should stay in L2."""
-    return 16 if k <= 8192 else 8
+    """The band of a kernel that keeps all its stages. Its rows of A should stay in L2."""
+    return BAND if k <= 8192 else BAND // 2
 
 
 def choose_stages(tile: Tile, k: int) -> int:

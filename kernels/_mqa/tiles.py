@@ -27,7 +27,8 @@ GLUON = Tile(keys=256, queries=4, heads=64, run=2, warps=4, stages=2)
 
 
 def suits_gluon(gpu: Gpu, heads: int, depth: int) -> bool:
-    return gpu.has_gluon and GLUON.heads // 2 < heads <= GLUON.heads and depth == 128
+    """With padded heads, its registers would spill."""
+    return gpu.has_gluon and heads == GLUON.heads and depth == 128
 
 
 def choose_tile(gpu: Gpu, heads: int) -> Tile:

@@ -16,6 +16,7 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 )
 
 from .._gemm.mainloop import tile_corner
+from .._gemm.tiles import BAND
 from .._hopper.alternation import await_turn, begin_turns, end_turns, pass_turn
 from .._hopper.ring import Ring, claim, make_blocks, make_ring, place_of, receive, release
 from .._hopper.strips import store_strips
@@ -24,7 +25,7 @@ from ._format import BLOCK
 from ._tiles import SIZES
 
 _BLOCK = gl.constexpr(BLOCK)
-_BAND = gl.constexpr(16)
+_BAND = gl.constexpr(BAND)
 _STAGING_COLUMNS = gl.constexpr(128)  # for each group: what is left beside four stages
 _PLAIN = gl.constexpr(gl.SwizzledSharedLayout(1, 1, 1, [0]))
 _ONE_WARP = gl.constexpr(gl.BlockedLayout([1], [32], [1], [0]))

@@ -55,7 +55,7 @@ def multiply(
     )
 
     total = gl.zeros((64, WIDTH), gl.float32, SUMS)
-    for step in range(0, gl.maximum(padded, 1), RUN):
+    for step in range(0, gl.maximum(padded, 1), RUN):  # ptxas serialises a loop that it might skip.
         a_now, b_now = a_coming, b_coming
         a_coming = _load_scales(a_at, a_along, step + RUN, steps, RUN)
         b_coming = _load_scales(b_at, b_along, step + RUN, steps, RUN)

@@ -148,7 +148,7 @@ def _product(
     WIDTH: gl.constexpr = stages.right.shape[1 if TRANSPOSED else 2]
     total = warpgroup_mma_init(gl.zeros((64, WIDTH), gl.float32, sums_layout(WIDTH, 16)))
     last = 0
-    for step in range(gl.maximum(steps, 1)):
+    for step in range(gl.maximum(steps, 1)):  # ptxas serialises wgmma in a loop that might be skipped.
         stage = receive(stages.ring.filled, turn + step)
         left, right = stages.left.index(stage).slice(64 * GROUP, 64), stages.right.index(stage)
         total = warpgroup_mma(

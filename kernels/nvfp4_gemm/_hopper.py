@@ -19,7 +19,7 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 
 from .._gemm.mainloop import tile_corner
 from .._gemm.operands import empty_aligned, tiled
-from .._gemm.tiles import choose_programs, choose_stages
+from .._gemm.tiles import BAND, choose_programs, choose_stages
 from .._gpu import Gpu
 from .._hopper.operands import swizzled
 from .._hopper.ring import Ring, claim, make_blocks, make_ring, receive, release
@@ -30,7 +30,7 @@ from ._fragments import GAIN, decoded, load_codes, places_of_codes
 from ._tiles import GLUON
 
 _HEIGHT, _WIDTH, _DEPTH = gl.constexpr(GLUON.m), gl.constexpr(GLUON.n), gl.constexpr(GLUON.k)
-_BAND = gl.constexpr(16)
+_BAND = gl.constexpr(BAND)
 _ROWS = gl.constexpr(gl.BlockedLayout([1, 8], [2, 16], [4, 1], [1, 0]))
 
 
@@ -139,7 +139,7 @@ def _compute(
         places = places_of_codes(row, m, steps)
         words, pairs = load_codes(a, a_scales, places, True)
         total = gl.zeros((64, _WIDTH), gl.float32, SUMS)
-        for step in range(gl.maximum(steps, 1)):
+        for step in range(gl.maximum(steps, 1)):  # ptxas serialises wgmma in a loop that might be skipped.
             left = decoded(words, pairs, SUMS)
             places += 4
             words, pairs = load_codes(a, a_scales, places, step + 1 < steps)

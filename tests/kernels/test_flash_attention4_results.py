@@ -146,14 +146,14 @@ def test_the_gate_passes_the_benchmark(causal, each_language):
     ],
     ids=["sees the next key", "counts a key of padding", "half a percent too large"],
 )
+@pytest.mark.parametrize("each_language", ["portable"], indirect=True)
 def test_the_gate_fails_a_broken_kernel(right, wrong, causal, tmp_path):
     bench = broken("flash_attention4", "flash_attention4/_device.py", right, wrong, tmp_path)
-    few_enough_for_the_portable_kernel = SMALL_ROW | {"s": 60}
-    line = gated(bench, DEVICE, "triton", causal=causal, **few_enough_for_the_portable_kernel)["triton"]
-    assert line.status == "wrong"
+    assert gated(bench, DEVICE, "triton", causal=causal, **SMALL_ROW)["triton"].status == "wrong"
 
 
 @pytest.mark.gpu
-def test_the_gate_fails_a_broken_gluon_kernel(gluon, tmp_path):
+@pytest.mark.parametrize("each_language", ["gluon"], indirect=True)
+def test_the_gate_fails_a_broken_gluon_kernel(tmp_path):
     bench = broken("flash_attention4", "flash_attention4/_hopper.py", "= 1 / gl", "= 1.005 / gl", tmp_path)
     assert gated(bench, DEVICE, "triton", causal=False, **SMALL_ROW)["triton"].status == "wrong"

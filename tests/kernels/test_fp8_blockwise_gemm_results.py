@@ -132,17 +132,14 @@ def test_the_gate_passes_the_benchmarks_implementations():
 
 
 @pytest.mark.parametrize(
-    ("portable", "gluon"),
+    ("portable", "in_gluon"),
     [
         (("b_at += b_along", "b_at += 0"), ("b_now[place]", "b_now[0]")),
         (("upper.to(", "(1.02 * upper).to("), ("total.to(", "(1.02 * total).to(")),
     ],
     ids=["a stale scale of B", "two percent too large"],
 )
-@pytest.mark.parametrize("each_language", ["portable"], indirect=True)
-def test_the_gate_fails_a_broken_kernel(portable, gluon, tmp_path):
-    # The copy of the kernels chooses for itself.
-    chooses_gluon = not INTERPRETED and torch.cuda.get_device_capability() == (9, 0)
-    file, fault = ("_hopper_small.py", gluon) if chooses_gluon else ("_kernel.py", portable)
+def test_the_gate_fails_a_broken_kernel(portable, in_gluon, each_language, tmp_path):
+    file, fault = ("_hopper_small.py", in_gluon) if each_language == "gluon" else ("_kernel.py", portable)
     bench = gating.broken(FAMILY, f"{FAMILY}/{file}", *fault, tmp_path)
     assert gating.gated(bench, DEVICE, "triton", **SMALL_ROW)["triton"].status == "wrong"

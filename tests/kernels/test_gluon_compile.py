@@ -59,6 +59,7 @@ def gate_linear():
     ],
     ids=["attention", "mqa", "fp8", "small fp8", "nvfp4", "gate_linear"],
 )
+@pytest.mark.skipif(triton.__version__ not in _gpu._GLUON_RELEASES, reason="written for another Triton")
 def test_products_overlap_and_nothing_spills(call, names, compile_for):
     products = compile_for(WITH_GLUON, call)[-len(names) :]
     assert [binary.name for binary in products] == names

@@ -13,7 +13,7 @@ from nightbench.kernels._mqa.workload import config
 from nightbench.kernels.fp4_mqa_logits import _kernel as fp4_kernel
 from nightbench.kernels.fp4_mqa_logits import bench as fp4_bench
 
-pytestmark = [*ON_A_CARD_OR_INTERPRETED, pytest.mark.usefixtures("each_language")]
+pytestmark = ON_A_CARD_OR_INTERPRETED
 
 E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6], dtype=torch.float64)
 IN_FP8 = "emulated: decode, then an fp8 product"
@@ -69,7 +69,10 @@ class Fp4:
         return (codes[..., 0::2] + 16 * codes[..., 1::2]).byte(), scales, values
 
 
-both_formats = pytest.mark.parametrize("make", [Fp8, Fp4])
+def both_formats(test):
+    kernels = [(Fp8, "portable"), (Fp4, "portable"), *([] if INTERPRETED else [(Fp8, "gluon")])]
+    test = pytest.mark.usefixtures("each_language")(test)
+    return pytest.mark.parametrize(("make", "each_language"), kernels, indirect=["each_language"])(test)
 
 
 def called(case, ranges, **options):
@@ -105,7 +108,7 @@ def test_ranges_of_every_kind(make, width):
 
 
 @both_formats
-@pytest.mark.parametrize("heads", [1, 24, 40, 128])
+@pytest.mark.parametrize("heads", [1, 24, 128])
 def test_other_head_counts(make, heads):
     check(make(3, 70, heads), [(0, 70), (5, 66), (69, 70)])
 
@@ -160,9 +163,10 @@ def test_without_the_fill_nothing_is_written_outside_the_ranges_or_the_output(ma
     assert arena[::2].isneginf().all()
 
 
-@both_formats
+@pytest.mark.parametrize("make", [Fp8, Fp4])
+@pytest.mark.parametrize("each_language", ["portable"], indirect=True)
 @pytest.mark.parametrize("gpu", [AMPERE, BLACKWELL], ids=lambda gpu: f"sm_{gpu.arch}")
-def test_the_tiles_of_other_cards(make, gpu, force_tile):
+def test_the_tiles_of_other_cards(make, gpu, each_language, force_tile):
     force_tile(f"{make.__name__.lower()}_mqa_logits", tiles.choose_tile(gpu, 64))
     check(make(7, 150), RANGES[:7])
 
