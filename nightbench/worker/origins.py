@@ -157,7 +157,9 @@ def _package(name: str) -> dict[str, Any]:
     except importlib.metadata.PackageNotFoundError:
         pass
     else:
-        version = version or distribution.version
+        # A wheel built from a checkout, such as DeepGEMM's, names its commit only here, after a "+".
+        if not version or distribution.version.startswith(f"{version}+"):
+            version = distribution.version
         sha = sha or json.loads(distribution.read_text("direct_url.json") or "{}").get("vcs_info", {}).get(
             "commit_id"
         )

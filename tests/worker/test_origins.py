@@ -1,5 +1,7 @@
 """Which packages an implementation is said to use."""
 
+import pytest
+
 from nightbench.worker import loader, origins
 
 FILE = """
@@ -31,3 +33,23 @@ def test_a_class_uses_what_its_methods_name_and_not_all_that_its_file_imports(tm
         for name, impl in bench._implementations.items()
     }
     assert used == {"plain": {"torch"}, "heir": {"numpy", "torch"}}
+
+
+@pytest.mark.parametrize(
+    ("package", "installed", "recorded"),
+    [("built_here", "2.5.0+714dd1a", "2.5.0+714dd1a"), ("edited_since", "2.4.0+0251105", "2.5.0")],
+)
+def test_a_package_is_named_with_the_commit_that_its_wheel_was_built_from(
+    tmp_path, monkeypatch, package, installed, recorded
+):
+    site, repo = tmp_path / "site", tmp_path / "repo"
+    metadata = site / f"{package}-{installed}.dist-info"
+    for folder in (metadata, repo):
+        folder.mkdir(parents=True)
+    (metadata / "METADATA").write_text(f"Name: {package}\nVersion: {installed}\n")
+    (site / f"{package}.py").write_text("__version__ = '2.5.0'")
+    monkeypatch.syspath_prepend(site)
+    (repo / "b.py").write_text(f"{FILE}\nimport {package} as peer\nbench.baseline('peer')(lambda x: peer)")
+    (bench,) = loader.benchmarks_in(repo / "b.py", repo, [])
+    found = origins.origins(bench._implementations["peer"], (repo,))
+    assert [origin["version"] for origin in found if origin.get("name") == package] == [recorded]
