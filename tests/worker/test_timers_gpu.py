@@ -10,7 +10,6 @@ import torch
 from measuring import attempts, doubling, lines
 
 from nightbench import Benchmark, NightbenchError, time_pair
-from nightbench.method import Method
 from nightbench.worker.ceilings import measure_ceilings
 
 pytestmark = pytest.mark.gpu
@@ -141,6 +140,6 @@ def test_a_neighbour_is_noticed_and_the_attempt_replaced_then_labelled():
 
 
 def test_measured_ceilings_lie_under_the_physical_ones():
-    ceilings = measure_ceilings(Method())
+    ceilings = measure_ceilings()
     assert {"memory", "fp16", "fp32"} <= {ceiling.name for ceiling in ceilings}
     assert all(0 < ceiling.measured < (ceiling.physical or float("inf")) for ceiling in ceilings)
