@@ -77,6 +77,8 @@ class Move:
         reruns = [ratio - self.level.expected for ratio in self.pairing.ratios[1:]]
         if self.level.baseline is None:
             return "no baseline tells the kernel from the machine"
+        if self.pairing.across_devices:
+            return "its two sides run on different devices, which move apart by themselves"
         if sighting.result.timer == IMPORTED:
             return "an imported row cannot be rerun, so this is not confirmed"
         if not (sighting.sound and self.level.nights):
@@ -112,7 +114,7 @@ def moves_of(track: Track, sighting: Sighting, rows: int) -> list[Move]:
 
 
 def weather_of(moves: Sequence[Move]) -> Weather:
-    witnesses = [move.theirs for move in moves if move.held and move.level.baseline]
+    witnesses = [m.theirs for m in moves if m.held and m.level.baseline and not m.pairing.across_devices]
     if len(witnesses) < _FEWEST_WITNESSES:
         return Weather()
     typical = statistics.median(witnesses)

@@ -19,6 +19,7 @@ class Pairing:
     ratios: list[float]  # of each attempt, in order
     theirs: float
     margin: float  # of one attempt's interval
+    across_devices: bool = False  # a GPU against a CPU, so that neither side tells of the other's machine
 
     @property
     def ratio(self) -> float:
@@ -62,7 +63,10 @@ def _pairing(attempts: Sequence[Attempt], ours: Result, theirs: Result) -> Pairi
     ratios = attempt_ratios(attempts, ours.impl, theirs.impl)
     margin = statistics.median(ratio.margin for ratio in ratios)
     return Pairing(
-        [r.log for r in ratios], math.log(theirs.cost or 1), margin if math.isfinite(margin) else 0
+        [r.log for r in ratios],
+        math.log(theirs.cost or 1),
+        margin if math.isfinite(margin) else 0,
+        across_devices=bool(ours.device_uuid) and ours.on_cpu != theirs.on_cpu,
     )
 
 

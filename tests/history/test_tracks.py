@@ -40,6 +40,27 @@ def page(store):
     return latest_pages(store)["nvidia-h100.md"]
 
 
+@pytest.mark.parametrize(
+    ("card", "outcome"), [("GPU-0", ("unsure", False, 0)), (None, ("regressed", True, 1))]
+)
+def test_a_gpu_that_moves_against_a_cpu_raises_no_alarm(store, card, outcome):
+    row = {"outcomes": {"theirs": {"on_cpu": True}}, "timer": "wall", "device_uuid": card}
+    tonight(store, 34, 347, **row)
+    result, code = tonight(store, 55, 360, **row)
+    assert (result.verdict, result.confirmed, code) == outcome
+    assert ("different devices" in result.verdict_reason) == bool(card)
+
+
+def test_a_busy_cpu_is_not_taken_for_a_move_of_the_card(store):
+    def night_of(cpu_us, ours_us):
+        on_cpu = {"times": {"theirs": cpu_us, "ours": cpu_us}, "outcomes": {"theirs": {"on_cpu": True}}}
+        others = [attempt(f"n{size}", "both", **on_cpu) for size in range(2, 8)]
+        return store_night(store, [*thrice(times={"theirs": 100, "ours": ours_us}), *others])[1]
+
+    night_of(100, 100)
+    assert night_of(120, 120)["n1", "ours"].verdict == "regressed"
+
+
 def test_a_regression_alerts_once_and_stays_open_until_it_is_fixed(store):
     tonight(store)
     assert tonight(store, 120, trial=True)[1] == 1
