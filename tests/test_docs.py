@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from statistics import geometric_mean
 
 import pytest
 from projects import cli
@@ -47,16 +48,15 @@ def test_every_config_key_and_column_is_documented():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(
-            r"^#+ (.*)", (page.parent / target if target else page).read_text(), re.MULTILINE
-        )
-        assert not anchor or anchor in [
-            re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings
-        ]
+        linked = page.parent / target if target else page
+        assert linked.is_file()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
 @pytest.mark.filterwarnings("error")
-def test_published_results_open_whole_and_give_the_published_page_and_figures():
+def test_published_results_open_whole_and_give_the_published_page():
     store = Store(ROOT / "results")
     assert load_attempts(store.folder).query("status != 'skipped'").samples_us.map(len).min() > 0
     files = latest_pages(store)
@@ -66,7 +66,23 @@ def test_published_results_open_whole_and_give_the_published_page_and_figures():
         assert (
             name.endswith(".svg") or published[name] == files[name]
         )  # Plots vary with matplotlib's version.
-    readme = (ROOT / "README.md").read_text()
-    for table in tables(store.results(store.latest_run().run_id)):
-        if not table.compares_devices:
-            assert f"| {table.geometric_mean:.3f} | {min(table.ratios):.3f} |" in readme
+
+
+def figures_in(page):
+    """Each table row's geometric mean and lowest ratio."""
+    return set(re.findall(r"\| (\d+\.\d{3}) \| (\d+\.\d{3}) \|", (ROOT / page).read_text()))
+
+
+def test_the_ratios_in_the_docs_are_those_of_the_published_run():
+    store = Store(ROOT / "results")
+    families = [t.ratios for t in tables(store.results(store.latest_run().run_id)) if not t.compares_devices]
+    times = load_results(store.folder).pivot_table("time_us", ["kernel", "mode", "config"], "impl")
+    for ours, theirs, peer in (
+        ("fp8_blockwise_gemm", "fp8_blockwise_gemm", "torch-cublas"),
+        ("fp4_mqa_logits", "fp8_mqa_logits", "deepgemm"),
+        ("cumsum", "cumsum", "elementwise"),
+    ):
+        families.append(times[peer][theirs] / times["triton"][ours])
+    measured = {(f"{geometric_mean(ratios):.3f}", f"{min(ratios):.3f}") for ratios in families}
+    assert figures_in("docs/kernel-design.md") == measured
+    assert set() < figures_in("README.md") <= measured

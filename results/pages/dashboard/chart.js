@@ -152,7 +152,7 @@ function layoutOf(panels, nights, breaks) {
   const axis = { gridcolor: color("rule"), zeroline: false, automargin: true };
   // Left alone, Plotly shows one night on an axis of milliseconds.
   const times = [nights[0], nights.at(-1)].map((night) => Date.parse(night.at));
-  const margin = Math.max((times[1] - times[0]) / 50, 2 * 86400e3);
+  const margin = (times[1] - times[0]) / 30 || 2 * 86400e3;
   const range = [times[0] - margin, times[1] + margin].map((time) => new Date(time).toISOString().slice(0, 19));
   const layout = {
     height: total + below,

@@ -1,8 +1,8 @@
-receive("history/2026-Q4/nvidia-h200-nvfp4-gemm-0ca891be.js", [
+receive("history/2026-Q4/nvidia-h100-80gb-hbm3-nvfp4-gemm-b28a2797.js", [
 {"id":"NRXDTuxJ","config":"8192x8192x8192","mode":"fwd","impl":"triton","baseline":"torch-cublas","unit":"\u00b5s","method":["cupti","cold","burst",1,"{\"k\": 8192, \"m\": 8192, \"n\": 8192}","uint8[8192, 4096], float8_e4m3fn[8192, 512], uint8[8192, 4096], float8_e4m3fn[8192, 512], float32[]"]},
 {"id":"OsJerp5P","config":"2048x2048x2048","mode":"fwd","impl":"triton","baseline":"torch-cublas","unit":"\u00b5s","method":["cupti","cold","burst",1,"{\"k\": 2048, \"m\": 2048, \"n\": 2048}","uint8[2048, 1024], float8_e4m3fn[2048, 128], uint8[2048, 1024], float8_e4m3fn[2048, 128], float32[]"]},
 {"id":"ctuYxRSO","config":"1024x1024x1024","mode":"fwd","impl":"triton","baseline":"torch-cublas","unit":"\u00b5s","method":["cupti","cold","burst",1,"{\"k\": 1024, \"m\": 1024, \"n\": 1024}","uint8[1024, 512], float8_e4m3fn[1024, 64], uint8[1024, 512], float8_e4m3fn[1024, 64], float32[]"]},
 {"id":"tS_muzn6","config":"4096x4096x4096","mode":"fwd","impl":"triton","baseline":"torch-cublas","unit":"\u00b5s","method":["cupti","cold","burst",1,"{\"k\": 4096, \"m\": 4096, \"n\": 4096}","uint8[4096, 2048], float8_e4m3fn[4096, 256], uint8[4096, 2048], float8_e4m3fn[4096, 256], float32[]"]},
 {"id":"w7r27wKO","config":"16384x16384x16384","mode":"fwd","impl":"triton","baseline":"torch-cublas","unit":"\u00b5s","method":["cupti","cold","burst",1,"{\"k\": 16384, \"m\": 16384, \"n\": 16384}","uint8[16384, 8192], float8_e4m3fn[16384, 1024], uint8[16384, 8192], float8_e4m3fn[16384, 1024], float32[]"]},
-["20261225T155802Z-874571",["ctuYxRSO",8,18.784,2.3486,2.3264,2.371],["OsJerp5P",29.712,31.151,1.0454,1.0381,1.0527],["tS_muzn6",192.21,198.58,1.0329,1.0285,1.0374],["NRXDTuxJ",1373.4,1423.3,1.0358,1.0315,1.0402],["w7r27wKO",10909,10804,0.99024,0.98532,0.99519]],
+["20261226T090922Z-810c54",["ctuYxRSO",8.863,9.3125,1.0513,1.0402,1.0625],["OsJerp5P",28.624,32.032,1.114,1.108,1.1201],["tS_muzn6",183.77,199.41,1.0847,1.0801,1.0893],["NRXDTuxJ",1345.7,1423.2,1.0575,1.0526,1.0624],["w7r27wKO",10325,10687,1.0346,1.0295,1.0398]],
 ]);
