@@ -132,7 +132,16 @@ def _obstacle(a: _Side, b: _Side) -> tuple[str, str | None] | None:
             return "not_comparable", f"the {what} differ: {' or '.join(old)} in A, {' or '.join(new)} in B"
     if len({line.unit for _, line in a.timed + b.timed}) > 1:
         return "not_comparable", "the units differ"
+    if len({_devices_took_turns(attempt) for attempt, _ in a.timed + b.timed}) > 1:
+        return "not_comparable", "the CPU and the GPU took turns in only some attempts"
     return None
+
+
+def _devices_took_turns(attempt: Attempt) -> bool:
+    """A launch then takes longer, right after the CPU's call."""
+    timed = [line for line in attempt.measurements if line.status == "ok"]
+    on_cpu, on_gpu = ({line.tier for line in timed if line.on_cpu == side} for side in (True, False))
+    return bool(attempt.device_uuid and on_cpu & on_gpu)
 
 
 def _move(pair: Pair, impl: str) -> _Move | None:

@@ -91,3 +91,16 @@ def test_a_lower_rate_is_a_regression_and_is_never_shown_as_a_time():
     (change,) = judge([rates] * 3, 1)
     assert (change.verdict, change.a_us) == ("regressed", None)
     assert math.isclose(change.speedup, 0.5) and math.isclose(change.a_value, 300)
+
+
+@pytest.mark.parametrize(("cpu_tier_in_a", "verdict"), [(0, "regressed"), (1, "not_comparable")])
+def test_a_gpu_timed_alone_is_not_compared_with_one_timed_in_turns_with_a_cpu(cpu_tier_in_a, verdict):
+    def beside_a_cpu(us, cpu_tier):
+        taken = attempt(us, timer="wall", device_uuid="GPU-0")
+        taken.measurements[0].tier = 0
+        cpu = Measurement(impl="cpu", role="baseline", on_cpu=True, tier=cpu_tier, samples_us=[347.0] * 4)
+        taken.measurements.append(cpu)
+        return taken
+
+    pairs = [Pair([beside_a_cpu(34, cpu_tier_in_a)] * 2, [beside_a_cpu(55, 0)] * 2)] * 3
+    assert judge(pairs, 1)[0].verdict == verdict
