@@ -1,6 +1,6 @@
 """The two fused products on Hopper, in Gluon. A warp loads, and two warp groups multiply 64 rows each.
 
-Programs are persistent, and what follows a product no longer holds up the next tile's.
+Programs are persistent, and what follows a product does not hold up the next tile's.
 """
 
 from typing import NamedTuple
