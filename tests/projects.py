@@ -90,7 +90,9 @@ class Project:
 
     def start(self, *arguments):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.Popen([*NIGHTBENCH, *arguments], cwd=self.folder, **pipes)
+        # A shell's background job ignores Ctrl-C, and so would all that it starts.
+        command = ["env", "--default-signal=INT", *NIGHTBENCH, *arguments]
+        return subprocess.Popen(command, cwd=self.folder, **pipes)
 
     def bench(self, *arguments, code=0):
         lines = json.loads(self.cli("bench", "--json", *arguments, code=code).stdout)
