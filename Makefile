@@ -7,7 +7,7 @@ run: install
 	$(BIN)/nightbench run $(ARGS)
 
 test: install
-	$(BIN)/pytest --numprocesses=3 --dist=worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=loadgroup $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -7,9 +8,14 @@ from projects import Inbox, Project, Ssh
 from nightbench.host.prefect_server import embedded_server
 
 
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(items):
-    """The longest tests start first, so that no core idles at the end."""
-    items.sort(key=lambda item: item.path.name != "test_team.py")
+    """The longest tests start first, so that no core idles at the end. One process starts Prefect."""
+    items.sort(key=lambda item: item.path.name not in ("test_team.py", "test_interpreter.py"))
+    for item in items:
+        if "prefect_url" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("prefect"))
+    gc.freeze()  # Each collection would walk through all that was imported.
 
 
 def pytest_runtest_setup(item):

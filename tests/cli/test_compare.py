@@ -62,6 +62,7 @@ def test_bisect_passes_a_commit_that_does_not_load_and_names_the_slow_one(projec
     assert found["followed"]["speedup"] < 0.5
 
 
+@pytest.mark.slow
 def test_the_flow_fails_with_its_page_as_an_artifact_when_a_side_does_not_load(project, prefect):
     project.repo.commit({"bench/b.py": benchmark()})
     project.repo.commit({"bench/b.py": "1 / 0"})

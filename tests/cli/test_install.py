@@ -1,11 +1,13 @@
 """The product as a new user gets it: from a wheel or a git URL, in an empty folder."""
 
 import importlib.metadata
+import os
 import shutil
 import subprocess
 import sys
 import sysconfig
 import venv
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -46,6 +48,16 @@ def source(tmp_path):
     return repo.path
 
 
+def test_the_wheel_holds_every_file_of_the_package(source):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", source]
+    subprocess.run(build, check=True, capture_output=True)
+    held = zipfile.ZipFile(next(source.glob("dist/*.whl"))).namelist()
+    walk = os.walk(source / "nightbench", followlinks=True)
+    files = {str(Path(folder, name).relative_to(source)) for folder, _, names in walk for name in names}
+    assert "nightbench/templates/dashboard/page.js" in files and files <= set(held)
+
+
+@pytest.mark.slow
 def test_from_a_wheel_run_measures_the_bundled_kernels_with_no_server_started(source, tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", source], check=True, capture_output=True)
     program = installed(tmp_path / "env", next(source.glob("dist/*.whl")))

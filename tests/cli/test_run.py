@@ -88,6 +88,7 @@ def test_a_trial_is_stored_but_joins_the_page_only_with_publish(project, inbox):
     assert (project.folder / trial_page).read_text().startswith("# Trial")
 
 
+@pytest.mark.slow
 def test_a_rejected_push_exits_3_and_publish_retries_without_measuring(project, tmp_path, inbox):
     remote = Repo(tmp_path / "docs.git", "--bare")
     hook = remote.path / "hooks/pre-receive"
