@@ -18,10 +18,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nightbench.history.schema import schema_of
-from nightbench.history.store import Store
 from nightbench.records import Result, Row, Run, Source
 from nightbench.report import dashboard
+from nightbench.store.schema import schema_of
+from nightbench.store.store import Store
 
 DEVICE = "NVIDIA H100 80GB HBM3"
 ROWS = [Row(kernel=f"kernel{k}", config=f"n{256 * n}", mode="fwd") for k in range(10) for n in range(1, 21)]

@@ -14,12 +14,12 @@ import tempfile
 import time
 from datetime import UTC, datetime, timedelta
 
+from nightbench.analysis import night
 from nightbench.config import Schedule
-from nightbench.history import night
-from nightbench.history.ledger import Past
-from nightbench.history.store import Store, new_run_id
 from nightbench.records import Attempt, Measurement, Row, Run
 from nightbench.report.site import write_report
+from nightbench.store.history import History
+from nightbench.store.store import Store, new_run_id
 
 JUDGED = 70  # More would fill a track no further, so older nights are copies of the first.
 CATALOG = [Row(kernel=f"kernel{n // 20}", config=f"n{n}", mode="fwd") for n in range(200)]
@@ -60,7 +60,7 @@ def time_tonight(store: Store, day: int) -> None:
     run, attempts = measured(day)
     store.add_attempts(run.run_id, attempts)
     began = time.perf_counter()
-    night.Night(run, attempts, Past.before(store, run)).rerun_reasons()
+    night.Night(run, attempts, History.before(store, run)).rerun_reasons()
     night.finish(store, run, attempts, Schedule())
     judged = time.perf_counter()
     write_report(store, None, with_dashboard=False)

@@ -15,9 +15,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from nightbench.history.ledger import Past
-from nightbench.history.night import Night
+from nightbench.analysis.night import Night
 from nightbench.records import Attempt, Measurement, Result, Run
+from nightbench.store.history import History
 
 HISTORY = 30  # nights before anything is counted
 CREEP = 0.002
@@ -29,7 +29,7 @@ Slowdown = Callable[[int, int], float]  # of a row's candidate on a night
 class World:
     rows: int
     chance: random.Random
-    past: Past = field(default_factory=Past)
+    past: History = field(default_factory=History)
     nights: int = 0
     reruns: int = 0
 
@@ -62,7 +62,7 @@ class World:
         again = [int(config) for _, config, _ in Night(run, attempts, self.past).rerun_reasons()]
         attempts += [attempt(row, round_index) for round_index in (1, 2) for row in again]
         night = Night(run, attempts, self.past)
-        self.past = Past([self.past.after(run, night.results, [track for _, track in night.judged])])
+        self.past = History([self.past.after(run, night.results, [track for _, track in night.judged])])
         self.nights, self.reruns = self.nights + 1, self.reruns + len(again)
         return [result for result, _ in night.judged]
 

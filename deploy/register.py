@@ -11,7 +11,7 @@ from pathlib import Path
 from nightbench import config as configuration
 from nightbench.config import FLEET_QUEUE, Config
 from nightbench.errors import NightbenchError, UsageError
-from nightbench.host.prefect_server import QUIET, failures_explained
+from nightbench.flows.runtime.server import QUIET, failures_explained
 
 POOL = "nightbench"
 # It has no placeholders and admits no variables, so no trigger can set a command, an environment or a folder.

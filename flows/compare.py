@@ -2,12 +2,12 @@
 
 from prefect import flow
 
-from .. import config as configuration
-from ..errors import NightbenchError
-from ..host.plan import Selection
-from ..report.comparison import as_markdown, headline
-from ..tasks.compare import compare_commits
-from .artifacts import log_shown, show_markdown
+from nightbench import config as configuration
+from nightbench.errors import NightbenchError
+from nightbench.flows.runtime.artifacts import log_shown, show_markdown
+from nightbench.report.comparison import as_markdown, headline
+from nightbench.runner.plan import Selection
+from nightbench.tasks.compare import compare_commits
 
 
 # Anyone who may trigger a run sets these parameters, so B is a commit and never the working tree.

@@ -5,15 +5,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..config import Config
-from ..errors import NightbenchError
-from ..history.night import exit_code
-from ..history.store import Store
-from ..host.publish import Publication
-from ..records import Request, Result, Run
-from ..report.alerts import alerts
-from ..tasks.publish import clean_up, publish, report, tell
-from . import artifacts
+from nightbench.analysis.night import exit_code
+from nightbench.config import Config
+from nightbench.errors import NightbenchError
+from nightbench.flows.runtime import artifacts
+from nightbench.publish.commit import Publication
+from nightbench.records import Request, Result, Run
+from nightbench.report.alerts import alerts
+from nightbench.store.store import Store
+from nightbench.tasks.publish import clean_up, publish, report, tell
 
 
 @dataclass

@@ -6,18 +6,18 @@ from typing import Annotated
 from prefect import flow
 from pydantic import Field
 
-from .. import config as configuration
-from ..errors import UsageError
-from ..history.store import RUN_ID, Store, new_run_id
-from ..host import journal
-from ..host.stopwatch import Stopwatch
-from ..records import Request
-from ..tasks.checkout import resolve
-from ..tasks.fleet import await_shards, dispatch, gather
-from ..tasks.publish import clean_up
-from . import artifacts, unattended
-from .delivery import Delivery, deliver
-from .measuring import measure
+from nightbench import config as configuration
+from nightbench.errors import UsageError
+from nightbench.flows.delivery import Delivery, deliver
+from nightbench.flows.measuring import measure
+from nightbench.flows.runtime import artifacts, unattended
+from nightbench.records import Request
+from nightbench.runner import manifests
+from nightbench.runner.stopwatch import Stopwatch
+from nightbench.store.store import RUN_ID, Store, new_run_id
+from nightbench.tasks.checkout import resolve
+from nightbench.tasks.fleet import await_shards, dispatch, gather
+from nightbench.tasks.publish import clean_up
 
 
 @flow(name="nightbench-fleet", persist_result=False, on_crashed=[unattended.tell_of_crash])
@@ -60,10 +60,10 @@ def shard(
         config.check_pins(commits)
         if unpinned := config.repos.keys() - commits.keys():
             raise UsageError(f"this host's config has the repo {min(unpinned)}, which the fleet's lacks")
-        intent = journal.new_intent(Request.of(commits, kernels, suite, None), run_id)
-        intent.shard, intent.shards = index, count
+        manifest = manifests.new_manifest(Request.of(commits, kernels, suite, None), run_id)
+        manifest.shard, manifest.shards = index, count
         store = Store(config.store_location)
         try:
-            measure(config, store, intent, Stopwatch())
+            measure(config, store, manifest, Stopwatch())
         finally:
             clean_up(config, store, run_ids=[])  # The run is the fleet's to close.

@@ -2,16 +2,16 @@
 
 from prefect import flow
 
-from ..config import Config
-from ..history.night import Night
-from ..history.store import Store
-from ..host import journal
-from ..host.stopwatch import Stopwatch
-from ..records import Intent, Request
-from ..tasks.store import find_commits, store_results
-from . import unattended
-from .delivery import Delivery, deliver
-from .measuring import measure
+from nightbench.analysis.night import Night
+from nightbench.config import Config
+from nightbench.flows.delivery import Delivery, deliver
+from nightbench.flows.measuring import measure
+from nightbench.flows.runtime import unattended
+from nightbench.records import Request, RunManifest
+from nightbench.runner import manifests
+from nightbench.runner.stopwatch import Stopwatch
+from nightbench.store.store import Store
+from nightbench.tasks.store import find_commits, store_results
 
 
 # Anyone who may trigger a run sets these parameters, so none of them names a file, a URL or a command.
@@ -28,16 +28,16 @@ def nightly(
     with unattended.attended_to(request, resume=resume) as (config, store):
         if unattended.overtaken(config):
             return None
-        with journal.claim(store, request, resume=resume) as intent:
-            if not store.run(intent.run.run_id):
-                _measure_and_judge(config, store, intent, stopwatch)
-            return deliver(config, store, [intent.run.run_id], intent.request)
+        with manifests.claim(store, request, resume=resume) as manifest:
+            if not store.run(manifest.run.run_id):
+                _measure_and_judge(config, store, manifest, stopwatch)
+            return deliver(config, store, [manifest.run.run_id], manifest.request)
 
 
-def _measure_and_judge(config: Config, store: Store, intent: Intent, stopwatch: Stopwatch) -> None:
+def _measure_and_judge(config: Config, store: Store, manifest: RunManifest, stopwatch: Stopwatch) -> None:
     workspace = None
-    with unattended.failure_to_begin_as_a_problem(config, intent):
-        workspace = measure(config, store, intent, stopwatch)
+    with unattended.failure_to_begin_as_a_problem(config, manifest):
+        workspace = measure(config, store, manifest, stopwatch)
 
     def look_into(night: Night) -> None:
         stopwatch.lap("judge")
@@ -46,4 +46,4 @@ def _measure_and_judge(config: Config, store: Store, intent: Intent, stopwatch: 
             stopwatch.lap("bisect")
         night.run.phases = stopwatch.phases
 
-    store_results(config, store, intent.run, look_into)
+    store_results(config, store, manifest.run, look_into)

@@ -30,13 +30,13 @@ __all__ = [
 
 def load_results(path: str | PathLike[str]) -> DataFrame:
     """One line for each run, row and implementation in the folder or s3:// URI, oldest first."""
-    from .history.frames import results_frame  # A worker's interpreter may have no pandas.
+    from .store.frames import results_frame
 
     return results_frame(path)
 
 
 def load_attempts(path: str | PathLike[str], run_id: str | None = None) -> DataFrame:
     """One line for each attempt and implementation, with its raw samples."""
-    from .history.frames import attempts_frame
+    from .store.frames import attempts_frame
 
     return attempts_frame(path, run_id)

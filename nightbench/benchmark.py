@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, cast
 
 from .errors import UsageError
+from .records import Role
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -67,7 +68,7 @@ class _Options(TypedDict, total=False):
 @dataclass(frozen=True)
 class _Implementation:
     name: str
-    role: str
+    role: Role
     function: Callable[..., Any]
     prepare: Callable[..., Any] | None
     requires: Requires
@@ -155,15 +156,15 @@ class Benchmark:
 
     def candidate(self, name: str, **options: Unpack[_Options]) -> Callable[[_Function], _Function]:
         """Register our kernel. The options: `prepare`, `requires`, `updates`, `note`, `path`, `on_cpu`."""
-        return self._register("candidate", name, options)
+        return self._register(Role.CANDIDATE, name, options)
 
     def baseline(self, name: str, **options: Unpack[_Options]) -> Callable[[_Function], _Function]:
         """Register an implementation to beat. It takes the options of `candidate`."""
-        return self._register("baseline", name, options)
+        return self._register(Role.BASELINE, name, options)
 
     def yardstick(self, name: str, **options: Unpack[_Options]) -> Callable[[_Function], _Function]:
         """Register something that is timed for scale, but neither checked nor used in `ratio`."""
-        return self._register("yardstick", name, options)
+        return self._register(Role.YARDSTICK, name, options)
 
     def _hook(self, kind: str, function: _Function) -> _Function:
         if kind in self._hooks:
@@ -175,7 +176,7 @@ class Benchmark:
         self._hooks[kind] = function
         return function
 
-    def _register(self, role: str, name: str, options: _Options) -> Callable[[_Function], _Function]:
+    def _register(self, role: Role, name: str, options: _Options) -> Callable[[_Function], _Function]:
         _checked_name(f'{self.name}: the name in @{role}("name")', name)
         if unknown := options.keys() - _Options.__annotations__.keys():
             known = ", ".join(_Options.__annotations__)
@@ -217,7 +218,7 @@ class Benchmark:
     def _validate(self) -> None:
         if "inputs" not in self._hooks:
             raise UsageError(f"{self.name}: no function is marked @inputs")
-        if not any(impl.role == "candidate" for impl in self._implementations.values()):
+        if not any(impl.role == Role.CANDIDATE for impl in self._implementations.values()):
             raise UsageError(f'{self.name}: no function is marked @candidate("name")')
         for kind, extra in (("inputs", {"device", "mode"}), ("flops", {"mode"}), ("bytes", {"mode"})):
             for params in self._configs.values() if kind in self._hooks else ():

@@ -126,7 +126,7 @@ class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
 
 
-class SelfTimed(_Table):
+class SelfTimedEntry(_Table):
     script: _InnerPath | None = None
     command: str | None = Field(default=None, min_length=1)
     candidate: Annotated[list[str], _OneOrMore] = []
@@ -147,7 +147,7 @@ class Repo(_Table):
     build: str | None = None
     build_timeout_s: float = Field(default=3600, gt=0, le=86400)
     extra_refs: Annotated[list[Annotated[str, AfterValidator(_ref_pattern)]], _OneOrMore] = []
-    self_timed: dict[Annotated[str, AfterValidator(_plain_name)], SelfTimed] = {}
+    self_timed: dict[Annotated[str, AfterValidator(_plain_name)], SelfTimedEntry] = {}
 
 
 class Measure(_Table):
@@ -182,7 +182,7 @@ class Rerun(_Table):
     times: int = Field(default=2, ge=0, le=20)
 
 
-class Store(_Table):
+class StoreSettings(_Table):
     path: Annotated[str, Field(min_length=1), AfterValidator(_store_path)] = "results"
 
 
@@ -233,7 +233,7 @@ class _File(_Table):
     repos: dict[Annotated[str, AfterValidator(_plain_name)], Repo] = {}
     measure: Measure = Measure()
     rerun: Rerun = Rerun()
-    store: Store = Store()
+    store: StoreSettings = StoreSettings()
     publish: Publish = Publish()
     bisect: Bisect = Bisect()
     cache: Cache = Cache()
@@ -306,7 +306,7 @@ def _explain(problem: Any) -> str:
     keys = {name: table.model_fields for name, table in tables.items()}
     here = keys[path[0]] if len(path) > 1 else keys
     if path[0] == "repos" and len(path) > 3:
-        return f"unknown key {key}; {suggestion(path[-1], SelfTimed.model_fields, 'valid keys')}"
+        return f"unknown key {key}; {suggestion(path[-1], SelfTimedEntry.model_fields, 'valid keys')}"
     if path[0] == "repos" and (meant := _REPO_SYNONYMS.get(path[-1])):
         return f"unknown key {key}; did you mean {meant!r}?"
     if homes := [name for name in keys if path[-1] in keys[name]]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
 from datetime import datetime
+from enum import Enum
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -17,8 +18,51 @@ LEAK_CYCLES = 100
 # In the place of a timer's name, where nightbench did not take the times.
 IMPORTED, SELF_TIMED = "imported", "self-timed"
 REPORTED = (IMPORTED, SELF_TIMED)
-ROLES = ("candidate", "baseline", "yardstick")
-FAILURES = ("wrong", "error", "timeout", "oom")
+
+Key = tuple[str, str, str]  # a row's kernel, config and mode
+
+
+class Word(str, Enum):
+    """An enum that is stored and printed as its value. Python 3.10 has no StrEnum."""
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Role(Word):
+    CANDIDATE = "candidate"
+    BASELINE = "baseline"
+    YARDSTICK = "yardstick"
+
+
+class Status(Word):
+    OK = "ok"
+    WRONG = "wrong"
+    ERROR = "error"
+    TIMEOUT = "timeout"
+    OOM = "oom"
+    SKIPPED = "skipped"
+
+
+FAILURES = (Status.WRONG, Status.ERROR, Status.TIMEOUT, Status.OOM)
+
+
+class Verdict(Word):
+    NEW = "new"
+    SAME = "same"
+    REGRESSED = "regressed"
+    IMPROVED = "improved"
+    BASELINE_MOVED = "baseline_moved"
+    MACHINE_MOVED = "machine_moved"
+    UNSURE = "unsure"
+    ACCEPTED = "accepted"  # shown in the place of a move that `accept` has since settled
+    # Only from `compare`:
+    WRONG = "wrong"
+    FIXED = "fixed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    REMOVED = "removed"
+    NOT_COMPARABLE = "not_comparable"
 
 
 @dataclass(kw_only=True)
@@ -43,7 +87,7 @@ class Row:
     mode: str
 
     @property
-    def key(self) -> tuple[str, str, str]:
+    def key(self) -> Key:
         return self.kernel, self.config, self.mode
 
     def matches(self, only: str | None) -> bool:
@@ -103,8 +147,8 @@ class Outcome:
     """How one implementation fared."""
 
     impl: str
-    role: str
-    status: str = "ok"
+    role: Role
+    status: Status = Status.OK
     reason: str | None = None
     log: str | None = None
     note: str | None = None
@@ -163,7 +207,7 @@ class Result(Context, Outcome):
     ratio_high: float | None = None
     runs: int | None = None
     samples: int | None = None
-    verdict: str | None = None
+    verdict: Verdict | None = None
     verdict_reason: str | None = None
     change: float | None = None  # of the ratio, since the last run
     drift: float | None = None  # of the ratio, from the reference
@@ -193,7 +237,7 @@ class Result(Context, Outcome):
 
     @property
     def newly_regressed(self) -> bool:
-        return self.verdict == "regressed" and not self.standing
+        return self.verdict == Verdict.REGRESSED and not self.standing
 
 
 @dataclass(kw_only=True)
@@ -252,7 +296,7 @@ class Finding:
 
 
 @dataclass(kw_only=True)
-class Level:
+class Reference:
     """Where a candidate's ratio to one baseline belongs. Ratios and times are natural logarithms."""
 
     baseline: str | None
@@ -284,7 +328,7 @@ class Track(Row):
     as_of: datetime  # when it was last changed
     latest_start: datetime  # of the runs that it has learnt from
     baseline: str | None = None  # the fastest, when there last was one
-    levels: list[Level] = field(default_factory=list)
+    levels: list[Reference] = field(default_factory=list)
     cards: list[str] = field(default_factory=list)  # that the reference was pooled on
     good_run: str | None = None  # the latest in which the row was clearly where it belonged
     good: list[Source] = field(default_factory=list)  # its provenance
@@ -294,7 +338,7 @@ class Track(Row):
     accepted_start: datetime | None = None  # of the run that was accepted
 
     @property
-    def history(self) -> tuple[str, ...]:
+    def track_key(self) -> tuple[str, ...]:
         return *self.key, self.impl, self.setup
 
     @property
@@ -344,7 +388,7 @@ class Request:
 
 
 @dataclass(kw_only=True)
-class Intent:
+class RunManifest:
     """What a host set out to measure, from which its run can be resumed or gathered."""
 
     run: Run

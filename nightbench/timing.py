@@ -48,9 +48,9 @@ def time_pair(
     """
     import torch
 
-    from .worker.pair import time_functions
     from .worker.tensors import tensors
-    from .worker.timers.base import Untimeable
+    from .worker.timing.pair import time_functions
+    from .worker.timing.timers.base import Untimeable
 
     if not (callable(candidate) and callable(baseline)):
         raise UsageError(

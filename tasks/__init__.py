@@ -1,1 +1,1 @@
-"""Private. The Prefect tasks: thin wrappers that give the library's steps names and states."""
+"""One Prefect task for each step of the flows."""

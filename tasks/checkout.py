@@ -1,9 +1,9 @@
 from collections.abc import Sequence
 
-from ..config import Config
-from ..host import checkout as checkouts
-from ..host.tree import Tree
-from .uncached import uncached_task
+from nightbench.config import Config
+from nightbench.repos import checkout as checkouts
+from nightbench.repos.tree import Tree
+from nightbench.tasks.uncached import uncached_task
 
 
 @uncached_task("pin {name}")

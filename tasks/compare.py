@@ -1,9 +1,9 @@
-from ..config import Config
-from ..history.comparisons import Bisection, Comparison
-from ..host.bisect import bisect
-from ..host.compare import compare
-from ..host.plan import Selection
-from .uncached import uncached_task
+from nightbench.compare.bisect import bisect
+from nightbench.compare.compare import compare
+from nightbench.compare.results import Bisection, Comparison
+from nightbench.config import Config
+from nightbench.runner.plan import Selection
+from nightbench.tasks.uncached import uncached_task
 
 
 @uncached_task("compare")

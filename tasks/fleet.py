@@ -8,15 +8,15 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.deployments import run_deployment
 from prefect.exceptions import ObjectNotFound
 
-from ..config import Config
-from ..errors import NightbenchError
-from ..history import night
-from ..history.gathering import Shard, gathered
-from ..history.store import Store
-from ..host.workspace import publishable
-from ..records import Request
-from .shard_watch import ShardWatch
-from .uncached import uncached_task
+from nightbench.analysis import night
+from nightbench.config import Config
+from nightbench.errors import NightbenchError
+from nightbench.records import Request
+from nightbench.runner.workspace import publishable
+from nightbench.store.gathering import Shard, gathered
+from nightbench.store.store import Store
+from nightbench.tasks.shard_watch import ShardWatch
+from nightbench.tasks.uncached import uncached_task
 
 _SHARD_DEPLOYMENT = "nightbench-shard/shard"
 _POLL_S = 2.0

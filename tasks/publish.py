@@ -3,15 +3,15 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from ..config import Config
-from ..errors import NightbenchError
-from ..history.store import Store
-from ..host import notify
-from ..host import publish as git_pages
-from ..local import caches
-from ..records import Run
-from ..report import site
-from .uncached import uncached_task
+from nightbench.config import Config
+from nightbench.errors import NightbenchError
+from nightbench.local import caches
+from nightbench.publish import commit as git_pages
+from nightbench.publish import notify
+from nightbench.records import Run
+from nightbench.report import site
+from nightbench.store.store import Store
+from nightbench.tasks.uncached import uncached_task
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from prefect.client.schemas.objects import State
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Cancelling
 
-from ..config import Fleet
-from ..history.gathering import Shard
+from nightbench.config import Fleet
+from nightbench.store.gathering import Shard
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from projects import Inbox, Project, Ssh
 
-from nightbench.host.prefect_server import embedded_server
+from nightbench.flows.runtime.server import embedded_server
 
 
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the groups

@@ -1,11 +1,11 @@
 """Stand-ins for the two things that CI lacks: a GPU and NVML."""
 
-from host.fake_nvml import QUERIES_OF_STATE, Card, install_nvml, run_workers_on_the_cpu
+from fake_nvml import QUERIES_OF_STATE, Card, install_nvml, run_workers_on_the_cpu
 
-from nightbench.worker.pace import Pace
-from nightbench.worker.rig import Rig
-from nightbench.worker.timers.traced import Activity
-from nightbench.worker.watch import Watch
+from nightbench.worker.timing.pace import Pace
+from nightbench.worker.timing.rig import Rig
+from nightbench.worker.timing.timers.traced import Activity
+from nightbench.worker.timing.watch import Watch
 
 __all__ = ["QUERIES_OF_STATE", "Card", "FakeGpu", "install_nvml", "run_workers_on_the_cpu"]
 

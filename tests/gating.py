@@ -7,7 +7,7 @@ from pathlib import Path
 import nightbench.kernels
 from nightbench.kernels import _gpu
 from nightbench.records import Measurement
-from nightbench.worker.gate import Gate
+from nightbench.worker.check.gate import Gate
 from nightbench.worker.loader import benchmarks_in
 
 

@@ -3,10 +3,10 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+from nightbench.analysis import night
 from nightbench.config import Schedule
-from nightbench.history import night
-from nightbench.history.store import new_run_id
 from nightbench.records import Attempt, Measurement, Row, Run
+from nightbench.store.store import new_run_id
 
 ROLES = {"ours": "candidate", "copy": "yardstick"}
 

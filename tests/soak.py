@@ -23,13 +23,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pyarrow.parquet as pq
+from fake_nvml import Card, install_nvml, run_workers_on_the_cpu
 from filelock import FileLock, Timeout
-from host.fake_nvml import Card, install_nvml, run_workers_on_the_cpu
 from projects import Project, Repo, alive, benchmark, eventually
 
 from nightbench import cli, load_attempts
-from nightbench.host import gpus
-from nightbench.host.prefect_server import QUIET, embedded_server
+from nightbench.devices import gpus
+from nightbench.flows.runtime.server import QUIET, embedded_server
 
 # Each phase, and the first word of the line in the file `steps` that opens it.
 PHASES = {

@@ -8,9 +8,9 @@ import pytest
 from projects import cli
 
 from nightbench import config, load_attempts, load_results
-from nightbench.history.store import Store
 from nightbench.report.pages import latest_pages
 from nightbench.report.tables import tables
+from nightbench.store.store import Store
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -1,4 +1,4 @@
-"""Private. The command line, a file for each verb. Verbs import what they need, so that `--help` is quick."""
+"""The command line, a file for each verb. Verbs import what they need, so that `--help` is quick."""
 
 import functools
 import gc

@@ -23,9 +23,9 @@ def accept(
 ) -> None:
     """Make a run the reference, which closes its open regressions."""
     from .. import config as configuration
-    from ..history import accepting
-    from ..history.store import Store
-    from ..host.workspace import publishable
+    from ..analysis import accepting
+    from ..runner.workspace import publishable
+    from ..store.store import Store
 
     if not 0 < len(reason.strip()) <= _LONGEST_REASON:
         raise UsageError(f"--reason must say why, in up to {_LONGEST_REASON} characters")

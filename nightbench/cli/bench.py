@@ -39,17 +39,17 @@ def bench(
 ) -> None:
     """Measure the working tree now, and store nothing."""
     from .. import config as configuration
-    from ..history import night
-    from ..history.ledger import Past
-    from ..history.store import new_run_id
-    from ..host.compile_ahead import compile_ahead
-    from ..host.plan import Selection, describe_run, make_plan
-    from ..host.station import Stations
-    from ..host.stopwatch import Stopwatch
-    from ..host.supervise import measure_rows
-    from ..host.workspace import Workspace, working_trees
+    from ..analysis import night
     from ..records import Attempt
     from ..report.terminal import show_results
+    from ..runner.compile_ahead import compile_ahead
+    from ..runner.leased import LeasedDevices
+    from ..runner.plan import Selection, describe_run, make_plan
+    from ..runner.stopwatch import Stopwatch
+    from ..runner.supervise import measure_rows
+    from ..runner.workspace import Workspace, working_trees
+    from ..store.history import History
+    from ..store.store import new_run_id
 
     config, started_at, stopwatch = configuration.load(config_file), datetime.now(UTC), Stopwatch()
     method = config.measure.method(
@@ -64,21 +64,19 @@ def bench(
     )
     with progress():
         workspace = Workspace(config, working_trees(config, file), method)
-        with Stations(workspace) as stations:
-            plan = make_plan(stations.held[0], Selection(kernels or (), suite, only), measuring=True)
-            stations.grow_to(len(plan.kernels))
+        with LeasedDevices(workspace) as devices:
+            plan = make_plan(devices.held[0], Selection(kernels or (), suite, only), measuring=True)
+            devices.grow_to(len(plan.kernels))
             stopwatch.lap("start")
-            compile_ahead(stations, plan.kernels)
+            compile_ahead(devices, plan.kernels)
             stopwatch.lap("compile ahead")
             rows: list[list[Attempt]] = []
-            stations.side_by_side(
-                plan.kernels, lambda station, kernel: rows.extend(measure_rows(station, kernel))
-            )
+            devices.distribute(plan.kernels, lambda device, kernel: rows.extend(measure_rows(device, kernel)))
             attempts = [attempt for row in rows for attempt in row]
-            stopwatch.lap_of_rows(attempts, len(stations.held))
+            stopwatch.lap_of_rows(attempts, len(devices.held))
     run = describe_run(workspace, plan, new_run_id(started_at), started_at)
     run.phases = stopwatch.phases
-    results = night.Night(run, attempts, Past()).results
+    results = night.Night(run, attempts, History()).results
     if as_json:
         print_json([asdict(result) for result in results])
         for problem in run.problems:

@@ -17,9 +17,9 @@ def bisect(
 ) -> None:
     """Find the first commit at which a kernel is slow or wrong."""
     from .. import config as configuration
-    from ..host import bisect as bisecting
-    from ..host.plan import Selection
+    from ..compare import bisect as bisecting
     from ..report.comparison import bisection_document, show_bisection
+    from ..runner.plan import Selection
 
     config = configuration.load(config_file)
     with progress():

@@ -16,8 +16,8 @@ def calibrate(
 ) -> None:
     """Measure how far the timers can be trusted on this card. It takes about four minutes."""
     from .. import config as configuration
-    from ..host.calibration import run_calibration
     from ..report.calibration import show_calibration
+    from ..runner.calibration import run_calibration
 
     with progress():
         found = run_calibration(configuration.load(config_file), trials, processes)

@@ -21,9 +21,9 @@ def compare(
 ) -> None:
     """Measure two commits in turns on one GPU, and store nothing."""
     from .. import config as configuration
-    from ..host import compare as comparing
-    from ..host.plan import Selection
+    from ..compare import compare as comparing
     from ..report.comparison import as_markdown, show_comparison
+    from ..runner.plan import Selection
 
     if as_json and markdown:
         raise UsageError("give either --json or --markdown")

@@ -25,7 +25,7 @@ def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, default=lambda moment: moment.isoformat()))
 
 
-class _Progress(logging.Handler):
+class _StatusLine(logging.Handler):
     def __init__(self, status: Status) -> None:
         super().__init__()
         self._status, self._began = status, time.monotonic()
@@ -44,7 +44,7 @@ def progress() -> Iterator[None]:
     """Show the library's log while long work goes on."""
     logger = logging.getLogger("nightbench")
     with errors.status("") as status:
-        handler = _Progress(status)
+        handler = _StatusLine(status)
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
         logger.propagate = False

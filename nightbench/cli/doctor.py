@@ -11,7 +11,7 @@ _STYLES = {"ok": "green", "note": "yellow", "problem": "red"}
 def doctor(config_file: ConfigFile = None, as_json: Json = False) -> None:
     """Say what is missing or mismatched, and the cure."""
     from .. import config as configuration
-    from ..host.diagnosis import diagnose
+    from ..doctor.checks import diagnose
 
     with progress():
         findings = list(diagnose(configuration.load(config_file)))

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from ..errors import NightbenchError
+from ..records import Status
 from .options import ConfigFile
 
 
@@ -26,8 +27,8 @@ def export(
 ) -> None:
     """Write the stored results for other tools."""
     from .. import config as configuration
-    from ..history.exchange.export import write_csv, write_github_action_benchmark, write_json
-    from ..history.store import Store
+    from ..exchange.export import write_csv, write_github_action_benchmark, write_json
+    from ..store.store import Store
 
     store = Store(configuration.load(config_file).store_location)
     run_ids = [run.run_id for run in store.runs()]
@@ -35,7 +36,9 @@ def export(
         raise NightbenchError(f"{store} holds no finished run; `nightbench run` or `import` makes one")
     if run_id or chosen == Format.ACTION:
         run_ids = [(store.named_run(run_id) if run_id else store.latest_run()).run_id]
-    if chosen == Format.ACTION and not any(result.status == "ok" for result in store.results(run_ids[0])):
+    if chosen == Format.ACTION and not any(
+        result.status == Status.OK for result in store.results(run_ids[0])
+    ):
         raise NightbenchError(f"run {run_ids[0]} has no time to export")
     write = {Format.CSV: write_csv, Format.JSON: write_json, Format.ACTION: write_github_action_benchmark}
     try:

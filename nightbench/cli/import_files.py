@@ -10,7 +10,7 @@ from .console import errors, output
 from .options import ConfigFile
 
 if TYPE_CHECKING:
-    from ..history.exchange.runs import Imported
+    from ..exchange.runs import Imported
 
 
 def import_files(
@@ -43,12 +43,12 @@ def import_files(
     The flags supply only what a file does not say. On a terminal, what is still missing is asked for.
     """
     from .. import config as configuration
-    from ..history.exchange.answers import Answers
-    from ..history.exchange.files import read_file
-    from ..history.exchange.runs import imported_runs
-    from ..history.exchange.storing import store_new
-    from ..history.store import Store
+    from ..exchange.answers import Answers
+    from ..exchange.files import read_file
+    from ..exchange.runs import imported_runs
+    from ..exchange.storing import store_new
     from ..report.site import write_report
+    from ..store.store import Store
 
     config = configuration.load(config_file)
     store = Store(config.store_location)

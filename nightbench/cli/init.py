@@ -14,8 +14,8 @@ from .console import output
 def init(folder: Annotated[Path, Argument(metavar="DIR", help="Default: this folder.")] = Path()) -> None:
     """Write a starter config and benchmark."""
     from ..config import FILE_NAME
-    from ..host.git import git, identity, try_git, work_tree_of
     from ..report import templating
+    from ..repos.git import git, identity, try_git, work_tree_of
 
     files = {FILE_NAME: "starter_config.j2", "bench/softmax.py": "starter_benchmark.j2"}
     for name in files:

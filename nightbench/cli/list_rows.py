@@ -2,7 +2,7 @@ import json
 
 from typer import Exit
 
-from ..records import ROLES
+from ..records import Role
 from .console import errors, output, print_json, progress
 from .options import BenchmarkFile, ConfigFile, Json, Kernels, Only, Suite
 
@@ -17,24 +17,24 @@ def list_rows(
 ) -> None:
     """List the working tree's rows, without measuring."""
     from .. import config as configuration
-    from ..host.plan import FULL_SUITE, Selection, make_plan
-    from ..host.station import Stations
-    from ..host.workspace import Workspace, working_trees
     from ..report.tables import Column
     from ..report.terminal import grid
+    from ..runner.leased import LeasedDevices
+    from ..runner.plan import FULL_SUITE, Selection, make_plan
+    from ..runner.workspace import Workspace, working_trees
 
     config = configuration.load(config_file)
     with progress():
         workspace = Workspace(config, working_trees(config, file), config.measure.method())
-        with Stations(workspace) as stations:
-            plan = make_plan(stations.held[0], Selection(kernels or (), suite, only), measuring=False)
+        with LeasedDevices(workspace) as devices:
+            plan = make_plan(devices.held[0], Selection(kernels or (), suite, only), measuring=False)
     rows = [
         {
             "kernel": row.kernel,
             "config": row.config,
             "mode": row.mode,
             "suites": list(dict.fromkeys([*kernel.suites[row.config], FULL_SUITE])),
-            **{f"{role}s": [m.impl for m in row.measurements if m.role == role] for role in ROLES},
+            **{f"{role}s": [m.impl for m in row.measurements if m.role == role] for role in Role},
             "params": json.loads(row.params),
         }
         for kernel in plan.kernels

@@ -7,15 +7,15 @@ from .console import output
 from .options import ConfigFile
 
 if TYPE_CHECKING:
-    from ..host.publish import Publication
+    from ..publish.commit import Publication
 
 
 def publish(config_file: ConfigFile = None) -> None:
     """Commit the pages of the stored results, without measuring."""
     from .. import config as configuration
-    from ..history.store import Store
-    from ..host.publish import publish as publish_pages
+    from ..publish.commit import publish as publish_pages
     from ..report.site import latest_files
+    from ..store.store import Store
 
     config = configuration.load(config_file)
     store = Store(config.store_location)

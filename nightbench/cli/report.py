@@ -16,8 +16,8 @@ def report(
 ) -> None:
     """Render pages from the stored results."""
     from .. import config as configuration
-    from ..history.store import Store
     from ..report.site import write_report
+    from ..store.store import Store
 
     config = configuration.load(config_file)
     store = Store(config.store_location)

@@ -32,11 +32,11 @@ def run(
 ) -> None:
     """Check out, measure, rerun, store and commit the page."""
     from .. import config as configuration
-    from ..host import notify
-    from ..host.diagnosis import refuse_at_once
-    from ..host.head_start import head_start
-    from ..host.prefect_server import prefect_api
+    from ..doctor.checks import refuse_at_once
+    from ..flows.runtime.server import prefect_api
+    from ..publish import notify
     from ..records import Request
+    from ..runner.head_start import head_start
 
     config, pins = configuration.load(config_file), _pins(pin or [])
     config.check_pins(pins)
@@ -56,8 +56,8 @@ def run(
         with notify.of_failure(unless=lambda error: request.trial or isinstance(error, UsageError)):
             refuse_at_once(config)
             stack.enter_context(prefect_api(meanwhile=while_the_server_starts))
-            from ..flows.launch import launch, require_server, send_last_records
             from ..flows.nightly import nightly
+            from ..flows.runtime.launch import launch, require_server, send_last_records
 
             require_server()
         outcome: Delivery | NightbenchError
@@ -77,9 +77,9 @@ def run(
 
 
 def _show(config: "Config", delivery: "Delivery") -> None:
-    from ..history.store import Store
-    from ..host.stopwatch import Stopwatch
     from ..report.terminal import show_results
+    from ..runner.stopwatch import Stopwatch
+    from ..store.store import Store
 
     ((finished, results),) = delivery.nights
     show_results(output, finished, results)

@@ -34,10 +34,10 @@ def serve(
 ) -> None:
     """Run the schedule on this machine, with Prefect's UI."""
     from .. import config as configuration
-    from ..host.diagnosis import refuse_at_once
-    from ..host.prefect_server import prefect_api
-    from ..host.processes import ending
+    from ..doctor.checks import refuse_at_once
+    from ..flows.runtime.server import prefect_api
     from ..local import home
+    from ..local.processes import ending
     from ..local.secrets import without_credentials
 
     config = configuration.load(config_file)
@@ -75,11 +75,11 @@ def _alone(identity: str) -> Iterator[None]:
 @contextlib.contextmanager
 def _runner(config: "Config", suffix: str) -> Iterator["subprocess.Popen[bytes]"]:
     """Prefect's runner, once it serves. In a guarded process, it leaves no flow behind if we are killed."""
-    from ..host.processes import ending, guarded
+    from ..local.processes import ending, guarded
 
     ours, theirs = os.pipe()
     # -P keeps the files beside the config off the import path.
-    command = [sys.executable, "-P", "-m", "nightbench.flows.serving", suffix, str(theirs)]
+    command = [sys.executable, "-P", "-m", "nightbench.flows.runtime.serving", suffix, str(theirs)]
     log = sys.stderr.buffer
     with guarded(command, env=os.environ, cwd=config.folder, log=log, descriptors=[theirs]) as runner:
         os.close(theirs)
@@ -95,7 +95,7 @@ def _runner(config: "Config", suffix: str) -> Iterator["subprocess.Popen[bytes]"
 
 
 def _described(schedule: "Schedule") -> str:
-    from ..history.calendar import next_due
+    from ..analysis.calendar import next_due
 
     if not schedule.cron:
         return 'none. For 02:00 every night, put cron = "0 2 * * *" under [schedule].'

@@ -1,1 +1,1 @@
-"""Private. This machine's cache folder and credentials, which the store and the host both use."""
+"""This machine's cache folder, child processes and credentials."""

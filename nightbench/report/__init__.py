@@ -1,1 +1,1 @@
-"""Private. Views of stored results."""
+"""Makes the pages, the dashboard and the terminal's tables from stored results."""

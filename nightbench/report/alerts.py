@@ -2,20 +2,24 @@
 
 from collections.abc import Sequence
 
-from ..records import FAILURES, Result, Run
+from ..records import FAILURES, Result, Role, Run, Status
 from . import changes, notes
 
 
 def alerts(run: Run, results: Sequence[Result]) -> list[str]:
     """One line for each, and none exactly when the run's exit code is 0."""
-    candidates = [result for result in results if result.role == "candidate"]
+    candidates = [result for result in results if result.role == Role.CANDIDATE]
     lines = [
-        *(_line("wrong", r, r.reason) for r in candidates if r.status == "wrong"),
+        *(_line("wrong", r, r.reason) for r in candidates if r.status == Status.WRONG),
         *(_line("regressed", r, changes.describe(r)) for r in candidates if r.newly_regressed),
         *(f"incomplete: {problem}" for problem in run.problems),
-        *(_line(r.status, r, r.reason) for r in candidates if r.status in FAILURES and r.status != "wrong"),
+        *(
+            _line(r.status, r, r.reason)
+            for r in candidates
+            if r.status in FAILURES and r.status != Status.WRONG
+        ),
     ]
-    timed = any(result.status == "ok" for result in candidates)
+    timed = any(result.status == Status.OK for result in candidates)
     return lines if lines or timed else ["incomplete: no candidate was timed"]
 
 

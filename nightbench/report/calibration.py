@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.console import Console
 
-from ..history.rates import describe_rate
+from ..analysis.rates import describe_rate
 from .tables import Column, microseconds
 from .terminal import grid
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from ..records import Finding, Result, Track
+from ..records import Finding, Result, Track, Verdict
 
-_WORST_FIRST = ("regressed", "unsure", "baseline_moved", "improved")
+_WORST_FIRST = (Verdict.REGRESSED, Verdict.UNSURE, Verdict.BASELINE_MOVED, Verdict.IMPROVED)
 
 
 def news(results: Sequence[Result]) -> list[Result]:
@@ -31,7 +31,7 @@ def with_acceptances(results: Iterable[Result], tracks: Iterable[Track]) -> list
             return result
         return replace(
             result,
-            verdict="accepted",
+            verdict=Verdict.ACCEPTED,
             verdict_reason=track.accepted_because,
             since_run=None,
             drift=None,
@@ -46,7 +46,7 @@ def unmentioned_regressions(
 ) -> list[tuple[Track, Finding]]:
     """Open ones that no row's latest verdict names: it failed, is in doubt, or has regressed again."""
     rows = {result.key for result in results}
-    named = {(r.key, r.impl, r.since_run) for r in results if r.verdict == "regressed"}
+    named = {(r.key, r.impl, r.since_run) for r in results if r.verdict == Verdict.REGRESSED}
     found = ((track, finding) for track in tracks if track.key in rows for finding in track.regressions)
     return [
         (track, finding) for track, finding in found if (track.key, track.impl, finding.run_id) not in named

@@ -7,9 +7,9 @@ from typing import Any
 
 from rich.console import Console
 
-from ..history.comparisons import Bisection, Comparison, Step, Version
-from ..history.speedups import Change
-from ..records import Source
+from ..compare.results import Bisection, Comparison, Step, Version
+from ..compare.speedups import Change
+from ..records import Role, Source, Verdict
 from . import templating
 from .notes import describe_source
 from .tables import Column, microseconds, significant
@@ -17,17 +17,17 @@ from .terminal import grid
 
 # In the order of their urgency.
 _PHRASES = {
-    "wrong": "wrong",
-    "regressed": "regressed",
-    "failed": "failed",
-    "unsure": "unsure",
-    "improved": "improved",
-    "fixed": "fixed",
-    "not_comparable": "not comparable",
-    "new": "new",
-    "removed": "removed",
-    "skipped": "skipped",
-    "same": "the same",
+    Verdict.WRONG: "wrong",
+    Verdict.REGRESSED: "regressed",
+    Verdict.FAILED: "failed",
+    Verdict.UNSURE: "unsure",
+    Verdict.IMPROVED: "improved",
+    Verdict.FIXED: "fixed",
+    Verdict.NOT_COMPARABLE: "not comparable",
+    Verdict.NEW: "new",
+    Verdict.REMOVED: "removed",
+    Verdict.SKIPPED: "skipped",
+    Verdict.SAME: "the same",
 }
 _STYLES = {0: "bold", 1: "bold red", 3: "bold yellow"}
 
@@ -35,7 +35,7 @@ _STYLES = {0: "bold", 1: "bold red", 3: "bold yellow"}
 def headline(comparison: Comparison) -> str:
     counts = Counter(change.verdict for change in comparison.candidates)
     told = ", ".join(f"{counts[verdict]} {words}" for verdict, words in _PHRASES.items() if counts[verdict])
-    moved = sum(change.verdict == "baseline_moved" for change in comparison.changes)
+    moved = sum(change.verdict == Verdict.BASELINE_MOVED for change in comparison.changes)
     sentences = [
         told and f"Candidates, from A to B: {told}.",
         moved and f"Baselines: {moved} moved.",
@@ -49,7 +49,7 @@ def finding(bisection: Bisection) -> str:
     blame, followed = bisection.blame, bisection.followed
     if not (blame.sha and followed):
         return blame.note
-    kind = "wrong" if followed.verdict == "wrong" else "slow"
+    kind = "wrong" if followed.verdict == Verdict.WRONG else "slow"
     return f"The first {kind} commit of {blame.repo} is {blame.sha}. {blame.note}"
 
 
@@ -75,7 +75,7 @@ def show_bisection(console: Console, bisection: Bisection) -> None:
 def as_markdown(found: Comparison | Bisection) -> str:
     bisection, comparison = (found, found.ends) if isinstance(found, Bisection) else (None, found)
     shown = _shown(comparison)
-    news = sorted((c for c in shown if c.verdict != "same"), key=_urgency)
+    news = sorted((c for c in shown if c.verdict != Verdict.SAME), key=_urgency)
     return (
         templating.environment()
         .get_template("comparison.md.j2")
@@ -85,7 +85,7 @@ def as_markdown(found: Comparison | Bisection) -> str:
             followed=bisection and bisection.followed and _name(bisection.followed),
             steps=bisection and bisection.steps and _step_columns(bisection.steps),
             news=news and _columns(news),
-            same=(same := [change for change in shown if change.verdict == "same"]) and _columns(same),
+            same=(same := [change for change in shown if change.verdict == Verdict.SAME]) and _columns(same),
             notes=_notes(comparison),
             provenance=_provenance(comparison),
         )
@@ -120,11 +120,15 @@ def _show_ends(console: Console, comparison: Comparison) -> None:
 
 def _shown(comparison: Comparison) -> list[Change]:
     """What ran on neither side is left to the notes."""
-    return [c for c in comparison.changes if c.verdict != "skipped" or c.a_us or c.b_us]
+    return [c for c in comparison.changes if c.verdict != Verdict.SKIPPED or c.a_us or c.b_us]
 
 
 def _urgency(change: Change) -> tuple[bool, int, float]:
-    return change.role != "candidate", [*_PHRASES, change.verdict].index(change.verdict), change.speedup or 0
+    return (
+        change.role != Role.CANDIDATE,
+        [*_PHRASES, change.verdict].index(change.verdict),
+        change.speedup or 0,
+    )
 
 
 def _name(change: Change) -> str:
@@ -165,7 +169,7 @@ def _notes(comparison: Comparison) -> list[tuple[str, str]]:
     """Each remark once, with what it is about."""
     remarks: dict[tuple[str, str, str], list[Change]] = {}
     for change in sorted(comparison.changes, key=_urgency):
-        unchecked = change.role == "candidate" and change.b_us and not change.checked_against
+        unchecked = change.role == Role.CANDIDATE and change.b_us and not change.checked_against
         for text in (
             change.reason and f"{change.verdict.replace('_', ' ')}, {change.reason}",
             change.disturbed and f"disturbed, {change.disturbed}",

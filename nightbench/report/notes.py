@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from ..records import FAILURES, IMPORTED, LEAK_CYCLES, SELF_TIMED, Result, Row, Run, Source
+from ..records import FAILURES, IMPORTED, LEAK_CYCLES, SELF_TIMED, Result, Role, Row, Run, Source, Status
 from .tables import lacks_a_check, reporter
 
 MOST_NAMED = 6  # rows in one line; a longer list is folded or cut
@@ -35,14 +35,14 @@ def row_name(result: Row) -> str:
 def failures(results: Sequence[Result]) -> list[Note]:
     """Candidates that ran and did not pass."""
     return _grouped(
-        results, lambda r: r.role == "candidate" and r.status in FAILURES and f"{r.status}: {r.reason}"
+        results, lambda r: r.role == Role.CANDIDATE and r.status in FAILURES and f"{r.status}: {r.reason}"
     )
 
 
 def caveats(results: Sequence[Result]) -> list[Note]:
     def left_out(result: Result) -> object:
-        failed_peer = result.status in FAILURES and result.role != "candidate"
-        return f"{result.status}: {result.reason}" if failed_peer or result.status == "skipped" else None
+        failed_peer = result.status in FAILURES and result.role != Role.CANDIDATE
+        return f"{result.status}: {result.reason}" if failed_peer or result.status == Status.SKIPPED else None
 
     def unchecked(result: Result) -> object:
         return lacks_a_check(result) and "not checked: there was no reference and no working baseline"
@@ -54,7 +54,7 @@ def caveats(results: Sequence[Result]) -> list[Note]:
         left_out,
         unchecked,
         leaks,
-        lambda r: r.status == "ok" and r.reason,
+        lambda r: r.status == Status.OK and r.reason,
         lambda r: r.disturbed and f"disturbed: {r.disturbed}",
         lambda r: r.past_limit,
         lambda r: r.rerun_reason if r.timer == IMPORTED else r.method_note,
@@ -64,7 +64,7 @@ def caveats(results: Sequence[Result]) -> list[Note]:
 
 def skipped_rows(results: Sequence[Result]) -> dict[str, list[str]]:
     """By kernel, the rows on which nothing ran."""
-    ran = {result.key for result in results if result.status != "skipped"}
+    ran = {result.key for result in results if result.status != Status.SKIPPED}
     skipped: dict[str, list[str]] = defaultdict(list)
     for result in {result.key: result for result in results if result.key not in ran}.values():
         skipped[result.kernel].append(row_name(result))
@@ -72,7 +72,7 @@ def skipped_rows(results: Sequence[Result]) -> dict[str, list[str]]:
 
 
 def authors_notes(results: Sequence[Result]) -> list[Note]:
-    ran = [result for result in results if result.status != "skipped"]
+    ran = [result for result in results if result.status != Status.SKIPPED]
     return _grouped(ran, lambda r: r.kernel_note) + _grouped(ran, lambda r: r.note)
 
 

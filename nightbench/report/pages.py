@@ -3,18 +3,17 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ..history.ledger import Past
-from ..history.rates import describe_rate
-from ..history.store import Store
-from ..history.summary import Key
-from ..records import LEAK_CYCLES, Result, Row, Run, Track
+from ..analysis.rates import describe_rate
+from ..records import LEAK_CYCLES, Key, Result, Role, Row, Run, Status, Track, Verdict
+from ..store.history import History
+from ..store.store import Store
 from . import changes, notes, templating
 from .names import companion_name, page_name
 from .plot import svg
 from .tables import tables, titles
 from .views.break_even import CLEAR_LEAD
-from .views.choice import Kernel, kernels
-from .views.cpu_vs_gpu import Comparison
+from .views.choice import KernelViews, kernels
+from .views.cpu_vs_gpu import CpuVsGpu
 from .views.section import Section
 
 _TEMPLATES = templating.environment()
@@ -38,7 +37,7 @@ def latest_pages(store: Store) -> dict[str, str]:
     """Each row's latest result: the pages and their companions, by file name. Trials are left out."""
     files: dict[str, str] = {}
     for device in store.devices():
-        past = Past.of(store, device)
+        past = History.of(store, device)
         if runs := past.runs(store):
             files |= _files(runs, *_latest_results(store, runs), [*past.tracks.values()])
     return files
@@ -87,15 +86,15 @@ def _files(
     } | companions
 
 
-def _cpu_vs_gpu_page(run: Run, kernel: Kernel, comparison: Comparison) -> str:
+def _cpu_vs_gpu_page(run: Run, kernel: KernelViews, comparison: CpuVsGpu) -> str:
     results = kernel.results
-    measured = [result for result in results if result.status == "ok"]
+    measured = [result for result in results if result.status == Status.OK]
     return _TEMPLATES.get_template("cpu_vs_gpu.md.j2").render(
         run=run,
         kernel=kernel.name,
         comparison=comparison,
-        on_cpu=titles(r for r in results if r.on_cpu and r.role != "yardstick").values(),
-        on_gpu=titles(r for r in results if not r.on_cpu and r.role != "yardstick").values(),
+        on_cpu=titles(r for r in results if r.on_cpu and r.role != Role.YARDSTICK).values(),
+        on_gpu=titles(r for r in results if not r.on_cpu and r.role != Role.YARDSTICK).values(),
         notes=notes.failures(results) + notes.caveats(results),
         authors_notes=notes.authors_notes(results),
         captures={result.run_id: result.started_at for result in results},
@@ -116,7 +115,7 @@ def _baseline_page(
     run = runs[-1]
     shown = {result.run_id for result in results}
     tonight = [result for result in results if result.run_id == run.run_id]
-    measured = [result for result in results if result.status == "ok"]
+    measured = [result for result in results if result.status == Status.OK]
     current = changes.with_acceptances(results, tracks)
     judged = [result for result in tonight if result.verdict]
     return _TEMPLATES.get_template("baseline.md.j2").render(
@@ -132,7 +131,7 @@ def _baseline_page(
         still_open=changes.still_open(current),
         also_open=changes.unmentioned_regressions(results, tracks),
         accepted=changes.acceptances(tracks, since=runs[-2].started_at if len(runs) > 1 else None),
-        new=[result for result in judged if result.verdict == "new"],
+        new=[result for result in judged if result.verdict == Verdict.NEW],
         removed=removed,
         skipped=notes.skipped_rows(results),
         failures=notes.failures(results),

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..errors import NightbenchError
-from ..history.store import Store
 from ..records import Run
+from ..store.store import Store
 from . import dashboard, pages
 from .names import stale
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from ..records import IMPORTED, REPORTED, ROLES, SELF_TIMED, Result
+from ..records import IMPORTED, REPORTED, SELF_TIMED, Result, Role, Status
 
 MODES = {"fwd": "forward", "bwd": "backward"}
 
@@ -61,7 +61,7 @@ def reporter(result: Result) -> str | None:
 
 
 def time_or_rate(result: Result) -> str:
-    if result.status == "ok" and result.value:
+    if result.status == Status.OK and result.value:
         return rate(result.value, result.unit)
     return microseconds(result.time_us)
 
@@ -84,29 +84,29 @@ def significant(value: float) -> str:
 def time_kind(results: Iterable[Result]) -> str:
     """What their `time_us` is."""
     names = {"wall": "wall time", IMPORTED: "imported time", SELF_TIMED: "self-reported time"}
-    kinds = {names.get(r.timer or "", "device time") for r in results if r.status == "ok"}
+    kinds = {names.get(r.timer or "", "device time") for r in results if r.status == Status.OK}
     return " or ".join(sorted(kinds)) or "time"
 
 
 def titles(results: Iterable[Result]) -> dict[str, str]:
     """The implementations that ran, candidates first, each with what a reader must know of it."""
     remarks: dict[str, list[str | None]] = defaultdict(list)
-    for result in sorted(results, key=lambda result: ROLES.index(result.role)):
-        if result.status != "skipped":
-            remarks[result.impl] += ["yardstick" if result.role == "yardstick" else None, result.path]
+    for result in sorted(results, key=lambda result: list(Role).index(result.role)):
+        if result.status != Status.SKIPPED:
+            remarks[result.impl] += ["yardstick" if result.role == Role.YARDSTICK else None, result.path]
     said = {impl: ", ".join(filter(None, dict.fromkeys(words))) for impl, words in remarks.items()}
     return {impl: f"{impl} ({words})" if words else impl for impl, words in said.items()}
 
 
 def lacks_a_check(result: Result) -> bool:
     """Imported and self-timed rows are never checked, which their own labels say."""
-    due = result.role == "candidate" and result.status == "ok" and not reporter(result)
+    due = result.role == Role.CANDIDATE and result.status == Status.OK and not reporter(result)
     return due and not result.checked_against
 
 
 def doubts(*results: Result) -> list[str]:
     """Why the times of one row may not be what they seem."""
-    measured = [result for result in results if result.status == "ok"]
+    measured = [result for result in results if result.status == Status.OK]
     found = {
         IMPORTED: any(result.timer == IMPORTED for result in results),
         SELF_TIMED: any(result.timer == SELF_TIMED for result in results),
@@ -124,8 +124,8 @@ def tables(results: Iterable[Result]) -> list[Table]:
         groups[result.kernel, result.mode][result.config][result.impl] = result
     found = []
     for rows in groups.values():
-        ran = {r.impl: r.role for row in rows.values() for r in row.values() if r.status != "skipped"}
-        for candidate in (name for name, role in ran.items() if role == "candidate"):
+        ran = {r.impl: r.role for row in rows.values() for r in row.values() if r.status != Status.SKIPPED}
+        for candidate in (name for name, role in ran.items() if role == Role.CANDIDATE):
             others = [
                 name for wanted in ("baseline", "yardstick") for name, role in ran.items() if role == wanted
             ]
@@ -134,7 +134,7 @@ def tables(results: Iterable[Result]) -> list[Table]:
 
 
 def _table(
-    rows: Sequence[dict[str, Result]], candidate: str, others: list[str], roles: dict[str, str]
+    rows: Sequence[dict[str, Result]], candidate: str, others: list[str], roles: dict[str, Role]
 ) -> Table:
     ours = [row[candidate] for row in rows]
     baselines = list(dict.fromkeys(result.baseline for result in ours if result.baseline))

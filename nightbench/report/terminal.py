@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from ..records import FAILURES, Result, Run
+from ..records import FAILURES, Result, Role, Run, Status, Verdict
 from . import changes, notes
 from .tables import Column, Table, reporter, tables
 from .views.choice import kernels
@@ -44,8 +44,8 @@ def show_results(console: Console, run: Run, results: Sequence[Result]) -> None:
     for line in (*run.problems, *map(_sentence, notes.failures(results))):
         console.print(line, style="red")
     _show_first_log(console, results)
-    measured = [result for result in results if result.status == "ok"]
-    if not any(result.role == "candidate" for result in measured):
+    measured = [result for result in results if result.status == Status.OK]
+    if not any(result.role == Role.CANDIDATE for result in measured):
         console.print("No candidate was timed.", style="red")
     methods = [
         f"{method} on rows of {', '.join(users)}" if index else method
@@ -79,7 +79,7 @@ def _show_changes(console: Console, results: Sequence[Result]) -> None:
         console.print(
             f"{result.verdict}{since}: {row}: {changes.describe(result)}", style="" if since else "bold"
         )
-    if together := [result for result in results if result.verdict == "machine_moved"]:
+    if together := [result for result in results if result.verdict == Verdict.MACHINE_MOVED]:
         first = f"{together[0].kernel} {notes.row_name(together[0])}: {changes.describe(together[0])}"
         console.print(f"machine_moved: {notes.counted(len(together), 'row')}, such as {first}", style="bold")
 
@@ -110,7 +110,7 @@ def _sentence(note: notes.Note) -> str:
 
 
 def _show_first_log(console: Console, results: Sequence[Result]) -> None:
-    crashed = (r for r in results if r.role == "candidate" and r.status in ("error", "timeout") and r.log)
+    crashed = (r for r in results if r.role == Role.CANDIDATE and r.status in ("error", "timeout") and r.log)
     if result := next(crashed, None):
         console.print(f"The end of the log of {result.kernel} {notes.row_name(result)}:", style="red")
         lines = [

@@ -1,1 +1,1 @@
-"""Private. Runs in the user's interpreter, on the standard library and torch alone."""
+"""The measuring process. It runs in the user's interpreter, on the standard library and torch."""

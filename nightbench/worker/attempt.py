@@ -16,18 +16,18 @@ import torch
 
 from ..benchmark import Benchmark, _evaluate, _Implementation
 from ..method import Method
-from ..records import Attempt, Conditions, Measurement, part
+from ..records import Attempt, Conditions, Measurement, Role, Status, part
 from . import blame, failures, tensors
 from .binding import Binding, Placement, copies_for
-from .ceilings import dtype_family
-from .contest import Take, contest
-from .gate import TIMED_SEED, Gate
-from .host_time import host_time
-from .leaks import leaked_bytes
-from .rig import Rig, rig_for
-from .sampler import Entrant
-from .timers import cupti
-from .timers.base import Untimeable
+from .calibration.ceilings import dtype_family
+from .check.gate import TIMED_SEED, Gate
+from .check.leaks import leaked_bytes
+from .timing.host_time import host_time
+from .timing.interleaved import Take, interleaved
+from .timing.rig import Rig, rig_for
+from .timing.sampler import Entrant
+from .timing.timers import cupti
+from .timing.timers.base import Untimeable
 
 _MODULES_WORTH_FREEZING = 100
 _frozen_modules = 0
@@ -82,12 +82,12 @@ def _start_afresh(device: str) -> None:
 
 def _skip_unavailable(gate: Gate, lines: dict[str, Measurement], device: str) -> None:
     for impl in gate.standing():
-        if all(line.status == "skipped" for line in lines.values() if line.role == "candidate"):
-            lines[impl.name].status, lines[impl.name].reason = "skipped", "no candidate can run here"
+        if all(line.status == Status.SKIPPED for line in lines.values() if line.role == Role.CANDIDATE):
+            lines[impl.name].status, lines[impl.name].reason = Status.SKIPPED, "no candidate can run here"
             continue
         with failures.charged_to(lines[impl.name]):
             if reason := _missing(impl, device):
-                lines[impl.name].status, lines[impl.name].reason = "skipped", reason
+                lines[impl.name].status, lines[impl.name].reason = Status.SKIPPED, reason
 
 
 def _missing(impl: _Implementation, device: str) -> str | None:
@@ -109,7 +109,7 @@ def _missing(impl: _Implementation, device: str) -> str | None:
         except Exception as error:
             # A candidate that is there and broken must fail the night, not drop out of it quietly.
             absent = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}.")
-            if impl.role == "candidate" and not absent:
+            if impl.role == Role.CANDIDATE and not absent:
                 raise
             return f"needs {module}: {failures.reason_for(error)}"
     return None
@@ -139,7 +139,7 @@ def _time(gate: Gate, lines: dict[str, Measurement], rig: Rig) -> list[Take]:
     shared = [Placement(tensors.clone(gate.inputs), TIMED_SEED) for _ in range(copies)]
     try:
         bindings = {impl.name: _bind(gate, impl, shared) for impl in impls}
-        takes = contest({i.name: Entrant(i.role, [b.call for b in bindings[i.name]]) for i in impls}, rig)
+        takes = interleaved({i.name: Entrant(i.role, [b.call for b in bindings[i.name]]) for i in impls}, rig)
         if rig.on_gpu and not any(impl.on_cpu for impl in impls):
             if takes[-1].timer != "proton":
                 cupti.detach()
@@ -172,7 +172,7 @@ def _filled(blank: Attempt, take: Take, rig: Rig, *, replaced: bool) -> Attempt:
     attempt.warmup, attempt.repeat = rig.method.warmup, rig.method.repeat
     attempt.cache, attempt.regime = (rig.method.cache, rig.method.regime) if rig.on_gpu else ("warm", None)
     for line in attempt.measurements:
-        if line.status != "ok":
+        if line.status != Status.OK:
             line.host_us = line.host_bound = None
             continue
         name = line.impl

@@ -10,7 +10,7 @@ import torch
 
 from ..benchmark import _Implementation, _named
 from . import tensors
-from .call import Call
+from .timing.call import Call
 
 
 def as_arguments(value: Any) -> tuple[Any, ...]:

@@ -17,11 +17,13 @@ from ..benchmark import Benchmark
 from ..errors import NightbenchError
 from ..method import Method
 from ..records import SELF_TIMED, Attempt, Measurement
-from . import attempt, compilers, experiments, json_lines, loader, origins, perf_report, probe, rehearsal
-from .ceilings import measure_ceilings
+from . import attempt, compilers, loader, origins, rehearsal
+from .adapters import json_lines, perf_report
+from .adapters.self_timed import SelfTimed
+from .calibration import experiments, probe
+from .calibration.ceilings import measure_ceilings
 from .process import refuse_interpreter
-from .rig import gpu_uuid
-from .self_timed import SelfTimed
+from .timing.rig import gpu_uuid
 
 
 class Commands:

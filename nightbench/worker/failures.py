@@ -9,11 +9,11 @@ from collections.abc import Iterator
 import torch
 
 from ..errors import NightbenchError
-from ..records import Outcome
+from ..records import Outcome, Status
 from . import blame
-from .answer import Wrong
+from .check.answer import Wrong
 from .process import ProcessChanged, matmul_precision, refuse_changed_precision
-from .timers.base import Untimeable
+from .timing.timers.base import Untimeable
 
 
 def reason_for(error: BaseException) -> str:
@@ -25,13 +25,13 @@ def reason_for(error: BaseException) -> str:
     return ": ".join([type(error).__name__, *cause])
 
 
-def status_for(error: BaseException) -> str:
+def status_for(error: BaseException) -> Status:
     if isinstance(error, Wrong):
-        return "wrong"
+        return Status.WRONG
     exhausted = isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(
         error
     )
-    return "oom" if exhausted else "error"
+    return Status.OOM if exhausted else Status.ERROR
 
 
 def gpu_is_lost() -> bool:

@@ -18,7 +18,7 @@ from ..benchmark import Benchmark, _Implementation
 from ..records import Attempt
 from . import failures
 from .attempt import ready_gate
-from .gate import TIMED_SEED, Gate
+from .check.gate import TIMED_SEED, Gate
 
 
 class _Tuning(BaseException):

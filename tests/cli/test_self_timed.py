@@ -3,7 +3,7 @@
 import pytest
 
 from nightbench import NightbenchError
-from nightbench.worker import json_lines
+from nightbench.worker.adapters import json_lines
 
 SCRIPT = """
 import sys, torch, triton

@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 from nights import attempt, store_night, thrice
 
 from nightbench.errors import UsageError
-from nightbench.history.exchange.answers import Answers
-from nightbench.history.exchange.dates import read_date
-from nightbench.history.exchange.files import LARGEST_MIB, read_file
-from nightbench.history.exchange.runs import imported_runs
-from nightbench.history.store import Store
+from nightbench.exchange.answers import Answers
+from nightbench.exchange.dates import read_date
+from nightbench.exchange.files import LARGEST_MIB, read_file
+from nightbench.exchange.runs import imported_runs
 from nightbench.records import Source
 from nightbench.report import markdown
 from nightbench.report.pages import latest_pages
+from nightbench.store.store import Store
 
 seeded = settings(
     derandomize=True,

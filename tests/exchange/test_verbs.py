@@ -12,14 +12,14 @@ from projects import cli
 
 from nightbench import load_results
 from nightbench.errors import UsageError
-from nightbench.history.exchange.answers import Answers
-from nightbench.history.exchange.export import write_csv, write_json
-from nightbench.history.exchange.files import read_file
-from nightbench.history.exchange.runs import imported_runs
-from nightbench.history.exchange.storing import store_new
-from nightbench.history.store import RUN_ID, Store
+from nightbench.exchange.answers import Answers
+from nightbench.exchange.export import write_csv, write_json
+from nightbench.exchange.files import read_file
+from nightbench.exchange.runs import imported_runs
+from nightbench.exchange.storing import store_new
 from nightbench.records import SELF_TIMED, Source
 from nightbench.report.pages import latest_pages
+from nightbench.store.store import RUN_ID, Store
 
 PRINTED = """scan-speed-bwd:
         n  ours  torch

@@ -2,9 +2,9 @@ import pytest
 import torch
 from nights import attempt, store_night
 
-from nightbench.history.store import Store
 from nightbench.kernels.cpu_vs_gpu import bench as family
 from nightbench.report.pages import latest_pages
+from nightbench.store.store import Store
 
 PAGE = "nvidia-h100.race.cpu-vs-gpu.md"
 

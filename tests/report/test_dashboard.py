@@ -15,10 +15,10 @@ import pytest
 from dashboards import REPO_URL, confirmed, row, run_id, sha, started_at, store_run, write_site
 from playwright.sync_api import expect, sync_playwright
 
-from nightbench.history.store import Store, UnreadableFile
 from nightbench.records import Row, Source
 from nightbench.report import dashboard
 from nightbench.report.tables import tables
+from nightbench.store.store import Store, UnreadableFile
 
 NASTY = (
     """</script><script>alert(1)</script><img src=x onerror=alert(2)> "a" 'b' | $(echo c) `d` [*] &lt; µ#%"""

@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from nights import attempt, new_run, store_night, thrice
 
-from nightbench.history.store import Store
 from nightbench.records import IMPORTED, SELF_TIMED, Phase, Source
 from nightbench.report import markdown
 from nightbench.report.pages import latest_pages
+from nightbench.store.store import Store
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 HOSTILE = "=a|b `c` <script>alert(1)</script> *d* [e](f) \\"

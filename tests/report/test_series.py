@@ -2,8 +2,8 @@ import pytest
 from nights import attempt, store_night
 
 from nightbench import grid
-from nightbench.history.store import Store
 from nightbench.report.views.series import series_of
+from nightbench.store.store import Store
 
 SIZES = [8, 16, 32]
 

@@ -10,10 +10,10 @@ import pytest
 from markdown_it import MarkdownIt
 from nights import attempt, store_night
 
-from nightbench.history.store import Store
 from nightbench.report.names import companion_name, page_of
 from nightbench.report.pages import latest_pages
 from nightbench.report.site import write_report
+from nightbench.store.store import Store
 
 PAGE, PLOT = "nvidia-h100.md", "nvidia-h100.double.sweep-1.svg"
 CPU = {"device": "Xeon", "device_uuid": None, "timer": "wall"}
@@ -100,7 +100,7 @@ def test_a_plot_has_the_same_bytes_in_another_process_under_a_users_matplotlibrc
     store_night(store, [swept(1), swept(2)])
     (tmp_path / "matplotlibrc").write_text("text.usetex: True\nlines.linewidth: 9\nsavefig.transparent: True")
     script = (
-        "import pathlib, sys; from nightbench.history.store import Store;"
+        "import pathlib, sys; from nightbench.store.store import Store;"
         "from nightbench.report import site; assert 'matplotlib' not in sys.modules;"
         "site.write_report(Store(pathlib.Path(sys.argv[1])), None, with_dashboard=False)"
     )

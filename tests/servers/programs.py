@@ -15,7 +15,7 @@ import pyarrow.fs
 import pytest
 from servers.api import until
 
-from nightbench.host.processes import guarded
+from nightbench.local.processes import guarded
 
 
 def program(name):

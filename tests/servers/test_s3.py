@@ -7,7 +7,7 @@ from nights import attempt, store_night
 from projects import NIGHTBENCH, Repo, benchmark, eventually
 
 from nightbench import NightbenchError, load_attempts, load_results
-from nightbench.history.store import Store
+from nightbench.store.store import Store
 
 STORE = "s3://team/results"
 

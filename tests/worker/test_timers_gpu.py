@@ -10,7 +10,7 @@ import torch
 from measuring import attempts, doubling, lines
 
 from nightbench import Benchmark, NightbenchError, time_pair
-from nightbench.worker.ceilings import measure_ceilings
+from nightbench.worker.calibration.ceilings import measure_ceilings
 
 pytestmark = pytest.mark.gpu
 

@@ -4,12 +4,12 @@ import importlib.util
 from collections import defaultdict
 from pathlib import Path
 
-from ...history.ledger import Past
-from ...history.store import Store
 from ...records import Run
+from ...store.history import History
+from ...store.store import Store
 from .. import templating
 from . import scripts
-from .history import History
+from .history import HistoryFiles
 from .latest import Latest
 from .reading import nights
 
@@ -23,7 +23,7 @@ def files(store: Store) -> dict[str, str]:
     by_device: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
         by_device[run.device].append(run)
-    devices = {name: (Latest(own), History(own)) for name, own in sorted(by_device.items())}
+    devices = {name: (Latest(own), HistoryFiles(own)) for name, own in sorted(by_device.items())}
     for night in nights(store, runs):
         for view in devices[night.run.device]:
             view.add(night)
@@ -32,7 +32,7 @@ def files(store: Store) -> dict[str, str]:
     found |= _chart_library()
     first_screen: list[scripts.Entry] = []
     for device, (latest, history) in devices.items():
-        tracks = Past.of(store, device).tracks.values()
+        tracks = History.of(store, device).tracks.values()
         first_screen += [latest.device() | {"history": history.index()}, *latest.rows(tracks)]
         found |= history.files()
     found["latest.js"] = scripts.script("latest.js", map(scripts.line, first_screen))

@@ -8,16 +8,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...records import FAILURES, REPORTED, Result, Run
+from ...records import FAILURES, REPORTED, Result, Run, Status
 from ..tables import doubts
 from . import scripts
-from .reading import KEY, METHOD, MICROSECONDS, Night
+from .reading import KEY, METHOD, MICROSECONDS, RunTable
 
 _LONGEST_REASON = 300  # A failure can repeat every night for years.
 _QUIET = (None, "new", "same")
 
 
-class History:
+class HistoryFiles:
     def __init__(self, runs: Sequence[Run]) -> None:
         """`runs` are oldest first."""
         self._runs = runs
@@ -26,7 +26,7 @@ class History:
         self._legends: dict[tuple[str, str], set[str]] = defaultdict(set)  # by kernel and quarter
         self._nights: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)  # the same, then by run
 
-    def add(self, night: Night) -> None:
+    def add(self, night: RunTable) -> None:
         run_id, quarter = night.run.run_id, _quarter(night.run)
         self._read.add(run_id)
         points = defaultdict(list)
@@ -84,7 +84,7 @@ def _series(*key: Any) -> tuple[str, str]:
     return series, scripts.line({"id": series, **dict(zip(names, key, strict=True))})
 
 
-def _points(night: Night) -> Iterator[tuple[str, tuple[Any, ...], str]]:
+def _points(night: RunTable) -> Iterator[tuple[str, tuple[Any, ...], str]]:
     """Each candidate's kernel, series, and cells: ours, theirs, ratio, low, high and any remarks."""
     amounts = {
         (kernel, config, mode, impl): (time_us, MICROSECONDS) if time_us else (value, unit or "")
@@ -96,7 +96,7 @@ def _points(night: Night) -> Iterator[tuple[str, tuple[Any, ...], str]]:
     lines = night.candidates(*KEY, "impl", "baseline", "status", "ratio", "ratio_low", "ratio_high")
     for place, (line, method) in enumerate(zip(lines, night.candidates(*METHOD), strict=True)):
         kernel, config, mode, impl, baseline, status, ratio, low, high = line
-        if status != "skipped":
+        if status != Status.SKIPPED:
             ours, unit = amounts[kernel, config, mode, impl]
             theirs, their_unit = amounts.get((kernel, config, mode, baseline), (None, None))
             numbers = (ours, theirs if their_unit == unit else None, ratio, low, high)
@@ -106,7 +106,7 @@ def _points(night: Night) -> Iterator[tuple[str, tuple[Any, ...], str]]:
             yield kernel, (config, mode, impl, baseline, unit, method), ",".join(cells)
 
 
-def _remarks_by_place(night: Night) -> dict[int, scripts.Entry]:
+def _remarks_by_place(night: RunTable) -> dict[int, scripts.Entry]:
     """Most candidates have none, and are ruled out before they become records."""
     signs = night.candidates("status", "verdict", "timer", "checked_against", "disturbed", "past_limit")
     places = [
@@ -116,13 +116,13 @@ def _remarks_by_place(night: Night) -> dict[int, scripts.Entry]:
         or verdict not in _QUIET
         or disturbed
         or past_limit
-        or (status == "ok" and not checked and timer not in REPORTED)
+        or (status == Status.OK and not checked and timer not in REPORTED)
     ]
     return dict(zip(places, map(_remarks, night.candidate_results(places)), strict=True))
 
 
 def _remarks(result: Result) -> scripts.Entry:
-    if result.status != "ok":
+    if result.status != Status.OK:
         return scripts.filled(status=result.status, reason=_shortened(result.reason))
     remarks = scripts.filled(doubts=doubts(result))
     if result.verdict in _QUIET:

@@ -7,12 +7,11 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from ...history.summary import Key
-from ...records import IMPORTED, Result, Run, Track
+from ...records import IMPORTED, Key, Result, Role, Run, Track
 from ..changes import with_acceptances
 from ..tables import doubts, rate, significant
 from . import scripts
-from .reading import KEY, MICROSECONDS, Night
+from .reading import KEY, MICROSECONDS, RunTable
 from .scripts import Entry, filled, moment
 
 
@@ -24,10 +23,10 @@ class Latest:
         # A file that failed to load has not removed its rows.
         self._whole = max((i for i, run in enumerate(runs) if run.catalog and not run.problems), default=0)
         self._catalog = dict.fromkeys(row.key for run in reversed(runs[self._whole :]) for row in run.catalog)
-        self._newest: dict[Key, tuple[int, Night]] = {}
+        self._newest: dict[Key, tuple[int, RunTable]] = {}
         self._read: set[str] = set()
 
-    def add(self, night: Night) -> None:
+    def add(self, night: RunTable) -> None:
         place = self._places[night.run.run_id]
         self._read.add(night.run.run_id)
         for key in night.candidates(*KEY):
@@ -57,7 +56,9 @@ class Latest:
                 if result.key in self._newest and self._newest[result.key][0] == place:
                     found[result.key].append(result)
         for key in self._catalog | found:
-            yield from (self._row(result, found[key]) for result in found[key] if result.role == "candidate")
+            yield from (
+                self._row(result, found[key]) for result in found[key] if result.role == Role.CANDIDATE
+            )
 
     def _row(self, result: Result, together: Sequence[Result]) -> Entry:
         since = self._places.get(result.since_run or "")
@@ -75,7 +76,7 @@ class Latest:
             interval=low and high and f"{_ratio(low)}\N{EN DASH}{_ratio(high)}",
             attempts=result.timer != IMPORTED and result.runs,
             comparesDevices="cpu_vs_gpu" in json.loads(result.views or "{}"),
-            doubts=doubts(result, *(other for other in together if other.role != "candidate")),
+            doubts=doubts(result, *(other for other in together if other.role != Role.CANDIDATE)),
             verdict=result.verdict,
             reason=result.verdict_reason,
             confirmed=result.confirmed,

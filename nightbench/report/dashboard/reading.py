@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...history.store import Store
-from ...records import Result, Run
+from ...records import Result, Role, Run
+from ...store.store import Store
 
 KEY = ("kernel", "config", "mode")
 METHOD = ("timer", "cache", "regime", "method_version", "params", "inputs")
@@ -21,7 +21,7 @@ COLUMNS = (
 MICROSECONDS = "µs"
 
 
-class Night:
+class RunTable:
     """A run's results. Records are slow to make, so what is read of every night is read by column."""
 
     def __init__(self, run: Run, table: pa.Table) -> None:
@@ -44,7 +44,7 @@ class Night:
 
     @functools.cached_property
     def _candidates(self) -> pa.Table:
-        return self._table.filter(pa.array([role == "candidate" for (role,) in self.lines("role")]))
+        return self._table.filter(pa.array([role == Role.CANDIDATE for (role,) in self.lines("role")]))
 
     def _lines(self, table: pa.Table, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
         columns = (table[name].to_pylist() if self._fills(name) else [None] * len(table) for name in names)
@@ -60,9 +60,9 @@ class Night:
         return [blank(**dict(zip(names, line, strict=True))) for line in self._lines(table, names)]
 
 
-def nights(store: Store, runs: Sequence[Run]) -> Iterator[Night]:
+def nights(store: Store, runs: Sequence[Run]) -> Iterator[RunTable]:
     """Those of `runs` that have results, in any order."""
     by_id = {run.run_id: run for run in runs}
     for table in store.result_tables(COLUMNS):
         if len(table) and (run := by_id.get(table["run_id"][0].as_py())):
-            yield Night(run, table)
+            yield RunTable(run, table)

@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ...records import Result
+from ...records import Result, Status
 from . import cpu_vs_gpu, host_time, sweep
-from .cpu_vs_gpu import Comparison
+from .cpu_vs_gpu import CpuVsGpu
 from .section import Section
 
 _SECTIONS = {"sweep": sweep.sections, "host_time": host_time.sections}
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelViews:
     name: str
     results: list[Result]
 
@@ -28,14 +28,18 @@ class Kernel:
         chosen = ((make, self.views[view]) for view, make in _SECTIONS.items() if view in self.views)
         return [section for make, argument in chosen for section in make(self.results, argument)]
 
-    def comparison(self) -> Comparison | None:
+    def comparison(self) -> CpuVsGpu | None:
         parameter = self.views.get("cpu_vs_gpu")
         return None if parameter is None else cpu_vs_gpu.comparison(self.results, parameter)
 
 
-def kernels(results: Iterable[Result]) -> list[Kernel]:
+def kernels(results: Iterable[Result]) -> list[KernelViews]:
     """Those of which anything ran."""
     by_name = defaultdict(list)
     for result in results:
         by_name[result.kernel].append(result)
-    return [Kernel(name, own) for name, own in by_name.items() if any(r.status != "skipped" for r in own)]
+    return [
+        KernelViews(name, own)
+        for name, own in by_name.items()
+        if any(r.status != Status.SKIPPED for r in own)
+    ]

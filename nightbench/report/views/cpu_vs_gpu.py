@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from ...records import Result
+from ...records import Result, Role, Status
 from ..notes import counted, describe_bytes, row_name
 from ..plot import Line, Panel, Plot
 from ..tables import MODES, Column, doubts, microseconds, significant
@@ -39,7 +39,7 @@ class Ladder:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class CpuVsGpu:
     ladders: list[Ladder]
     advice: list[Column]
     fixed_cost: str
@@ -50,9 +50,9 @@ class Comparison:
     lacks_intervals: bool
 
 
-def comparison(results: Sequence[Result], parameter: str) -> Comparison | None:
+def comparison(results: Sequence[Result], parameter: str) -> CpuVsGpu | None:
     """None unless something ran on a machine with a GPU."""
-    if not any(result.device_uuid and result.status != "skipped" for result in results):
+    if not any(result.device_uuid and result.status != Status.SKIPPED for result in results):
         return None
     ladders = [
         Ladder(
@@ -66,10 +66,10 @@ def comparison(results: Sequence[Result], parameter: str) -> Comparison | None:
     ]
     entrants: dict[str, list[Result]] = {}
     for result in results:
-        if result.role != "yardstick":
+        if result.role != Role.YARDSTICK:
             entrants.setdefault(result.impl, []).append(result)
     panels = tuple(panel for panel in map(_panel, ladders) if panel.shows_a_trend)[:_MOST_PANELS]
-    return Comparison(
+    return CpuVsGpu(
         ladders,
         _advice(ladders),
         _fixed_cost(r for lines in entrants.values() for r in lines if not r.on_cpu),
@@ -106,8 +106,8 @@ def _fixed_cost(on_gpu: Iterable[Result]) -> str:
 
 
 def _accuracy(lines: Sequence[Result]) -> str:
-    passed = [line for line in lines if line.status == "ok" and _difference(line) is not None]
-    wrong = sum(line.status == "wrong" for line in lines)
+    passed = [line for line in lines if line.status == Status.OK and _difference(line) is not None]
+    wrong = sum(line.status == Status.WRONG for line in lines)
     parts = [wrong and f"wrong on {_share(wrong, lines)}"]
     if passed:
         worst = max(passed, key=lambda line: line.max_abs_error or 0)
@@ -148,14 +148,14 @@ def _standard(result: Result) -> str:
 
 def _table(ladder: Ladder, *, named: bool) -> list[Column]:
     def time(result: Result) -> str:
-        shown = result.status
-        if result.status == "ok":
+        shown: str = result.status
+        if result.status == Status.OK:
             shown = microseconds(wall_time(result)) or "no wall time"
         return f"{shown} ({result.impl})" if named else shown
 
     def difference(result: Result) -> str:
         value = _difference(result)
-        if result.status != "ok":
+        if result.status != Status.OK:
             return result.status
         return "not checked" if value is None else f"{value:.2g}"
 

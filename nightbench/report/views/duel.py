@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ...records import Result
+from ...records import Result, Role, Status
 from .break_even import SpeedUp, Winner, winner
 from .series import Point
 
@@ -38,7 +38,7 @@ class Duel:
 
 
 def duel(point: Point) -> Duel:
-    entrants = [result for result in point.results.values() if result.role != "yardstick"]
+    entrants = [result for result in point.results.values() if result.role != Role.YARDSTICK]
     return Duel(
         point.config, _best(r for r in entrants if r.on_cpu), _best(r for r in entrants if not r.on_cpu)
     )
@@ -46,8 +46,12 @@ def duel(point: Point) -> Duel:
 
 def wall_time(result: Result | None) -> float | None:
     """Device time leaves out the launch and the wait, which decide this contest."""
-    return result.time_us if result and result.status == "ok" and result.timer == "wall" else None
+    return result.time_us if result and result.status == Status.OK and result.timer == "wall" else None
 
 
 def _best(results: Iterable[Result]) -> Result | None:
-    return min(results, key=lambda r: (r.status != "ok", r.status == "skipped", r.time_us or 0), default=None)
+    return min(
+        results,
+        key=lambda r: (r.status != Status.OK, r.status == Status.SKIPPED, r.time_us or 0),
+        default=None,
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ...records import Result
+from ...records import Result, Role, Status
 from ..notes import counted, row_name
 from ..tables import Column, doubts, microseconds, significant, time_kind, titles
 from .section import Block, Section
@@ -20,7 +20,7 @@ def sections(results: Sequence[Result], standard: str) -> list[Section]:
 
     def speed_up(result: Result, clock: _Clock) -> float | None:
         sides = (theirs.get(result.key), result)
-        before, after = (clock(side) if side and side.status == "ok" else None for side in sides)
+        before, after = (clock(side) if side and side.status == Status.OK else None for side in sides)
         return before / after if before and after else None
 
     def tally(impl: str) -> str:
@@ -43,7 +43,7 @@ def sections(results: Sequence[Result], standard: str) -> list[Section]:
         ),
         *([Column("marks", marks, numeric=False)] if any(marks) else []),
     ]
-    candidates = dict.fromkeys(r.impl for r in lines if r.role == "candidate" and r.impl != standard)
+    candidates = dict.fromkeys(r.impl for r in lines if r.role == Role.CANDIDATE and r.impl != standard)
     meaning = (
         "Host time is the wall time per call of back-to-back calls with one final synchronise."
         if on_gpu
@@ -58,7 +58,7 @@ def sections(results: Sequence[Result], standard: str) -> list[Section]:
 
 
 def _time(result: Result, clock: _Clock) -> str:
-    return (microseconds(clock(result)) or "not measured") if result.status == "ok" else result.status
+    return (microseconds(clock(result)) or "not measured") if result.status == Status.OK else result.status
 
 
 def _factor(speed_up: float | None) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ...records import Result
+from ...records import Result, Status
 from ..plot import Line, Panel, Plot
 from ..tables import MODES, Column, doubts, reporter, time_kind, time_or_rate, titles
 from .section import Block, Section
@@ -18,7 +18,7 @@ def sections(results: Sequence[Result], parameter: str) -> list[Section]:
 
 
 def _section(series: Series, impls: dict[str, str], number: int) -> Section:
-    measured = [r for point in series.points for r in point.results.values() if r.status == "ok"]
+    measured = [r for point in series.points for r in point.results.values() if r.status == Status.OK]
     time = time_kind(measured)
     units = sorted({result.unit or "" for result in measured if result.value})
     caption = (
@@ -68,7 +68,7 @@ def _mebibytes(count: int) -> str:
 
 def _table(series: Series, impls: dict[str, str], show: Callable[[Result], str]) -> list[Column]:
     def cell(result: Result | None) -> str:
-        return "" if result is None else show(result) if result.status == "ok" else result.status
+        return "" if result is None else show(result) if result.status == Status.OK else result.status
 
     points = series.points
     marks = [", ".join(doubts(*point.results.values())) for point in points]
@@ -88,7 +88,7 @@ def _panels(
     series: Series, impls: dict[str, str], quantity: str, read: Callable[[Result], float | None]
 ) -> list[Panel]:
     def value(result: Result | None) -> float | None:
-        return read(result) if result and result.status == "ok" else None
+        return read(result) if result and result.status == Status.OK else None
 
     panels = [
         Panel(

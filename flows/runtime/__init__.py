@@ -1,0 +1,1 @@
+"""Starts and serves Prefect, and reports to it."""

@@ -1,0 +1,82 @@
+"""What a flow must see to when nobody is watching, so that no bad night passes in silence."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from prefect.client.schemas.objects import FlowRun
+from prefect.context import FlowRunContext
+
+from nightbench import config as configuration
+from nightbench.analysis.calendar import next_due
+from nightbench.config import Config
+from nightbench.errors import NightbenchError, UsageError
+from nightbench.flows.delivery import BadNight
+from nightbench.flows.runtime import artifacts
+from nightbench.publish import notify
+from nightbench.records import Request, RunManifest
+from nightbench.runner.workspace import publishable
+from nightbench.store.store import Store
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def attended_to(request: Request, *, resume: bool = False) -> Iterator[tuple[Config, Store]]:
+    """Open the config and the store, and tell the team if the flow fails before it can deliver."""
+
+    def needs_no_message(error: Exception) -> bool:
+        # Whoever asked for something that cannot be done is there to read the error.
+        by_hand = (resume or request != Request()) and not _was_scheduled()
+        return isinstance(error, BadNight) or request.trial or (isinstance(error, UsageError) and by_hand)
+
+    with artifacts.log_shown(), notify.of_failure(unless=needs_no_message):
+        notify.check_urls()
+        config = configuration.load()
+        config.check_pins(request.refs)
+        store = Store(config.store_location)
+        store.place.require_writable()
+        yield config, store
+
+
+@contextlib.contextmanager
+def failure_to_begin_as_a_problem(config: Config, manifest: RunManifest) -> Iterator[None]:
+    """A night whose checkout or build fails is still stored and published, so that the page says so."""
+    try:
+        yield
+    except NightbenchError as error:
+        if manifest.fingerprint or manifest.request.pins or isinstance(error, UsageError):
+            raise
+        log.error("%s", error)
+        manifest.run.problems = [publishable(str(error), config)]
+
+
+def tell_of_crash(flow: object, flow_run: FlowRun, state: object) -> None:
+    """Prefect calls this from the process that started the flow, too, if the flow's own was killed."""
+    parameters = flow_run.parameters
+    if not Request.of(parameters.get("pins"), None, None, parameters.get("publish")).trial:
+        notify.notify(
+            notify.INCOMPLETE, [f"The flow run {flow_run.name} was stopped before it could publish."]
+        )
+
+
+def overtaken(config: Config) -> bool:
+    """Whether this scheduled run is so late that the next is due. After an outage, one run is enough."""
+    cron, flow_run = config.schedule.cron, _flow_run()
+    if not (cron and flow_run and flow_run.auto_scheduled and flow_run.expected_start_time):
+        return False
+    late = next_due(cron, config.schedule.timezone, flow_run.expected_start_time) <= datetime.now(UTC)
+    if late:
+        log.warning("skipped, because a later run of the schedule is already due")
+    return late
+
+
+def _flow_run() -> FlowRun | None:
+    context = FlowRunContext.get()
+    return context.flow_run if context else None
+
+
+def _was_scheduled() -> bool:
+    flow_run = _flow_run()
+    return bool(flow_run and flow_run.auto_scheduled)

@@ -1,0 +1,1 @@
+"""Summaries and verdicts, computed from attempts and history."""

@@ -1,0 +1,1 @@
+"""Measures two versions side by side: compare and bisect."""

@@ -1,0 +1,206 @@
+"""The measured search for the commit behind one implementation's change on one row."""
+
+import logging
+import math
+from functools import partial
+
+from ..errors import NightbenchError
+from ..records import Role, Verdict
+from ..repos.ancestry import Ancestry
+from ..repos.versions import Pins
+from ..runner.worker import Stopped
+from ..runner.workspace import publishable
+from .results import Blame, Step
+from .side import Side
+from .side_by_side import SideBySide
+from .speedups import Change, Pair, judge
+from .suspects import Suspects
+
+log = logging.getLogger(__name__)
+
+MOVED = (Verdict.REGRESSED, Verdict.IMPROVED, Verdict.BASELINE_MOVED)
+_MOST_PAIRS = 3  # for a commit whose interval leaves it open which end it resembles
+_MOST_OF_IT = 0.75
+
+
+def in_words(change: Change) -> str:
+    """What B is, against A."""
+    if change.speedup is None:
+        return change.verdict.replace("_", " ") + (f" ({change.reason})" if change.reason else "")
+    longer = 1 / change.speedup - 1
+    return f"{longer:.1%} slower" if longer >= 0 else f"{change.speedup - 1:.1%} faster"
+
+
+def briefly(error: NightbenchError, side_by_side: SideBySide) -> str:
+    """Its first sentence, which leaves out a build's log."""
+    return publishable(str(error).partition("\n")[0].partition(". ")[0], side_by_side.config)
+
+
+def confirming_reruns(side_by_side: SideBySide) -> int:
+    """For a move that earlier processes have shown, so that the first pair is already a rerun."""
+    return max(1, side_by_side.config.rerun.times - 1)
+
+
+class CommitSearch:
+    def __init__(self, side_by_side: SideBySide, symptom: Change, bad_end: Side) -> None:
+        """`symptom` is the confirmed change between the ends."""
+        self._side_by_side, self._symptom, self._like = side_by_side, symptom, bad_end
+        self._whole = math.log(symptom.speedup or 1)
+        # Other implementations would only cost each commit their compiling. The gate needs a candidate.
+        alone = symptom.role == Role.CANDIDATE and symptom.checked_against
+        self._impls = (symptom.impl, str(symptom.checked_against)) if alone else ()
+        self.steps: list[Step] = []
+
+    def among_repos(self, good: Pins, bad: Pins) -> Blame:
+        moved = [repo for repo in good if good[repo] != bad[repo]]
+        if len(moved) == 1:
+            return self.in_repo(moved[0], good, bad[moved[0]])
+        untestable = []
+        for repo in moved:
+            alone = self._step(repo, good, {**good, repo: bad[repo]})
+            if alone:
+                return self.in_repo(repo, good, bad[repo])
+            untestable += [repo] * (alone is None)
+        for repo in untestable:  # It may build only with the others' new commits.
+            others = {**bad, repo: good[repo]}
+            if self._step(repo, good, others) is False:
+                return self.in_repo(repo, others, bad[repo])
+        names = " and ".join(moved)
+        if untestable:
+            return Blame(f"{names} moved, and cannot be measured apart.")
+        return Blame(f"Only the combination of the new commits of {names} shows it; none does alone.")
+
+    def in_repo(self, repo: str, good: Pins, bad: str) -> Blame:
+        """Move one repo from its commit in `good`, and hold the others still."""
+        ancestry = Ancestry(self._side_by_side.config, repo)
+        parents = ancestry.between(good[repo], bad)
+        if not parents:
+            return Blame(f"In {repo}, {good[repo][:12]} is no ancestor of {bad[:12]}.", repo)
+        search = Suspects(parents)
+        try:
+            while commit := search.next_commit():
+                log.info("%s: %d commits are left; trying %s", repo, len(search.suspects), commit[:12])
+                search.learn(commit, self._step(repo, good, {**good, repo: commit}))
+            if len(search.suspects) > 1:
+                return _open("Commits that cannot be measured hide the answer", repo, search.suspects)
+            (commit,) = search.suspects
+            parent = next(each for each in parents[commit] if each in parents or each == good[repo])
+            blame = self._confirmed(repo, {**good, repo: parent}, commit)
+        except Stopped:
+            if not self._side_by_side.out_of_time:
+                raise
+            return _open("Time ran out", repo, search.suspects)
+        branches = [each for each in parents[commit] if each not in parents and each != good[repo]]
+        return self._within_merge(blame, repo, branches) if blame.sha else blame
+
+    def _within_merge(self, merge: Blame, repo: str, branches: list[str]) -> Blame:
+        """A branch that left before the good end lacks its gains, so it is measured against its own start."""
+        ancestry = Ancestry(self._side_by_side.config, repo)
+        try:
+            for tip in branches:
+                fork = ancestry.fork(merge.before[repo], tip)
+                start = {**merge.before, repo: fork or tip}
+                if start[repo] != tip and self._step(repo, start, {**start, repo: tip}):
+                    within = self.in_repo(repo, start, tip)
+                    return within if within.sha else merge
+        except Stopped:
+            if not self._side_by_side.out_of_time:
+                raise
+        return merge
+
+    def _step(self, repo: str, good: Pins, pins: Pins) -> bool | None:
+        """Whether `pins` is nearer to the bad end than to `good`. None if that cannot be measured."""
+        speedup = reason = None
+        try:
+            change = self._measure(good, pins)
+            bad, speedup = self._is_bad(change), change.speedup
+            reason = in_words(change) if speedup is None else None
+        except Stopped:
+            raise
+        except NightbenchError as error:
+            bad, reason = None, briefly(error, self._side_by_side)
+        verdict = "skipped" if bad is None else "bad" if bad else "good"
+        subject = self._subject(repo, pins[repo])
+        self.steps.append(Step(repo, pins[repo], subject, verdict, speedup, reason))
+        log.info("%s: %s is %s: %s", repo, pins[repo][:12], verdict, reason or in_words(change))
+        return bad
+
+    def _measure(self, good: Pins, pins: Pins) -> Change:
+        a, b = self._sides(good, pins)
+        key, halfway = self._symptom.key, math.exp(self._whole / 2)
+        pairs: list[Pair] = []
+        while True:
+            pairs.append(self._side_by_side.take_turns(a, b, [key], self._impls, fresh=bool(pairs))[key])
+            change = self._ours(judge(pairs, 1))
+            unclear = self._whole and (change.speedup_low or 0) < halfway < (change.speedup_high or 0)
+            if not unclear or len(pairs) == _MOST_PAIRS:
+                return change
+
+    def _is_bad(self, change: Change) -> bool | None:
+        if self._symptom.verdict == Verdict.WRONG:
+            if change.verdict == Verdict.WRONG:
+                return True
+            return False if (change.b_us or change.b_value) and change.checked_against else None
+        return None if change.speedup is None else math.log(change.speedup) / self._whole > 0.5
+
+    def _confirmed(self, repo: str, before: dict[str, str], commit: str) -> Blame:
+        log.info("%s: confirming %s against its parent", repo, commit[:12])
+        doubt = f"The search ends at {commit[:12]} of {repo}, but"
+        try:
+            a, b = self._sides(before, {**before, repo: commit})
+            reruns = confirming_reruns(self._side_by_side)
+            change = self._ours(self._side_by_side.compare(a, b, [self._symptom.key], reruns, self._impls))
+        except Stopped:
+            raise
+        except NightbenchError as error:
+            return Blame(
+                f"{doubt} its parent cannot be measured: {briefly(error, self._side_by_side)}.",
+                repo,
+                suspects=[commit],
+            )
+        if self._symptom.verdict == Verdict.WRONG:
+            if change.verdict == Verdict.WRONG and (change.a_us or change.a_value):
+                note = "It is wrong, and its parent is right, in fresh processes."
+                return Blame(note, repo, commit, self._subject(repo, commit), before=before)
+            note = f"{doubt} fresh processes do not confirm it against its parent. The fault may come and go."
+            return Blame(note, repo, suspects=[commit])
+        share = math.log(change.speedup or 1) / self._whole
+        if change.verdict in MOVED and share > 0:
+            note = f"It is {in_words(change)} than its parent, in {change.runs} fresh pairs of processes."
+            if share < _MOST_OF_IT:
+                note += f" The bad end is {in_words(self._symptom)}, so other commits add to it."
+            return Blame(note, repo, commit, self._subject(repo, commit), before=before)
+        note = (
+            f"{doubt} against its parent that commit is {in_words(change)}, which confirms nothing. "
+            "The change may have crept in over several commits."
+        )
+        return Blame(note, repo, suspects=[commit])
+
+    def _sides(self, old: Pins, new: Pins) -> tuple[Side, Side]:
+        a, b = self._side_by_side.sides_at(old, new)
+        kernel = self._symptom.kernel
+        if unplanned := [side for side in (a, b) if kernel not in side.kernels]:
+            for side in unplanned:
+                side.expect(2 + confirming_reruns(self._side_by_side))  # It may be the answer, or its parent.
+            self._side_by_side.together(*(partial(side.look_up, kernel, self._like) for side in unplanned))
+        for side in (a, b):
+            if not side.blank(self._symptom.key):
+                raise NightbenchError(side.problems[0] if side.problems else "the row is not defined")
+        return a, b
+
+    def _ours(self, changes: list[Change]) -> Change:
+        for change in changes:
+            if change.impl == self._symptom.impl:
+                return change
+        raise NightbenchError(f"{self._symptom.impl} is not defined")
+
+    def _subject(self, repo: str, commit: str) -> str:
+        return Ancestry(self._side_by_side.config, repo).subject(commit)
+
+
+def _open(why: str, repo: str, suspects: list[str]) -> Blame:
+    oldest, newest = suspects[0][:12], suspects[-1][:12]
+    left = f"one of {len(suspects)} commits of {repo}, from {oldest} to {newest}"
+    if len(suspects) == 1:
+        left = f"likely {newest} of {repo}, which was not confirmed"
+    return Blame(f"{why}: it is {left}.", repo, suspects=suspects)

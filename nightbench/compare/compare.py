@@ -1,0 +1,49 @@
+"""Two versions of one repo, from their refs to a verdict on every row."""
+
+from dataclasses import replace
+
+from ..config import Config
+from ..repos.checkout import resolve
+from ..repos.versions import held_pins, moving_repo, trees_at
+from ..runner.compile_ahead import compile_ahead
+from ..runner.leased import LeasedDevices
+from ..runner.plan import Plan, Selection, selected
+from ..runner.workspace import Workspace
+from .results import Comparison, Version
+from .side import Side
+from .side_by_side import SideBySide
+from .speedups import Change
+
+
+def compare(
+    config: Config, repo: str | None, ref_a: str, ref_b: str | None, selection: Selection
+) -> Comparison:
+    """Without `ref_b`, B is the working tree."""
+    repo = moving_repo(config, repo, ref_a, ref_b)
+    moving = [{} if ref is None else {repo: resolve(config, repo, ref)} for ref in (ref_a, ref_b)]
+    held = held_pins(config, repo)
+    old, new = (trees_at(config, held | pin) for pin in moving)  # No build holds the GPU.
+    with (
+        LeasedDevices(Workspace(config, new, config.measure.method())) as devices,
+        SideBySide(devices) as side_by_side,
+    ):
+        a, b = side_by_side.side(old), side_by_side.side(new)
+        changes = compare_sides(devices, side_by_side, a, b, selection, config.rerun.times)
+        return Comparison(repo, version(a, ref_a), version(b, ref_b), changes, side_by_side.sample)
+
+
+def compare_sides(
+    devices: LeasedDevices, side_by_side: SideBySide, a: Side, b: Side, selection: Selection, reruns: int
+) -> list[Change]:
+    files = sum(len(tree.benchmarks) for tree in b.workspace.trees)
+    side_by_side.survey(a, b, (len(selection.kernels) or files) + reruns)
+    both = Plan(b.machine, [*b.kernels.values(), *a.kernels.values()], problems=[*b.problems, *a.problems])
+    keys = dict.fromkeys(row.key for kernel in selected(both, selection) for row in kernel.rows)
+    for side in (a, b):
+        wanted = [replace(k, rows=[row for row in k.rows if row.key in keys]) for k in side.kernels.values()]
+        compile_ahead(devices, wanted, side)
+    return side_by_side.compare(a, b, list(keys), reruns)
+
+
+def version(side: Side, ref: str | None) -> Version:
+    return Version(ref, list(side.sources), side.problems)

@@ -1,0 +1,161 @@
+"""One leased device, on which two versions of the code take turns."""
+
+import contextlib
+import logging
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import partial
+
+from ..errors import NightbenchError
+from ..records import Attempt, Key, Measurement, Status, Verdict
+from ..repos.tree import Tree
+from ..repos.versions import Pins, trees_at
+from ..runner.leased import LeasedDevices
+from ..runner.worker import Stopped
+from .side import Side
+from .speedups import Change, Pair, judge, wants_more_turns
+
+log = logging.getLogger(__name__)
+
+_MOST_TURNS = 6  # of each side, in one pair of processes
+_MOST_SIDES = 6  # kept for their spare workers, since a search comes back to its latest commits
+
+
+class _Deadline(threading.Event):
+    """Set when time is up or the command stops. The lease's own event stays clear for its further work."""
+
+    def __init__(self, at: float, stop: threading.Event) -> None:
+        super().__init__()
+        self._at, self._stop = at, stop
+
+    def is_set(self) -> bool:
+        return self._stop.is_set() or time.monotonic() >= self._at
+
+
+class SideBySide(contextlib.ExitStack):
+    def __init__(self, devices: LeasedDevices, deadline: float = math.inf) -> None:
+        super().__init__()
+        self._devices, self._deadline = devices, deadline
+        self._stop = _Deadline(deadline, devices.held[0].stop)
+        self._pinned: dict[frozenset[tuple[str, str]], Side] = {}
+        self.config = devices.workspace.config
+        self.sample: Attempt | None = None  # one that was timed, which tells the machine and the method
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() >= self._deadline
+
+    def side(self, trees: Sequence[Tree]) -> Side:
+        workspace = replace(self._devices.workspace, trees=trees)
+        return self.enter_context(Side(workspace, self._devices.held[0].machine, self._stop))
+
+    def sides_at(self, a: Pins, b: Pins) -> tuple[Side, Side]:
+        """Checked out and built. All other pinned sides leave the card."""
+        sides = self._side_at(a), self._side_at(b)
+        for other in self._pinned.values():
+            if other not in sides:
+                other.rest()
+        return sides
+
+    def together(self, *functions: Callable[[], None]) -> None:
+        failures: list[NightbenchError] = []
+
+        def contained(function: Callable[[], None]) -> None:
+            try:
+                function()
+            except NightbenchError as error:  # It would stop every device of the lease.
+                failures.append(error)
+
+        self._devices.together([partial(contained, function) for function in functions])
+        if failures:
+            raise failures[0]
+
+    def survey(self, a: Side, b: Side, workers: int) -> None:
+        """Plan both sides, each of which will then need about so many workers."""
+        for side in (a, b):
+            side.expect(1 + workers)
+        self.together(a.survey, b.survey)
+
+    def compare(
+        self, a: Side, b: Side, keys: Sequence[Key], reruns: int, impls: Collection[str] = ()
+    ) -> list[Change]:
+        """Judge the rows, after measuring those that seem to move again in `reruns` fresh pairs."""
+        pairs = {key: [pair] for key, pair in self.take_turns(a, b, keys, impls).items()}
+        tests = sum(bool(change.speedup) for row in pairs.values() for change in judge(row, 1))
+        moved = [key for key in keys if any(c.verdict == Verdict.UNSURE for c in judge(pairs[key], tests))]
+        for index in range(reruns if moved else 0):
+            log.info("rerun %d of %d: %s", index + 1, reruns, ", ".join(dict.fromkeys(k[0] for k in moved)))
+            for key, pair in self.take_turns(a, b, moved, impls).items():
+                pairs[key].append(pair)
+        return [change for key in keys for change in judge(pairs[key], tests)]
+
+    def take_turns(
+        self, a: Side, b: Side, keys: Sequence[Key], impls: Collection[str] = (), *, fresh: bool = True
+    ) -> dict[Key, Pair]:
+        """Measure each kernel's rows in one pair of processes. `impls` leaves the others out."""
+        pairs: dict[Key, Pair] = {}
+        kernels = Counter(key[0] for key in keys)
+        for index, name in enumerate(kernels):
+            for side in (a, b):
+                side.expect(len(kernels) - index)
+            # Both have loaded before either is timed, so that neither's imports disturb the other.
+            self.together(*(partial(side.start, name, fresh=fresh) for side in (a, b)))
+            for key in (key for key in keys if key[0] == name):
+                log.info("%s %s %s", *key, extra={"step": (len(pairs) + 1, len(keys))})
+                pairs[key] = self._alternate(a, b, key, impls)
+        return pairs
+
+    def _alternate(self, a: Side, b: Side, key: Key, impls: Collection[str]) -> Pair:
+        old, new = _blank(a, b, key, impls), _blank(b, a, key, impls)
+        if not (old and new):
+            # A row that B has lost needs no time, and one that it has gained needs only its check.
+            return Pair([old] if old else [], [self._measure(b, new)] if new else [])
+        pair = Pair([], [])
+        turns = [(a, old, pair.a), (b, new, pair.b)]
+        while not pair.a or (len(pair.a) < _MOST_TURNS and wants_more_turns(pair)):
+            for side, blank, attempts in turns:
+                attempts.append(self._measure(side, blank))
+            turns.reverse()  # A B B A, so that drift falls on both alike
+        return pair
+
+    def _measure(self, side: Side, blank: Attempt) -> Attempt:
+        if not any(line.status == Status.OK for line in blank.measurements):
+            return blank
+        attempt = side.measure(blank)
+        self.sample = self.sample or (attempt if attempt.timer else None)
+        return attempt
+
+    def _side_at(self, pins: Pins) -> Side:
+        key = frozenset(pins.items())
+        side = self._pinned.pop(key, None) or self.side(self._trees(pins))
+        self._pinned[key] = side
+        if len(self._pinned) > _MOST_SIDES:
+            self._pinned.pop(next(iter(self._pinned))).close()
+        return side
+
+    def _trees(self, pins: Pins) -> list[Tree]:
+        try:
+            if not self._stop.is_set():
+                return trees_at(self.config, pins, self._deadline)
+        except NightbenchError:
+            if not self._stop.is_set():  # A build that was cut short is no fault of the commit's.
+                raise
+        raise Stopped("the run was stopped")
+
+
+def _blank(side: Side, other: Side, key: Key, impls: Collection[str]) -> Attempt | None:
+    blank = side.blank(key)
+    if key[0] not in side.kernels and side.problems and (blank := other.blank(key)):
+        # It may be in the file that did not load, so it is neither new nor removed.
+        blank.measurements = [
+            Measurement(impl=line.impl, role=line.role, status=Status.ERROR, reason=side.problems[0])
+            for line in blank.measurements
+        ]
+    for line in blank.measurements if blank and impls else ():
+        if line.impl not in impls:
+            line.status, line.reason = Status.SKIPPED, "not needed"
+    return blank

@@ -1,0 +1,1 @@
+"""Finds the cards and leases them. It is the host's only use of NVML."""

@@ -1,0 +1,132 @@
+"""What a file does not say comes from a flag, or else from the person at the terminal. Nothing is guessed."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from typing import TypeVar
+
+from ..errors import UsageError
+from ..units import EXAMPLES, Unit, unit_named
+from .dates import read_date
+from .sheets import Capture, Sheet
+
+_Answer = TypeVar("_Answer")
+Prompt = Callable[[str, str | None], str]  # given a question, and the answer to offer
+
+
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.casefold())
+
+
+@dataclass(kw_only=True)
+class Answers:
+    """With no prompt, an open question gets a stand-in, so that `require_all` can name every missing flag."""
+
+    units: Sequence[str] = ()  # "UNIT" or "PART OF A TABLE'S NAME=UNIT"
+    candidates: list[str] = field(default_factory=list)
+    params: list[str] = field(default_factory=list)
+    device: str | None = None
+    date: str | None = None
+    prompt: Prompt | None = None
+    used: set[str] = field(default_factory=set, init=False)  # flags
+    _missing: dict[str, str] = field(default_factory=dict, init=False)
+    _typed: dict[str, str] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        try:
+            self._units = [(flag.rpartition("=")[0], _unit(flag.rpartition("=")[2])) for flag in self.units]
+            self._date = read_date(self.date) if self.date else None
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+
+    def require_all(self) -> None:
+        if self._missing:
+            raise UsageError("\n".join(f"{gap}; give {flag}" for flag, gap in self._missing.items()))
+
+    def device_of(self, capture: Capture) -> str:
+        if capture.device:
+            return capture.device
+        self.used.add("--device")
+        gap = f"{capture.place.file} does not name its device"
+        return (self.device or "").strip() or self._ask(gap, "--device MODEL", _name, "unknown")
+
+    def date_of(self, capture: Capture) -> datetime:
+        gap = f"{capture.place.file} has no date"
+        try:
+            if capture.date:
+                return read_date(capture.date)
+        except ValueError as error:
+            gap = f"{capture.place}: {error}"
+        self.used.add("--date")
+        return self._date or self._ask(gap, "--date YYYY-MM-DD", read_date, datetime.now(UTC))
+
+    def unit_of(self, sheet: Sheet) -> Unit:
+        self.used.add("--unit")
+        # One output often holds tables of times and of memory, and a plain `--unit ms` must not cover both.
+        of_memory = not {"memory", "mem"}.isdisjoint(words_of(sheet.name))
+        named = {
+            u for part, u in self._units if part and fnmatchcase(sheet.name.lower(), f"*{part.lower()}*")
+        }
+        fitting = named or {u for part, u in self._units if not part and (u.kind == "memory") == of_memory}
+        if len(fitting) > 1:
+            raise sheet.header.place.error(f"more than one --unit fits {sheet.name}")
+        if fitting:
+            return fitting.pop()
+        gap = f"{sheet.header.place}: {sheet.name} has no unit"
+        flag = "--unit mem=UNIT, such as MiB" if of_memory else "--unit UNIT, such as ms, us or GB/s"
+        return self._ask(gap, flag, _unit, _unit("us"))
+
+    def candidates_of(self, sheet: Sheet, impls: Sequence[str]) -> list[str]:
+        self.used.add("--candidate")
+        if not _among(self.candidates, impls):
+            gap = f"{sheet.header.place}: {sheet.name} does not say which of {', '.join(impls)} is yours"
+            self.candidates += self._ask(gap, "--candidate COLUMN", lambda typed: _chosen(typed, impls), [])
+        return _among(self.candidates, impls)
+
+    def params_of(self, sheet: Sheet, titles: Sequence[str], doubtful: str | None) -> list[str]:
+        """`doubtful` is a column that may be a size or a result."""
+        self.used.add("--param")
+        if doubtful and not _among(self.params, titles):
+            gap = f"{sheet.header.place}: {doubtful} may be a parameter of {sheet.name} or a result"
+            flag = "--param COLUMN for each parameter"
+            self.params += self._ask(gap, flag, lambda typed: _chosen(typed, titles), [])
+        return _among(self.params, titles)
+
+    def _ask(self, gap: str, flag: str, read: Callable[[str], _Answer], stand_in: _Answer) -> _Answer:
+        if not self.prompt:
+            self._missing.setdefault(flag, gap)
+            return stand_in
+        while True:
+            typed = self.prompt(f"{gap}\n  {flag}", self._typed.get(flag)).strip()
+            try:
+                answer = read(typed)
+            except ValueError as error:
+                gap = str(error)
+            else:
+                self._typed[flag] = typed
+                return answer
+
+
+def _among(names: Sequence[str], titles: Sequence[str]) -> list[str]:
+    return [title for title in titles if title.casefold() in {name.casefold() for name in names}]
+
+
+def _chosen(typed: str, titles: Sequence[str]) -> list[str]:
+    names = [typed] if _among([typed], titles) else typed.replace(",", " ").split()
+    if not names or len(_among(names, titles)) < len(names):
+        raise ValueError(f"the columns are {', '.join(titles)}")
+    return names
+
+
+def _name(typed: str) -> str:
+    if not typed:
+        raise ValueError("the device needs a name")
+    return typed
+
+
+def _unit(name: str) -> Unit:
+    if unit := unit_named(name):
+        return unit
+    raise ValueError(f"{name!r} is not a unit such as {EXAMPLES}")

@@ -1,1 +1,0 @@
-"""Private. Stored results, and what is concluded from them."""

@@ -1,1 +1,0 @@
-"""Private. Runs beside the worker, and never imports torch or user code."""

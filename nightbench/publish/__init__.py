@@ -1,0 +1,1 @@
+"""Commits pages and sends notifications."""

@@ -1,0 +1,175 @@
+"""A repo as a tree to measure: a private, built copy of one commit, or the working tree as it is."""
+
+import contextlib
+import logging
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+from ..config import Config, Repo, is_remote
+from ..errors import NightbenchError, UsageError
+from ..local import caches, home
+from ..local.processes import ending, guarded
+from ..local.secrets import without_credentials
+from . import interpreter, provenance
+from .git import git_bytes, try_git, work_tree_of
+from .mirror import Mirror
+from .submodules import check_out_submodules
+from .tree import Tree, stand_in
+
+log = logging.getLogger(__name__)
+
+
+def resolve(config: Config, name: str, ref: str | None) -> str:
+    repo = config.repos[name]
+    with _in_repo(name):
+        sha = Mirror(config.location(repo.url)).resolve(ref or repo.ref, repo.extra_refs)
+    log.info("%s: %s is %s", name, ref or repo.ref, sha[:12])
+    return sha
+
+
+@contextlib.contextmanager
+def _in_repo(name: str) -> Iterator[None]:
+    try:
+        yield
+    except NightbenchError as error:
+        raise type(error)(f"repo {name}: {error}") from None
+
+
+def check_out(config: Config, name: str, ref: str | None, earlier: Sequence[Tree]) -> Tree:
+    """Resolve the ref, once, and give the tree at that commit. `earlier` are the repos listed before it."""
+    return check_out_commit(config, name, resolve(config, name, ref), earlier)
+
+
+def check_out_commit(config: Config, name: str, sha: str, earlier: Sequence[Tree]) -> Tree:
+    """The tree at a commit that `resolve` gave."""
+    repo, url = config.repos[name], config.location(config.repos[name].url)
+    with _in_repo(name):
+        root = _root(config, repo, sha, earlier)
+        with FileLock(root.with_suffix(".lock")):
+            if not _is_ready(root):
+                root.with_suffix(".ready").unlink(missing_ok=True)
+                shutil.rmtree(root, ignore_errors=True)
+                Mirror(url).check_out(sha, root)
+                check_out_submodules(root, url)
+                if repo.build:
+                    log.info("%s: building; the log is %s", name, root.with_suffix(".log"))
+                    _build(config, repo, root, [path for tree in _tools(earlier) for path in tree.pythonpath])
+                root.with_suffix(".ready").write_text(_state(root))
+    return _tree(config, name, sha, root)
+
+
+def ready_tree(config: Config, name: str, ref: str | None, earlier: Sequence[Tree]) -> Tree | None:
+    """What `check_out` would give, if it is there already. A remote is taken as it was last fetched."""
+    repo = config.repos[name]
+    mirror = Mirror(config.location(repo.url))
+    sha = mirror.resolve(ref or repo.ref, repo.extra_refs, fetch=not is_remote(repo.url))
+    root = _root(config, repo, sha, earlier)
+    return _tree(config, name, sha, root) if _is_ready(root) else None
+
+
+def _tools(earlier: Sequence[Tree]) -> list[Tree]:
+    """A build can import the compiler and baseline repos above it, so they are part of its toolchain."""
+    return [tree for tree in earlier if not tree.benchmarks]
+
+
+def _root(config: Config, repo: Repo, sha: str, earlier: Sequence[Tree]) -> Path:
+    shown = without_credentials(config.location(repo.url))
+    built_by = repo.build and (repo.build, interpreter.toolchain(interpreter.python_of(config)))
+    key = home.key(shown, sha, built_by, repo.build and [tree.key for tree in _tools(earlier)])
+    return caches.entry("checkouts", key)
+
+
+def _tree(config: Config, name: str, sha: str, root: Path) -> Tree:
+    repo, url = config.repos[name], config.location(config.repos[name].url)
+    source, local = provenance.of_repo(name, root, untracked_is_dirty=False), local_tree(config, repo)
+    source.url = provenance.web_page(try_git(local, "config", "remote.origin.url") or "" if local else url)
+    benchmarks = benchmark_files(name, repo, root, f"at {sha[:12]}", local)
+    return Tree(root, source, _search_path(repo, root), benchmarks, root.name)
+
+
+def working_tree(config: Config, name: str, *, with_benchmarks: bool = True) -> Tree | None:
+    """A local repo as it is now, unbuilt."""
+    repo = config.repos[name]
+    if not (root := local_tree(config, repo)):
+        return None
+    source = provenance.of_repo(name, root, untracked_is_dirty=True)
+    benchmarks = benchmark_files(name, repo, root, "in the working tree") if with_benchmarks else ()
+    if repo.build:
+        log.warning("%s: a working tree is used as it is, so run its build there yourself", name)
+    return Tree(root, source, _search_path(repo, root), benchmarks)
+
+
+def warn_of_uncommitted_changes(config: Config, name: str) -> None:
+    local = local_tree(config, config.repos[name])
+    if local and try_git(local, "status", "--porcelain", "--untracked-files=no"):
+        log.warning("%s: its working tree has uncommitted changes, which are not measured", name)
+
+
+def local_tree(config: Config, repo: Repo) -> Path | None:
+    """The working tree that the repo's URL names, if it names one."""
+    root = Path(config.location(repo.url))
+    return root if not is_remote(repo.url) and work_tree_of(root) == root else None
+
+
+def _search_path(repo: Repo, root: Path) -> tuple[Path, ...]:
+    return tuple(root / folder for folder in repo.pythonpath)
+
+
+def benchmark_files(
+    name: str, repo: Repo, root: Path, where: str, local: Path | None = None
+) -> tuple[Path, ...]:
+    for folder in repo.pythonpath:
+        if not (root / folder).is_dir():
+            log.warning("%s: pythonpath names %r, which is no folder %s", name, folder, where)
+    for pattern in repo.benchmarks:
+        if not _matches(root, pattern):
+            uncommitted = local and _matches(local, pattern)
+            hint = "; it does in the working tree, so commit those files" if uncommitted else ""
+            raise UsageError(f"repo {name}: {pattern!r} matches no Python file {where}{hint}")
+    for script in filter(None, (entry.script for entry in repo.self_timed.values())):
+        if not (root / script).is_file():
+            raise UsageError(f"repo {name}: there is no script {script!r} {where}")
+    files = dict.fromkeys(file for pattern in repo.benchmarks for file in _matches(root, pattern))
+    return (*files, *(stand_in(root, kernel) for kernel in repo.self_timed))
+
+
+def _matches(root: Path, pattern: str) -> list[Path]:
+    found = root.glob(f"{pattern}/*.py" if (root / pattern).is_dir() else pattern)
+    return sorted(file for file in found if file.suffix == ".py" and file.name != "__init__.py")
+
+
+def _state(root: Path) -> str:
+    return home.key(
+        git_bytes(root, "rev-parse", "HEAD"),
+        git_bytes(root, "diff", "--no-ext-diff", "--submodule=diff", "HEAD"),
+    )
+
+
+def _is_ready(root: Path) -> bool:
+    """Whether the checkout was completed, and nothing has edited its tracked files since."""
+    stamp = root.with_suffix(".ready")
+    try:
+        return stamp.read_text() == _state(root)
+    except (FileNotFoundError, NightbenchError):
+        return False
+
+
+def _build(config: Config, repo: Repo, root: Path, tool_paths: Sequence[Path]) -> None:
+    env = interpreter.environment(config, [*_search_path(repo, root), *tool_paths])
+    log_file = root.with_suffix(".log")
+    with (
+        log_file.open("wb") as output,
+        guarded(["sh", "-c", str(repo.build)], env=env, cwd=root, log=output) as build,
+    ):
+        try:
+            code = build.wait(repo.build_timeout_s)
+            failure = code and ending(code)
+        except subprocess.TimeoutExpired:
+            failure = f"was still running after {repo.build_timeout_s:g} s (build_timeout_s)"
+    if failure:
+        tail = "\n".join(log_file.read_text(errors="replace").splitlines()[-15:])
+        raise NightbenchError(without_credentials(f"the build {failure}. The end of {log_file}:\n{tail}"))

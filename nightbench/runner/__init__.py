@@ -1,0 +1,1 @@
+"""Plans rows and supervises the workers that measure them."""

@@ -1,0 +1,103 @@
+"""Writes down what a run sets out to do, so that it can be resumed at the same commits."""
+
+import contextlib
+import logging
+import socket
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from filelock import FileLock, Timeout
+
+from .. import __version__
+from ..devices import gpus
+from ..errors import NightbenchError, UsageError
+from ..local import home
+from ..records import Machine, Request, Run, RunManifest, Source, part
+from ..store.store import Store, new_run_id
+from .plan import Plan, describe_run
+from .workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def new_manifest(request: Request, run_id: str | None = None) -> RunManifest:
+    now, machine = datetime.now(UTC), part(gpus.first_machine(), Machine)
+    run = Run(
+        **machine, run_id=run_id or new_run_id(now), started_at=now, version=__version__, trial=request.trial
+    )
+    return RunManifest(run=run, request=request, host=socket.gethostname())
+
+
+@contextlib.contextmanager
+def claim(store: Store, request: Request, *, resume: bool) -> Iterator[RunManifest]:
+    """A new run or the one to resume, which no other process can take up meanwhile."""
+    manifest = new_manifest(request)
+    if resume and (unfinished := _latest_unfinished(store, manifest)):
+        manifest = unfinished
+        log.info("resuming run %s", manifest.run.run_id)
+    elif resume:
+        log.warning("this host has no unfinished run like this one, so a new run starts")
+    # Not in the cache: a service and the person who resumes its run each have their own.
+    file = gpus.LEASE_FOLDER / f"nightbench-{manifest.run.run_id}.lock"
+    try:
+        held = FileLock(file, mode=0o666).acquire(blocking=False)
+    except Timeout:
+        raise UsageError(f"run {manifest.run.run_id} is still under way, in another process") from None
+    with held:
+        try:
+            yield manifest
+        except NightbenchError:
+            # It measured nothing, and must not stand between `--resume` and a run that did.
+            if not (manifest.fingerprint or store.run(manifest.run.run_id)):
+                store.close(manifest.run.run_id)
+            raise
+        finally:
+            with contextlib.suppress(OSError):  # It may be another user's.
+                file.unlink()
+
+
+def pin(store: Store, manifest: RunManifest, commits: Mapping[str, str]) -> None:
+    """Store the commits before they are built, which may take long. A shard's are its fleet's."""
+    if manifest.fingerprint is None and manifest.shard is None:
+        manifest.run.sources = [Source(name=name, sha=sha) for name, sha in commits.items()]
+        store.begin(manifest)
+
+
+def begin(store: Store, manifest: RunManifest, workspace: Workspace, plan: Plan) -> None:
+    """Describe the run in `manifest`, and store that unless it is being resumed."""
+    run, resumed, fingerprint = manifest.run, manifest.fingerprint is not None, _fingerprint(workspace)
+    if resumed and manifest.fingerprint != fingerprint:
+        raise UsageError(
+            f"run {run.run_id} cannot be resumed: the repos, the [measure] or [rerun] settings or the "
+            "toolchain have changed since it began. Run without --resume."
+        )
+    manifest.run = replace(describe_run(workspace, plan, run.run_id, run.started_at), trial=run.trial)
+    manifest.fingerprint = fingerprint
+    if manifest.shard is not None:
+        manifest.planned = [row for kernel in plan.kernels for row in kernel.rows]
+    if not resumed:
+        store.begin(manifest)
+
+
+def _fingerprint(workspace: Workspace) -> str:
+    config = workspace.config
+    layouts = {name: (repo.benchmarks, repo.pythonpath) for name, repo in config.repos.items()}
+    return home.key(workspace.fingerprint, layouts, config.rerun.model_dump())
+
+
+def _latest_unfinished(store: Store, like: RunManifest) -> RunManifest | None:
+    """One that a later night has not made stale. A request that asks for anything must match.
+
+    A bare one is for the night that failed, and passes over somebody's trial.
+    """
+    nights = [run.started_at for run in store.runs() if run.device == like.run.device and not run.trial]
+    candidates = (
+        manifest
+        for run_id in store.open_run_ids()
+        for manifest in store.manifests(run_id)[-1:]
+        if (manifest.host, manifest.run.device, manifest.shard) == (like.host, like.run.device, None)
+        and (like.request == manifest.request or (like.request == Request() and not manifest.request.trial))
+        and all(night <= manifest.run.started_at for night in nights)
+    )
+    return max(candidates, key=lambda manifest: manifest.run.started_at, default=None)

@@ -1,0 +1,97 @@
+"""Measures a kernel's rows in workers, so that a crash or a hang costs one implementation of one row."""
+
+import contextlib
+import copy
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from ..errors import UsageError
+from ..records import Attempt, Machine, Status, part
+from ..repos import provenance
+from . import preloads
+from .leased import LeasedDevice
+from .plan import PlannedBenchmark
+from .restarting import RestartingWorker
+from .worker import STARTUP_S, CannotStart, Worker, WorkerFailure
+
+log = logging.getLogger(__name__)
+
+_ATTEMPT = TypeAdapter(Attempt)
+
+
+def measure_rows(device: LeasedDevice, kernel: PlannedBenchmark) -> Iterator[list[Attempt]]:
+    """Yield the attempts at each of the kernel's blank rows, from a fresh process."""
+    supervisor = Supervisor(device, kernel)
+    with contextlib.closing(supervisor.worker):
+        for index, row in enumerate(kernel.rows, 1):
+            log.info("%s %s %s", kernel.name, row.config, row.mode, extra={"step": (index, len(kernel.rows))})
+            yield supervisor.measure(row)
+
+
+class Supervisor:
+    def __init__(self, device: LeasedDevice, kernel: PlannedBenchmark) -> None:
+        self._workspace, self._kernel = device.workspace, kernel
+        self.worker = RestartingWorker(device, kernel.file, self._load)
+        self._cannot_load: WorkerFailure | None = None  # Every later row would fail alike.
+
+    def start(self) -> None:
+        """Have a worker ready before it is needed. A failure is met again, and reported, by the first row."""
+        try:
+            self.worker.ask(self._kernel.root, "ready", STARTUP_S)
+        except (WorkerFailure, CannotStart, UsageError):
+            self.worker.close()
+
+    def measure(self, planned: Attempt) -> list[Attempt]:
+        blank = copy.deepcopy(planned)
+        attempts = [blank]
+        while standing := [line for line in blank.measurements if line.status == Status.OK]:
+            try:
+                attempts = self._ask(blank)
+                break
+            except WorkerFailure as failure:
+                # With a culprit known, the others get a new process and a new deadline.
+                for line in [line for line in standing if line.impl == failure.culprit] or standing:
+                    line.status, line.reason, line.log = failure.status, failure.reason, failure.log
+        return [self._finished(attempt) for attempt in attempts]
+
+    def _ask(self, blank: Attempt) -> list[Attempt]:
+        if self._cannot_load:
+            raise self._cannot_load
+        timeout_s = self._workspace.config.measure.timeout_s
+        try:
+            reply = self.worker.ask(
+                self._kernel.root, "measure", timeout_s, blank=_ATTEMPT.dump_python(blank)
+            )
+        except (CannotStart, UsageError) as error:
+            self.worker.close()
+            self._cannot_load = WorkerFailure(Status.ERROR, str(error), "", None)
+            raise self._cannot_load from None
+        attempts, printed = list(map(_ATTEMPT.validate_python, reply["attempts"])), self.worker.take_log()
+        preloads.remember(self._workspace, self._kernel.file, reply["compilers"])
+        trees = {tree.root: tree.source for tree in self._workspace.trees}
+        for line in (line for attempt in attempts for line in attempt.measurements):
+            line.log = line.log or printed
+            if line.status != Status.SKIPPED:
+                line.sources = provenance.of_origins(reply["origins"][line.impl], trees)
+        return attempts
+
+    def _load(self, worker: Worker) -> None:
+        try:
+            worker.ask("load", STARTUP_S, file=self._kernel.file, root=self._kernel.root)
+        except WorkerFailure as failure:
+            failure.status = Status.ERROR
+            self._cannot_load = None if failure.killed else failure
+            raise
+
+    def _finished(self, attempt: Attempt) -> Attempt:
+        vars(attempt).update(part(self.worker.machine, Machine))
+        records: list[tuple[Any, tuple[str, ...]]] = [(attempt, ("method_note", "kernel_note"))]
+        texts = ("reason", "log", "note", "path")
+        for record, names in records + [(line, texts) for line in attempt.measurements]:
+            for name in names:
+                text = getattr(record, name)
+                setattr(record, name, (text and self._workspace.publishable(text)) or None)
+        return attempt

@@ -1,0 +1,123 @@
+"""The code under test, and the interpreter and method that it is measured with."""
+
+import contextlib
+import functools
+import logging
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from ..config import Config
+from ..errors import UsageError
+from ..local import caches, home, secrets
+from ..method import COMPANIONS_VARIABLE, Method
+from ..repos import interpreter, provenance
+from ..repos.checkout import check_out, working_tree
+from ..repos.git import work_tree_of
+from ..repos.tree import Tree, stand_in
+
+log = logging.getLogger(__name__)
+
+# A JIT's own key misses some of what a kernel includes, so each set of pins gets caches of its own.
+_JIT_CACHES = (
+    "CUPY_CACHE_DIR",
+    "CUTE_DSL_CACHE_DIR",
+    "DG_JIT_CACHE_DIR",
+    "FLASHINFER_WORKSPACE_BASE",
+    "TILELANG_CACHE_DIR",
+    "TORCH_EXTENSIONS_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TRITON_CACHE_DIR",
+)
+_toolchain = functools.cache(interpreter.toolchain)  # It is asked for every worker, and runs three programs.
+
+
+@dataclass(frozen=True)
+class Workspace:
+    config: Config
+    trees: Sequence[Tree]
+    method: Method
+    companions: int = 0  # other workers of ours that wait on the card, and are no neighbours
+
+    @property
+    def python(self) -> str:
+        return interpreter.python_of(self.config)
+
+    @property
+    def pythonpath(self) -> list[Path]:
+        return list(dict.fromkeys(path for tree in self.trees for path in tree.pythonpath))
+
+    @property
+    def self_timed(self) -> dict[str, dict[str, object]]:
+        """The config's entries, by the path that stands in for each."""
+        repos = ((tree, self.config.repos.get(tree.source.name)) for tree in self.trees)
+        return {
+            str(stand_in(tree.root, name)): {"name": name, **entry.model_dump()}
+            for tree, repo in repos
+            for name, entry in (repo.self_timed.items() if repo else ())
+        }
+
+    @property
+    def jit_folder(self) -> Path | None:
+        """None for a working tree, which uses the user's own caches."""
+        keys = [tree.key for tree in self.trees]
+        if not (keys and all(keys)):
+            return None
+        return caches.entry("jit", home.key(sorted(map(str, keys)), _toolchain(self.python)))
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal only where two attempts would be measured alike."""
+        return home.key([tree.key for tree in self.trees], asdict(self.method), _toolchain(self.python))
+
+    def seen_from(self, root: Path) -> "Workspace":
+        """With a benchmark's own repo first on the path, since two repos may use one package name."""
+        return replace(self, trees=sorted(self.trees, key=lambda tree: tree.root != root))
+
+    def environment(self) -> dict[str, str]:
+        env, folder = interpreter.environment(self.config, self.pythonpath), self.jit_folder
+        env[COMPANIONS_VARIABLE] = str(self.companions)
+        return env | ({name: str(folder / name.lower()) for name in _JIT_CACHES} if folder else {})
+
+    def publishable(self, text: str) -> str:
+        return publishable(text, self.config, self.trees)
+
+
+def publishable(text: str, config: Config, trees: Sequence[Tree] = ()) -> str:
+    places = {
+        Path.home(): "home",
+        config.folder: "config",
+        Path(sys.base_prefix): "python",
+        Path(__file__).resolve().parents[1]: "nightbench",
+    }
+    with contextlib.suppress(UsageError):  # A machine that only gathers or accepts need not have it.
+        places = {Path(interpreter.python_of(config)).parents[1]: "python"} | places
+    return secrets.publishable(text, places | {tree.root: tree.source.name for tree in trees})
+
+
+def bundled_tree() -> Tree:
+    log.info("no repo is configured, so the bundled kernels are used")
+    root = (Path(__file__).parents[1] / "kernels").resolve()
+    source = provenance.of_bundled(root)
+    return Tree(root, source, benchmarks=tuple(sorted(root.glob("*/bench.py"))), key=source.content_hash)
+
+
+def working_trees(config: Config, file: Path | None = None) -> list[Tree]:
+    """Local repos as they are now, unbuilt, and remote ones at their pins. `file` replaces the benchmarks."""
+    if file and not (file.is_file() and file.suffix == ".py"):
+        raise UsageError(f"{file} is not a Python file; to choose a kernel by name, use --kernel")
+    trees: list[Tree] = []
+    for name in config.repos:
+        tree = working_tree(config, name, with_benchmarks=not file)
+        trees.append(tree or check_out(config, name, None, trees))
+    return _only(file.resolve(), trees) if file else trees or [bundled_tree()]
+
+
+def _only(file: Path, trees: Sequence[Tree]) -> list[Tree]:
+    holder = next((tree for tree in trees if file.is_relative_to(tree.root)), None)
+    if holder is None:
+        root = work_tree_of(file.parent) or (Path.cwd() if file.is_relative_to(Path.cwd()) else file.parent)
+        holder = Tree(root, provenance.of_repo(root.name, root, untracked_is_dirty=True), (root,))
+    others = [replace(tree, benchmarks=()) for tree in trees if tree is not holder]
+    return [replace(holder, benchmarks=(file,), key=None), *others]

@@ -1,0 +1,1 @@
+"""Keeps results as Parquet, in a folder or on S3."""

@@ -1,0 +1,243 @@
+"""Parquet files, each written once and atomically.
+
+open/RUN/*.parquet       what a run, or each shard of it, set out to do; gone once the run is delivered
+attempts/RUN/*.parquet   raw samples, a file for each row, until the run finishes
+attempts/RUN.parquet     the same in one file, afterwards
+rows/RUN.parquet         what `load_results` gives
+ledgers/*.parquet        a device model's references and open findings, after each run and each accept
+runs/RUN.parquet         the run itself, which marks it as finished
+"""
+
+import functools
+import hashlib
+import itertools
+import re
+import secrets
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import TypeAdapter, ValidationError
+
+from ..errors import NightbenchError, UsageError
+from ..records import Attempt, Ledger, Result, Run, RunManifest
+from .places import place_at
+from .schema import FORMAT_KEY, FORMAT_VERSION, schema_of
+
+_Record = TypeVar("_Record")
+RUN_ID = r"^\d{8}T\d{6}Z-[0-9a-f]{6}$"
+_LEDGER_NAME = re.compile(r"\w+\.(?P<device>\w+)\.(?P<run_id>.+)\.parquet")
+_FOLDERS = {"open", "attempts", "rows", "ledgers", "runs", "pages"}
+_ACCEPTED = "accepted"
+_NEVER = datetime(9999, 1, 1, tzinfo=UTC)
+
+
+class UnreadableFile(UserWarning):
+    """A stored file was left out. The rest of the history still loads."""
+
+
+def new_run_id(started_at: datetime) -> str:
+    """Sorts by time, and differs between hosts that start together."""
+    return f"{started_at:%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
+
+
+class Store:
+    def __init__(self, location: Path | str) -> None:
+        self.place = place_at(location)
+        self.folder = self.place.folder  # on this machine; pages are rendered under it
+        self._written: dict[str, list[Attempt]] = {}  # A run asks for its attempts several times.
+
+    def __str__(self) -> str:
+        return self.place.shown
+
+    def exists(self) -> bool:
+        """A store may be empty, but a folder of other things is none."""
+        if not self.place.exists():
+            return False
+        held = self.place.names("")
+        return not held or not _FOLDERS.isdisjoint(held)
+
+    def begin(self, manifest: RunManifest) -> None:
+        self._write(f"open/{manifest.run.run_id}/{_part_name()}", RunManifest, [manifest])
+
+    def add_attempts(self, run_id: str, attempts: Sequence[Attempt]) -> None:
+        name = f"attempts/{run_id}/{_part_name()}"
+        self._write(name, Attempt, attempts)
+        self._written[name] = list(attempts)
+
+    def finish(self, run: Run, results: Sequence[Result], ledger: Ledger | None = None) -> None:
+        """After a kill part of the way through, calling it again writes what is missing."""
+        self._write_once(f"attempts/{run.run_id}.parquet", Attempt, self.attempts(run.run_id))
+        self._write_once(f"rows/{run.run_id}.parquet", Result, results)
+        if ledger:
+            self.add_ledger(ledger)
+        self._write_once(f"runs/{run.run_id}.parquet", Run, [run])
+
+    def add_ledger(self, ledger: Ledger) -> None:
+        # Named so that the latest of a device can be found without opening any.
+        name = f"{_moment(ledger.at)}.{_device_key(ledger.device)}.{ledger.run_id or _ACCEPTED}.parquet"
+        self._write_once(f"ledgers/{name}", Ledger, [ledger])
+
+    def ledgers(self, device: str, before: datetime | None, count: int) -> list[Ledger]:
+        """The device's last few, oldest first."""
+        names = (
+            name for name in self._ledger_names()[_device_key(device)] if name < _moment(before or _NEVER)
+        )
+        return list(itertools.islice(self._readable_ledgers(names), count))[::-1]
+
+    def state(self) -> tuple[str, ...]:
+        """It changes whenever a run finishes or is accepted."""
+        return (*self.place.names("runs"), *self.place.names("ledgers"))
+
+    def devices(self) -> list[str]:
+        """The models that have history."""
+        latest = (next(self._readable_ledgers(names), None) for names in self._ledger_names().values())
+        return sorted(ledger.device for ledger in latest if ledger)
+
+    def close(self, run_id: str) -> None:
+        """Delete what a finished run needed only in order to be resumed."""
+        self.place.remove_folder(f"attempts/{run_id}")
+        self.place.remove_folder(f"open/{run_id}")
+
+    def open_run_ids(self) -> list[str]:
+        return self.place.names("open")
+
+    def attempted_run_ids(self) -> list[str]:
+        """Finished or not."""
+        return sorted({name.removesuffix(".parquet") for name in self.place.names("attempts")})
+
+    def manifests(self, run_id: str) -> list[RunManifest]:
+        """Oldest first."""
+        return self._records(self._parts(f"open/{run_id}"), RunManifest)
+
+    def runs(self) -> list[Run]:
+        """The finished runs, oldest first."""
+        return sorted(self._records(self._parts("runs"), Run), key=lambda run: run.started_at)
+
+    def run(self, run_id: str) -> Run | None:
+        name = f"runs/{run_id}.parquet"
+        return next(iter(self._records([name], Run)), None) if self.place.file(name) else None
+
+    def named_run(self, run_id: str) -> Run:
+        """The one that a user asks for."""
+        stored = [name.removesuffix(".parquet") for name in self.place.names("runs")]
+        if run_id in stored and (run := self.run(run_id)):
+            return run
+        latest = f"the latest are {', '.join(stored[-3:])}" if stored else "it holds none"
+        raise UsageError(f"no run {run_id!r} in {self}; {latest}")
+
+    def latest_run(self) -> Run:
+        """The last one that is no trial."""
+        for name in reversed(self._parts("runs")):
+            for run in self._records([name], Run):
+                if not run.trial:
+                    return run
+        raise NightbenchError(f"{self} holds no finished run, trials aside; `nightbench run` makes one")
+
+    def results(self, run_id: str) -> list[Result]:
+        return self._records([f"rows/{run_id}.parquet"], Result)
+
+    def attempts(self, run_id: str) -> list[Attempt]:
+        files = (
+            self._written.get(name) or self._records([name], Attempt) for name in self._attempt_files(run_id)
+        )
+        return [attempt for attempts in files for attempt in attempts]
+
+    def result_tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        return (self._table(name, Result, columns) for name in self._parts("rows"))
+
+    def attempt_tables(self, run_id: str | None) -> Iterator[pa.Table]:
+        wanted = (each for each in self.attempted_run_ids() if run_id in (None, each))
+        names = (name for each in wanted for name in self._attempt_files(each))
+        return (self._table(name, Attempt) for name in names)
+
+    def _ledger_names(self) -> dict[str, list[str]]:
+        """By device, newest first. A run that never finished has told nobody what its ledger holds."""
+        finished = {_ACCEPTED, *(name.removesuffix(".parquet") for name in self.place.names("runs"))}
+        names = defaultdict(list)
+        for name in reversed(self.place.names("ledgers")):
+            if (parts := _LEDGER_NAME.fullmatch(name)) and parts["run_id"] in finished:
+                names[parts["device"]].append(name)
+        return names
+
+    def _readable_ledgers(self, names: Iterable[str]) -> Iterator[Ledger]:
+        return (ledger for name in names for ledger in self._records([f"ledgers/{name}"], Ledger))
+
+    def _write_once(self, name: str, kind: type, records: Sequence[Any]) -> None:
+        if not self.place.file(name):
+            self._write(name, kind, records)
+
+    def _attempt_files(self, run_id: str) -> list[str]:
+        whole = f"attempts/{run_id}.parquet"
+        return [whole] if self.place.file(whole) else self._parts(f"attempts/{run_id}")
+
+    def _parts(self, folder: str) -> list[str]:
+        return [f"{folder}/{name}" for name in self.place.names(folder) if name.endswith(".parquet")]
+
+    def _write(self, name: str, kind: type, records: Sequence[Any]) -> None:
+        table = pa.Table.from_pylist([asdict(record) for record in records], schema_of(kind))
+        output = pa.BufferOutputStream()
+        pq.write_table(table, output, compression="zstd", write_page_checksum=True)
+        self.place.write(name, output.getvalue().to_pybytes())
+
+    def _records(self, names: Sequence[str], kind: type[_Record]) -> list[_Record]:
+        records: list[_Record] = []
+        adapter = _adapter(kind)  # type: ignore[arg-type]
+        for name in names:
+            try:
+                records += [adapter.validate_python(line) for line in self._table(name, kind).to_pylist()]
+            except ValidationError as error:
+                first = error.errors()[0]
+                field = ".".join(map(str, first["loc"]))
+                self._leave_out(name, f"it is damaged, or another version wrote it ({field}: {first['msg']})")
+        return records
+
+    def _table(self, name: str, kind: type, columns: Sequence[str] | None = None) -> pa.Table:
+        try:
+            return _read(self.place.file(name), columns)
+        except (OSError, ValueError, pa.ArrowException) as error:
+            self._leave_out(name, str(error))
+            return schema_of(kind).empty_table()
+
+    def _leave_out(self, name: str, why: str) -> None:
+        left_out = f"{self}/{name} is left out, until it is restored or deleted: {why}"
+        warnings.warn(left_out, UnreadableFile, stacklevel=1)
+
+
+def _moment(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y%m%dT%H%M%S%f}"
+
+
+def _device_key(device: str) -> str:
+    return hashlib.sha256(device.encode()).hexdigest()[:8]
+
+
+def _part_name() -> str:
+    return f"{time.time_ns()}-{secrets.token_hex(3)}.parquet"
+
+
+def _read(file: Path | None, columns: Sequence[str] | None) -> pa.Table:
+    if file is None:
+        raise ValueError("it is missing")
+    with pq.ParquetFile(file, page_checksum_verification=True) as parquet:
+        table = parquet.read(columns)
+    version = int((table.schema.metadata or {}).get(FORMAT_KEY, 0))
+    if not version:
+        raise ValueError("nightbench did not write it")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"it has format {version}, and this nightbench reads up to {FORMAT_VERSION}; upgrade"
+        )
+    return table
+
+
+@functools.cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

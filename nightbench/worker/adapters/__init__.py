@@ -1,0 +1,1 @@
+"""Runs scripts and commands that time themselves."""

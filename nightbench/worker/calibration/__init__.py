@@ -1,0 +1,1 @@
+"""Measures the card and the timers, for `calibrate`, `doctor` and the ceilings."""

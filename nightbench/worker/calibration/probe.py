@@ -1,0 +1,49 @@
+"""What `nightbench doctor` needs to know from inside the worker's interpreter."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+from typing import Any
+
+import torch
+
+from ...timing import time_pair
+from ..failures import reason_for
+from ..process import interpreting
+from ..timing.rig import gpu_uuid
+from ..timing.watch import watch
+
+
+def probe() -> dict[str, Any]:
+    wanted = [line for line in importlib.metadata.requires("torch") or () if line.startswith("triton==")]
+    found: dict[str, Any] = {
+        "torch": str(torch.__version__),
+        "torch_cuda": torch.version.cuda,
+        "triton_wanted": wanted[0].partition(";")[0].removeprefix("triton==").strip() if wanted else None,
+        "interpreter": interpreting(),
+        "launch_blocking": os.environ.get("CUDA_LAUNCH_BLOCKING") == "1",
+    }
+    try:
+        import triton
+
+        found["triton"] = triton.__version__
+    except Exception as error:
+        found["triton_error"] = reason_for(error)
+    return found
+
+
+def probe_gpu() -> dict[str, Any]:
+    card = watch(gpu_uuid())
+    timing = time_pair(torch.neg, torch.neg, (torch.ones(1024, device="cuda"),), repeat=2)
+    found: dict[str, Any] = {"nvml": not card.blind, "neighbours": card.read().neighbours}
+    found["cupti_error"] = None if timing.timer == "cupti" else "; ".join(timing.notes)
+    try:
+        import triton
+
+        triton.runtime.driver.active.get_current_target()  # builds Triton's launcher with the C compiler
+    except ImportError:
+        pass
+    except Exception as error:
+        found["triton_error"] = reason_for(error)
+    return found

@@ -1,0 +1,1 @@
+"""Times implementations in turns."""

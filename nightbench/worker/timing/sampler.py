@@ -1,0 +1,122 @@
+"""Interleaved sampling, until the ratios are tight enough or the budget is spent."""
+
+from __future__ import annotations
+
+import itertools
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ... import stats
+from ...records import Role
+from .call import Call
+from .timers.base import Timer
+
+_TIER_GAP = 10
+_LEAST_ROUNDS = 4
+_ROUNDS_TO_TRIM, _AGREEING = 6, 0.003
+_MOST_ROUNDS = 5000
+_FIRST_BATCH_S = 0.02
+_MOST_CALLS_A_BATCH = 2000  # keeps a trace well inside the profiler's buffers
+_SUSTAINED_LEAD_US, _MOST_LEAD_CALLS = 3000, 30
+_HEAT_WINDOW_S, _LEAST_HEAT_S, _MOST_HEAT_S, _STEADY = 0.5, 2.0, 10.0, 0.01
+
+
+@dataclass
+class Entrant:
+    role: Role
+    calls: Sequence[Call]  # one for each copy of the inputs
+
+
+def tiers(times_us: Mapping[str, float]) -> list[list[str]]:
+    """Groups that take turns, fastest first. One that is far slower would starve and heat the rest."""
+    groups: list[list[str]] = []
+    for name in sorted(times_us, key=times_us.__getitem__):
+        if not groups or times_us[name] > _TIER_GAP * times_us[groups[-1][-1]]:
+            groups.append([])
+        groups[-1].append(name)
+    return [[name for name in times_us if name in group] for group in groups]
+
+
+def order(names: Sequence[str], round_index: int) -> list[str]:
+    """Each round is followed by its mirror image, which cancels drift; each such pair is then rotated."""
+    turn = round_index // 2 % len(names)
+    rotated = [*names[turn:], *names[:turn]]
+    return rotated[::-1] if round_index % 2 else rotated
+
+
+class Sampler:
+    """Samples one tier. Sample i of every implementation comes from round i, on the same inputs."""
+
+    def __init__(self, entrants: Mapping[str, Entrant], timer: Timer) -> None:
+        self._entrants, self._timer, self._method = entrants, timer, timer.rig.method
+        self.samples: dict[str, list[float]] = {name: [] for name in entrants}
+        self._rounds = 0
+
+    def heat(self, times_us: Mapping[str, float]) -> bool:
+        """Load the card, through the same loop that will sample it, until times are steady."""
+        for name in self._entrants:
+            self._timer.rig.lead_calls[name] = min(
+                int(_SUSTAINED_LEAD_US / times_us[name]) + 1, _MOST_LEAD_CALLS
+            )
+        began, levels = time.perf_counter(), []
+        while (now := time.perf_counter()) < began + _MOST_HEAT_S:
+            window: list[float] = []
+            while time.perf_counter() < now + _HEAT_WINDOW_S:
+                window += self._timer.time(self._calls(0, _LEAST_ROUNDS))
+            levels.append(statistics.fmean(window))
+            steady = len(levels) > 1 and abs(levels[-1] / levels[-2] - 1) < _STEADY
+            if steady and time.perf_counter() > began + _LEAST_HEAT_S:
+                return True
+        return False
+
+    def sample(self, round_s: float) -> str:
+        """Sample, given a guess of one round's wall time, and say what ended it."""
+        if self._method.repeat:
+            while self._rounds < self._method.repeat:
+                self._batch(self._method.repeat - self._rounds)
+            return "repeat"
+        began = time.perf_counter()
+        deadline = began + self._method.seconds_each * len(self._entrants)
+        copies = max(len(entrant.calls) for entrant in self._entrants.values())
+        self._batch(max(_LEAST_ROUNDS, _even(_FIRST_BATCH_S / round_s)))
+        while self._rounds < 2 * copies or self._margin() > self._method.precision:
+            now = time.perf_counter()
+            affordable = (deadline - now) * self._rounds / (now - began)
+            rounds = _even(min(affordable, 2 * self._rounds, _MOST_ROUNDS - self._rounds))
+            if self._rounds < _ROUNDS_TO_TRIM and self._margin() > _AGREEING:
+                rounds = max(rounds, 2)  # Even past the budget: so few cannot outvote an outlier.
+            if rounds <= 0:
+                return "budget"
+            self._batch(rounds)
+        return "precise"
+
+    def _batch(self, rounds: int) -> None:
+        rounds = min(rounds, max(2, _even(_MOST_CALLS_A_BATCH / len(self._entrants))))
+        calls = self._calls(self._rounds, rounds)
+        for call, time_us in zip(calls, self._timer.time(calls), strict=True):
+            self.samples[call.name].append(round(time_us, 4))
+        self._rounds += rounds
+
+    def _calls(self, first: int, rounds: int) -> list[Call]:
+        return [
+            self._entrants[name].calls[index // 2 % len(self._entrants[name].calls)]
+            for index in range(first, first + rounds)
+            for name in order(list(self._entrants), index)
+        ]
+
+    def _margin(self) -> float:
+        """The widest interval among the ratios that will be published, or the times where there is none."""
+        candidates, baselines = (
+            [self.samples[name] for name, entrant in self._entrants.items() if entrant.role == role]
+            for role in (Role.CANDIDATE, Role.BASELINE)
+        )
+        pairs = list(itertools.product(sorted(baselines, key=statistics.median)[:1], candidates))
+        if pairs:
+            return max(stats.sampled_ratio(*pair, paired=True).margin for pair in pairs)
+        return max(stats.level(samples).margin for samples in self.samples.values())
+
+
+def _even(count: float) -> int:
+    return int(count) // 2 * 2

@@ -1,0 +1,106 @@
+"""Verdicts between two versions, on seeded noise."""
+
+import math
+import random
+from collections import Counter
+
+import pytest
+
+from nightbench.compare.speedups import Pair, judge, wants_more_turns
+from nightbench.records import Attempt, Measurement
+
+
+def attempt(us=100.0, *, role="candidate", status="ok", value=None, **context):
+    samples = [] if value or status != "ok" else [us] * 4
+    line = Measurement(impl="ours", role=role, status=status, reason="why", samples_us=samples, value=value)
+    return Attempt(kernel="k", config="c", mode="fwd", device="gpu", measurements=[line], **context)
+
+
+def pair(a, b, **shared):
+    return Pair([attempt(a, **shared)] * 2, [attempt(b, **shared)] * 2)
+
+
+def noisy_pair(rng, slowdown):
+    """The calibrated spread between processes, noise between attempts, and now and then a slow one."""
+    taken, levels = Pair([], []), [100 * factor * rng.gauss(1, 0.0021) for factor in (1, slowdown)]
+    while not taken.a or (len(taken.a) < 6 and wants_more_turns(taken)):
+        for side, level in zip(taken, levels, strict=True):
+            outlier = rng.uniform(1.05, 1.6) if rng.random() < 0.02 else 1
+            side.append(attempt(level * outlier * rng.gauss(1, 0.002)))
+    return taken
+
+
+def simulate(rng, slowdown, tests):
+    pairs = [noisy_pair(rng, slowdown)]
+    if judge(pairs, tests)[0].verdict == "unsure":
+        pairs += [noisy_pair(rng, slowdown) for _ in range(2)]
+    return judge(pairs, tests)[0]
+
+
+def test_ten_runs_of_identical_code_raise_nothing_and_the_intervals_cover():
+    rng = random.Random(1)
+    changes = [simulate(rng, 1, 100) for _ in range(10 * 100)]
+    assert {change.verdict for change in changes} == {"same"}
+    assert sum(change.speedup_low < 1 < change.speedup_high for change in changes) > 0.93 * len(changes)
+
+
+def test_three_percent_of_100_us_is_confirmed_among_400_lines():
+    rng = random.Random(2)
+    verdicts = Counter(simulate(rng, 1.03, 400).verdict for _ in range(200))
+    assert verdicts["regressed"] >= 198
+
+
+@pytest.mark.parametrize(
+    ("pairs", "verdict", "reason"),
+    [
+        ([pair(100, 100.9)] * 3, "same", None),
+        ([pair(100, 110)], "unsure", "it was not rerun"),
+        ([pair(100, 110), pair(100, 110), pair(100, 100)], "unsure", "the reruns disagree"),
+        ([pair(100, 110), pair(100, 110), pair(110, 100)], "unsure", "the reruns disagree"),
+        ([pair(100, 110), pair(100, 100), pair(100, 100)], "same", None),
+        ([pair(110, 100)] * 3, "improved", None),
+        ([pair(100, 110, role="baseline")] * 3, "baseline_moved", None),
+        ([pair(100, 103, disturbed="a neighbour")] * 3, "unsure", "a neighbour"),
+        ([pair(100, 200, disturbed="a neighbour")] * 3, "regressed", None),
+        ([pair(100, 125, timer="wall", disturbed="a busy CPU")] * 3, "unsure", "a busy CPU"),
+        ([pair(100, 105, timer="wall")] * 3, "same", None),
+        ([pair(1, 1.02)] * 3, "same", None),
+        ([pair(100, 100), Pair([attempt()], [attempt(status="wrong")])], "wrong", "in B: why"),
+        ([pair(1, 1, status="wrong")], "wrong", "in both: why"),
+        ([Pair([attempt(status="wrong")], [attempt()])], "fixed", "wrong in A: why"),
+        ([Pair([attempt(status="oom")], [attempt()])], "failed", "oom in A: why"),
+        ([Pair([attempt()], [attempt(status="skipped")])], "skipped", "in B: why"),
+        (
+            [Pair([attempt(timer="cupti")], [attempt(timer="events")])],
+            "not_comparable",
+            "the timers differ: cupti in A, events in B",
+        ),
+    ],
+)
+def test_verdicts(pairs, verdict, reason):
+    (change,) = judge(pairs, 1)
+    assert (change.verdict, change.reason) == (verdict, reason)
+
+
+def test_more_lines_need_a_larger_move():
+    assert [judge([pair(10, 10.13)] * 3, tests)[0].verdict for tests in (1, 1000)] == ["regressed", "same"]
+
+
+def test_a_lower_rate_is_a_regression_and_is_never_shown_as_a_time():
+    rates = Pair(*([attempt(value=value, timer="self-timed")] * 2 for value in (300, 150)))
+    (change,) = judge([rates] * 3, 1)
+    assert (change.verdict, change.a_us) == ("regressed", None)
+    assert math.isclose(change.speedup, 0.5) and math.isclose(change.a_value, 300)
+
+
+@pytest.mark.parametrize(("cpu_tier_in_a", "verdict"), [(0, "regressed"), (1, "not_comparable")])
+def test_a_gpu_timed_alone_is_not_compared_with_one_timed_in_turns_with_a_cpu(cpu_tier_in_a, verdict):
+    def beside_a_cpu(us, cpu_tier):
+        taken = attempt(us, timer="wall", device_uuid="GPU-0")
+        taken.measurements[0].tier = 0
+        cpu = Measurement(impl="cpu", role="baseline", on_cpu=True, tier=cpu_tier, samples_us=[347.0] * 4)
+        taken.measurements.append(cpu)
+        return taken
+
+    pairs = [Pair([beside_a_cpu(34, cpu_tier_in_a)] * 2, [beside_a_cpu(55, 0)] * 2)] * 3
+    assert judge(pairs, 1)[0].verdict == verdict

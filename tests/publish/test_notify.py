@@ -1,0 +1,68 @@
+import logging
+import socket
+
+import pytest
+from nights import attempt, store_night, thrice
+
+from nightbench.analysis import night
+from nightbench.errors import UsageError
+from nightbench.publish import notify
+from nightbench.report.alerts import alerts
+from nightbench.store.store import Store
+
+SLOW = {"theirs": 100, "ours": 120}
+
+
+def test_only_a_new_regression_a_wrong_result_and_an_incomplete_run_raise_an_alert(tmp_path):
+    nights = [
+        ([attempt(times={"theirs": 100, "peer": "error", "ours": 100})], None),
+        (thrice(times=SLOW), "regressed: double n1 ours: ratio -16.7%"),
+        (thrice(times=SLOW), None),
+        (thrice(times={"theirs": 70, "ours": 120}), None),
+        ([attempt(times={"theirs": 100, "ours": "wrong"})], "wrong: double n1 ours: cause of wrong"),
+        ([attempt(times={"theirs": 100, "ours": "timeout"})], "timeout: double n1 ours"),
+        ([attempt(times={"theirs": 100, "ours": "skipped"})], "incomplete: no candidate was timed"),
+    ]
+    for attempts, expected in nights:
+        run, found = store_night(Store(tmp_path), attempts)
+        results = list(found.values())
+        assert [line.startswith(expected) for line in alerts(run, results)] == [True] * bool(expected)
+        assert bool(night.exit_code(run, results)) == bool(expected)
+
+
+def test_a_dead_a_refusing_and_a_malformed_url_stop_no_other_and_reach_no_log(inbox, monkeypatch, caplog):
+    caplog.set_level(logging.INFO)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        dead = f"json://127.0.0.1:{deaf.getsockname()[1]}/{inbox.SECRET}"
+        monkeypatch.setenv("NIGHTBENCH_NOTIFY", f"{dead} {inbox.url}x\nnonsense://{inbox.SECRET} {inbox.url}")
+        notify.notify("title", [f"it said {dead}"])
+    assert inbox.read() == ["title\nit said ***"]
+    assert [f"URL {place} of" in caplog.text for place in (1, 2, 3, 4)] == [True, True, True, False]
+    assert inbox.SECRET not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "bad", ["s3cr3t", "nonsense://s3cr3t", "json://", "{good},nonsense://s3cr3t", "json://[s3cr3t"]
+)
+def test_a_malformed_url_is_refused_by_its_place(inbox, monkeypatch, bad):
+    monkeypatch.setenv("NIGHTBENCH_NOTIFY", f"{inbox.url} {bad.format(good=inbox.url)}")
+    with pytest.raises(UsageError, match=r"^URL 2 of NIGHTBENCH_NOTIFY is not one that Apprise can use$"):
+        notify.check_urls()
+    assert not inbox.read()
+
+
+def test_users_text_stays_text(inbox, monkeypatch):
+    monkeypatch.setenv(
+        "NIGHTBENCH_NOTIFY", f"{inbox.url} {inbox.url}?format=html {inbox.url}?format=markdown"
+    )
+    notify.notify("title", ["<script>[a](b)\\n {body}\nregressed: @everyone <!channel>\x1b[31m"])
+    text, html, markdown = inbox.read()
+    assert text == "title\n<script>[a](b)\\n {body} regressed: @\u200beveryone <\u200b!channel>"
+    assert "<script>" not in html and "[a](b)" not in markdown
+
+
+def test_a_night_of_many_long_failures_fits_a_chat_message_and_keeps_each_error(inbox):
+    notify.notify("title", [f"row {index}: {'noise ' * 999}the cause" for index in range(300)])
+    (message,) = inbox.read()
+    assert len(message) < 2000 and message.count("the cause") == 3 and message.endswith("\nand 297 more")

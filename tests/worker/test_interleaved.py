@@ -1,0 +1,217 @@
+"""Sampling, tracing and watching, on a fake GPU and a fake NVML."""
+
+import itertools
+import random
+import sys
+from collections import Counter
+
+import pytest
+from fakes import QUERIES_OF_STATE, Card, FakeGpu, install_nvml
+
+from nightbench.method import Method
+from nightbench.worker.timing import pace, sampler
+from nightbench.worker.timing.call import Call
+from nightbench.worker.timing.interleaved import interleaved
+from nightbench.worker.timing.sampler import Entrant, order, tiers
+from nightbench.worker.timing.timers.base import Untimeable
+from nightbench.worker.timing.timers.cupti import Cupti
+from nightbench.worker.timing.timers.events import Events
+from nightbench.worker.timing.watch import Reading, summarise
+
+POWER_CAP, THERMAL = 0x4, 0x20
+
+
+@pytest.fixture
+def card(monkeypatch):
+    card = Card("GPU-0", pids=[4_000_000])  # ourselves, under the host's PID
+    install_nvml(monkeypatch, [card])
+    monkeypatch.setattr(pace, "_SETTLE_S", 0.01)
+    monkeypatch.setattr(Cupti, "_record", lambda timer, work: timer.rig.record(work))
+    monkeypatch.setattr(Events, "__init__", lambda timer, rig: setattr(timer, "rig", rig))
+    monkeypatch.setattr(Events, "_time", lambda timer, call: timer.rig.between_events(call))
+    return card
+
+
+def race(ours, theirs=lambda gpu: gpu.launch("theirs", 10), setup=None, **settings):
+    gpu = FakeGpu(Method(**settings), "GPU-0")
+    entrants = {
+        "ours": Entrant("candidate", [Call("ours", lambda: ours(gpu), setup and (lambda: setup(gpu)))]),
+        "theirs": Entrant("baseline", [Call("theirs", lambda: theirs(gpu))]),
+    }
+    return interleaved(entrants, gpu)
+
+
+def ten(gpu):
+    gpu.launch("ours", 10)
+
+
+@pytest.mark.parametrize("cache", ["cold", "warm"])
+def test_three_kernels_a_copy_and_a_second_stream_are_counted_without_gaps_or_setup(card, cache):
+    def ours(gpu):
+        gpu.launch("first", 4)
+        gpu.launch("beside", 6, stream=1)
+        gpu.now += 200  # the host dawdles
+        gpu.launch("third", 3)
+        gpu.launch("Memcpy DtoD", 2)
+
+    (take,) = race(ours, setup=lambda gpu: gpu.launch("forward", 500), repeat=5, cache=cache)
+    assert take.samples == {"ours": [11] * 5, "theirs": [10] * 5}
+    assert take.launches["ours"] == ["first", "beside", "third", "Memcpy DtoD"]
+
+
+@pytest.mark.parametrize("profiler", [True, False])
+def test_launching_nothing_is_an_error_and_never_zero(card, monkeypatch, profiler):
+    if not profiler:
+        monkeypatch.setattr(Cupti, "_record", lambda timer, work: [])
+    with pytest.raises(Untimeable, match="launched nothing") as raised:
+        race(lambda gpu: None, repeat=2)
+    assert raised.value.name == "ours"
+
+
+def test_events_refuse_work_on_a_stream_that_they_cannot_see(card):
+    with pytest.raises(Untimeable, match="a stream that it does not join"):
+        race(lambda gpu: gpu.launch("aside", 50, stream=1), timer="events", repeat=2)
+
+
+@pytest.mark.parametrize(
+    "trace", [lambda found: [], lambda found: found[:-2]], ids=["no start", "lost records"]
+)
+def test_when_the_profiler_fails_both_sides_use_events_and_the_take_says_so(card, monkeypatch, trace):
+    monkeypatch.setattr(Cupti, "_record", lambda timer, work: trace(timer.rig.record(work)))
+    (take,) = race(ten, repeat=2)
+    assert take.timer == "events" and take.samples == {"ours": [11.25] * 2, "theirs": [11.25] * 2}
+    assert take.notes[0].startswith("timed with events, because cupti failed")
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 5])
+def test_every_implementation_takes_every_place_equally_often(count):
+    names = list("abcde"[:count])
+    rounds = [order(names, index) for index in range(2 * count)]
+    assert set(Counter((name, place) for turn in rounds for place, name in enumerate(turn)).values()) == {2}
+    assert rounds[1] == rounds[0][::-1]
+
+
+def test_warmup_and_repeat_count_calls(card):
+    def calls(**settings):
+        made = []
+        race(lambda gpu: made.append(ten(gpu)), **settings)
+        return len(made)
+
+    assert calls(warmup=100, repeat=30) - calls(warmup=0, repeat=1) == 100 + 29
+
+
+def test_sampling_stops_when_tight_or_when_the_budget_is_spent_and_says_which(card):
+    rng = random.Random(0)
+
+    def noisy(gpu):
+        gpu.launch("ours", rng.uniform(8, 12))
+
+    assert race(ten)[-1].stopped["ours"] == "precise"
+    assert race(noisy, budget_s=0.01)[-1].stopped["ours"] == "budget"
+    loose, tight = (race(noisy, budget_s=60, precision=precision)[-1] for precision in (0.05, 0.01))
+    assert loose.stopped["ours"] == tight.stopped["ours"] == "precise"
+    assert len(loose.samples["ours"]) < len(tight.samples["ours"]) == len(tight.samples["theirs"])
+
+
+@pytest.mark.parametrize(("outlier_us", "rounds"), [(50_000, 4), (60_000, 6)])
+def test_a_long_call_gets_four_rounds_or_enough_to_trim_an_outlier(card, outlier_us, rounds):
+    lengths = iter([50_000, outlier_us])
+    (take,) = race(
+        lambda gpu: gpu.launch("ours", next(lengths, 50_000)),
+        lambda gpu: gpu.launch("theirs", 50_000),
+        budget_s=0.001,
+    )
+    assert min(len(take.samples["ours"]), 6) == rounds
+
+
+def test_a_far_slower_baseline_is_sampled_afterwards_and_less(card):
+    made = []
+    (take,) = race(
+        lambda gpu: made.append("ours") or ten(gpu),
+        lambda gpu: made.append("slow") or gpu.launch("slow", 5000),
+    )
+    assert [name for name, _ in itertools.groupby(made)] == [
+        "ours",
+        "slow",
+        "ours",
+        "slow",
+    ]  # pilot, then samples
+    assert take.tiers == {"ours": 0, "theirs": 1} and len(take.samples["theirs"]) < len(take.samples["ours"])
+    assert tiers({"c": 900, "a": 1, "b": 8}) == [["a", "b"], ["c"]]
+
+
+@pytest.mark.parametrize(
+    ("trouble", "label"),
+    [
+        ({"pids": [4_000_000, 77]}, "another process was on the GPU"),
+        ({"clock": 1200}, "the clock fell to 1200 MHz"),
+        ({"clock": 1400, "reasons": POWER_CAP}, "the clock fell to 1400 MHz (power_cap)"),
+    ],
+)
+@pytest.mark.parametrize("passes", [True, False])
+def test_a_disturbed_take_is_replaced_whole_a_bounded_number_of_times(
+    card, monkeypatch, trouble, label, passes
+):
+    calm, made = dict(vars(card)), []
+    monkeypatch.setattr(pace, "_READ_EVERY_S", 0)
+
+    def ours(gpu):
+        made.append(ten(gpu))
+        vars(card).update(trouble if len(made) >= 3 and not (passes and len(made) > 8) else calm)
+
+    takes = race(ours, warmup=0, repeat=8)
+    assert [take.conditions.disturbed for take in takes] == ([label, None] if passes else [label] * 3)
+    assert all(len(samples) == 8 for take in takes for samples in take.samples.values())
+
+
+def test_a_power_cap_that_holds_all_night_labels_a_burst_but_is_what_sustained_asks_for(card, monkeypatch):
+    card.clock, card.reasons = 1400, POWER_CAP
+    monkeypatch.setattr(sampler, "_HEAT_WINDOW_S", 0.005)
+    monkeypatch.setattr(sampler, "_LEAST_HEAT_S", 0)
+    assert "power_cap" in race(ten, repeat=2)[-1].conditions.disturbed
+    (take,) = race(ten, repeat=2, regime="sustained")
+    assert take.samples["ours"] == [10, 10] and take.notes == []
+    assert vars(take.conditions) == {
+        "clock_mhz": 1400,
+        "min_clock_mhz": 1400,
+        "power_w": 300,
+        "temperature_c": 40,
+        "throttle_reasons": ["power_cap"],
+        "disturbed": None,
+    }
+    card.reasons = THERMAL
+    assert "sw_thermal" in race(ten, repeat=2, regime="sustained")[-1].conditions.disturbed
+
+
+def test_a_locked_clock_is_no_disturbance(card):
+    card.clock, card.reasons = 1200, 0x2
+    assert [take.conditions.disturbed for take in race(ten, repeat=2)] == [None]
+
+
+def test_rests_follow_the_work_and_lengthen_when_the_clock_sags(card, monkeypatch):
+    rests, gpu = [], FakeGpu(Method(), "GPU-0")
+    monkeypatch.setattr(pace.time, "sleep", rests.append)
+    for now, clock in ((10.0, 1980), (11.0, 1500)):
+        monkeypatch.setattr(pace.time, "perf_counter", lambda now=now: now)
+        card.clock = clock
+        gpu.pace.worked(now - 0.01)
+        gpu.pace.worked(now - 0.00005)
+    assert rests == pytest.approx([0.01, 0.02], rel=0.02)
+
+
+@pytest.mark.parametrize("installed", [True, False])
+def test_without_answers_from_nvml_the_fields_are_null(card, monkeypatch, installed):
+    install_nvml(monkeypatch, [card], unsupported=QUERIES_OF_STATE)
+    if not installed:
+        monkeypatch.setitem(sys.modules, "pynvml", None)
+    (take,) = race(ten, repeat=2)
+    assert not any(vars(take.conditions).values())
+
+
+def test_waiting_for_a_core_disturbs_a_cpu_measurement():
+    def disturbed(waited_s):
+        return summarise(
+            [Reading(0, waited_s={"1": 5}), Reading(1, waited_s={"1": 5 + waited_s})], "burst"
+        ).disturbed
+
+    assert (disturbed(0.01), disturbed(0.5)) == (None, "other processes competed for the CPU")
