@@ -7,6 +7,10 @@ class NightbenchError(Exception):
     exit_code = 3
 
 
+class NetworkError(NightbenchError):
+    """A fetch or a push over a network failed, and another try may succeed."""
+
+
 class UsageError(NightbenchError, ValueError):
     """A flag, a config key or a benchmark's definition is wrong."""
 

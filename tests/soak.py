@@ -28,7 +28,7 @@ from filelock import FileLock, Timeout
 from projects import Project, Repo, alive, benchmark, eventually
 
 from nightbench import cli, load_attempts
-from nightbench.devices import gpus
+from nightbench.devices import leases
 from nightbench.flows.runtime.server import QUIET, embedded_server
 
 # Each phase, and the first word of the line in the file `steps` that opens it.
@@ -74,7 +74,7 @@ def run_nightbench(folder, arguments):
             with (folder / "steps").open("a") as steps:
                 print(name, file=steps)
 
-    uncached._Step, gpus.LEASE_FOLDER, patch = NotedStep, folder, SimpleNamespace(setattr=setattr)
+    uncached._Step, leases.LEASE_FOLDER, patch = NotedStep, folder, SimpleNamespace(setattr=setattr)
     install_nvml(patch, [Card(uuid) for uuid in CARDS])
     run_workers_on_the_cpu(patch)
     with (folder / "flow.log").open("w") as log:

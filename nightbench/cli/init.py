@@ -15,7 +15,7 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="Default: this fol
     """Write a starter config and benchmark."""
     from ..config import FILE_NAME
     from ..report import templating
-    from ..repos.git import git, identity, try_git, work_tree_of
+    from ..repos.git import Git, identity, work_tree_of
 
     files = {FILE_NAME: "starter_config.j2", "bench/softmax.py": "starter_benchmark.j2"}
     for name in files:
@@ -25,13 +25,13 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="Default: this fol
     here, existing_repo = folder.resolve(), work_tree_of(folder)
     root = existing_repo or here
     if not existing_repo:
-        git(here, "init", "--quiet", "--initial-branch=main")
+        Git(here).init(initial_branch="main")
     store = "nightbench-results" if (here / "results").exists() else "results"  # The user's is left alone.
     values = {
         "store": store,
         "name": re.sub(r"[^A-Za-z0-9_]+", "_", root.name).strip("_") or "kernels",
         "url": os.path.relpath(root, here),
-        "ref": try_git(root, "branch", "--show-current") or "HEAD",
+        "ref": Git(root, check=False).branch(show_current=True) or "HEAD",
         "pattern": str(Path(glob.escape(str(here.relative_to(root))), "bench/*.py")),
     }
     for name, template in files.items():
@@ -49,8 +49,8 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="Default: this fol
     else:
         if not (here / ".gitignore").exists():
             (here / ".gitignore").write_text(f"/{store}/\n__pycache__/\n")
-        git(here, "add", "--force", "--", ".gitignore", *files)
-        git(here, "commit", "--quiet", "--no-gpg-sign", "--message=Add a benchmark", env=identity(here))
+        Git(here).add("--", ".gitignore", *files, force=True)
+        Git(here).commit(no_gpg_sign=True, message="Add a benchmark", env=identity(here))
         output.print("Made a git repo and committed them, since a run measures commits.")
     steps.append("nightbench run    # the latest commit, to a committed page")
     output.print("\n  ".join(["Next:", *steps]))

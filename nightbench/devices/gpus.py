@@ -1,28 +1,18 @@
-"""The GPUs that the user's mask allows, and leases on them. NVML never opens CUDA."""
+"""The GPUs that the user's mask allows. They are found through NVML, which opens no CUDA context."""
 
-import contextlib
-import logging
 import os
 import platform
 import re
-import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pynvml
-from filelock import FileLock, Timeout
 
 from ..errors import NightbenchError, UsageError
 from ..records import Machine
 
-log = logging.getLogger(__name__)
-
-# Shared by every user and every NIGHTBENCH_HOME of the machine.
-LEASE_FOLDER = Path("/tmp")
-_POLL_S = 0.2
 _NO_GPUS = ("", "-1")
 _PCI_DEVICES, _NVIDIA = Path("/sys/bus/pci/devices"), "0x10de"
 
@@ -45,8 +35,9 @@ def installed() -> list[Gpu]:
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError as error:
+        on_the_bus = any(file.read_text().strip() == _NVIDIA for file in _PCI_DEVICES.glob("*/vendor"))
         no_card = error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND or (
-            error.value == pynvml.NVML_ERROR_DRIVER_NOT_LOADED and not _card_on_the_bus()
+            error.value == pynvml.NVML_ERROR_DRIVER_NOT_LOADED and not on_the_bus
         )
         return [] if no_card else _none_usable(f"NVML cannot start: {error}")
     gpus, count = [], _ask(pynvml.nvmlDeviceGetCount) or 0
@@ -57,12 +48,8 @@ def installed() -> list[Gpu]:
     return gpus if gpus or not count else _none_usable("no GPU answers NVML")
 
 
-def _card_on_the_bus() -> bool:
-    return any(vendor.read_text().strip() == _NVIDIA for vendor in _PCI_DEVICES.glob("*/vendor"))
-
-
 def _none_usable(why: str) -> list[Gpu]:
-    """A GPU host must not pass a night measuring its CPU, as it would after a driver update."""
+    """Fail, or a GPU host whose driver broke would measure its CPU all night."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") in _NO_GPUS:
         return []
     raise NightbenchError(f"{why}; see nvidia-smi, or set CUDA_VISIBLE_DEVICES to nothing to measure the CPU")
@@ -90,11 +77,8 @@ def _masked(gpus: list[Gpu], mask: str) -> list[Gpu]:
                 f"CUDA_VISIBLE_DEVICES={mask} is ambiguous among GPUs of different models; "
                 "use UUIDs, or set CUDA_DEVICE_ORDER=PCI_BUS_ID"
             )
-        named = [
-            g
-            for g in gpus
-            if entry == str(g.index) or (entry.startswith("GPU-") and g.uuid.startswith(entry))
-        ]
+        by_uuid = entry.startswith("GPU-")
+        named = [gpu for gpu in gpus if (gpu.uuid.startswith(entry) if by_uuid else entry == str(gpu.index))]
         if len(named) != 1:
             if not chosen and entry not in _NO_GPUS:
                 raise UsageError(f"CUDA_VISIBLE_DEVICES={mask} names none of this machine's {len(gpus)} GPUs")
@@ -103,20 +87,25 @@ def _masked(gpus: list[Gpu], mask: str) -> list[Gpu]:
     return list(dict.fromkeys(chosen))
 
 
-class _Load(NamedTuple):
+class Load(NamedTuple):
     processes: int
     utilisation: int
     memory_bytes: int
 
 
-def _load(gpu: Gpu) -> _Load:
+def load(gpu: Gpu) -> Load:
     handle = _ask(pynvml.nvmlDeviceGetHandleByUUID, gpu.uuid)
-    rates, memory = (
-        _ask(pynvml.nvmlDeviceGetUtilizationRates, handle),
-        _ask(pynvml.nvmlDeviceGetMemoryInfo, handle),
-    )
+    rates = _ask(pynvml.nvmlDeviceGetUtilizationRates, handle)
+    memory = _ask(pynvml.nvmlDeviceGetMemoryInfo, handle)
     processes = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, handle) or ()
-    return _Load(len(processes), rates.gpu if rates else 0, memory.used if memory else 0)
+    return Load(len(processes), rates.gpu if rates else 0, memory.used if memory else 0)
+
+
+def machine_of(gpu: Gpu) -> Machine:
+    driver = _ask(pynvml.nvmlSystemGetDriverVersion)
+    return Machine(
+        device=gpu.model, device_uuid=gpu.uuid, device_index=gpu.index, driver=driver, cpu=_cpu_model()
+    )
 
 
 def first_machine() -> Machine:
@@ -124,70 +113,6 @@ def first_machine() -> Machine:
     if gpus := allowed():
         return Machine(device=gpus[0].model, device_uuid=gpus[0].uuid)
     return Machine(device=_cpu_model(), arch=platform.machine())
-
-
-@contextlib.contextmanager
-def lease(wait_s: float, *, quiet: bool = False) -> Iterator[Machine]:
-    """Hold the least used allowed GPU, or the CPU if there is none. The OS frees the lock if we die.
-
-    With `quiet`, other programs' processes are waited for too. If they stay, the rows will be labelled.
-    """
-    if not allowed():
-        yield first_machine()
-        return
-    deadline, announced = time.monotonic() + wait_s, False
-    while True:
-        late = time.monotonic() >= deadline
-        with lease_if_free(quiet=quiet and not late) as machine:
-            if machine:
-                yield machine
-                return
-        if late:
-            raise NightbenchError(f"another nightbench held every allowed GPU for {wait_s:g} s (wait_s)")
-        if not announced:
-            announced = True
-            log.info("every allowed GPU is busy; waiting up to %g s", wait_s)
-        time.sleep(_POLL_S)
-
-
-@contextlib.contextmanager
-def lease_if_free(*, quiet: bool = True) -> Iterator[Machine | None]:
-    for load, gpu in sorted(((_load(gpu), gpu) for gpu in allowed()), key=lambda pair: pair[0]):
-        if quiet and load.processes:
-            break
-        lock = FileLock(LEASE_FOLDER / f"nightbench-{gpu.uuid}.lock", mode=0o666)
-        try:
-            held = lock.acquire(blocking=False)
-        except Timeout:
-            continue
-        with held:
-            driver = _ask(pynvml.nvmlSystemGetDriverVersion)
-            yield Machine(
-                device=gpu.model,
-                device_uuid=gpu.uuid,
-                device_index=gpu.index,
-                driver=driver,
-                cpu=_cpu_model(),
-            )
-        return
-    yield None
-
-
-def one_is_free() -> bool:
-    with lease_if_free() as machine:
-        return bool(machine) or not allowed()
-
-
-def cores_of(machine: Machine) -> list[int]:
-    """A card's share of the host's cores, so that nothing compiles on cores that are timing another card."""
-    siblings: dict[str, list[int]] = defaultdict(list)
-    for core in sorted(os.sched_getaffinity(0)):
-        topology = Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")
-        siblings[topology.read_text() if topology.exists() else str(core)].append(core)
-    groups, uuids = list(siblings.values()), [gpu.uuid for gpu in installed()]
-    if machine.device_uuid in uuids and (share := len(groups) // len(uuids)):
-        groups = groups[share * uuids.index(machine.device_uuid) :][:share]
-    return [core for group in groups for core in group]
 
 
 def _cpu_model() -> str:

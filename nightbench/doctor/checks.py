@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Config, Repo
-from ..devices import gpus
+from ..devices import gpus, leases
 from ..errors import NightbenchError, UsageError
 from ..local import home
 from ..local.secrets import NOTIFY_VARIABLE
 from ..method import Method
 from ..publish import commit, notify
 from ..records import Machine
-from ..repos.checkout import benchmark_files, local_tree
-from ..repos.git import git
+from ..repos.checkout import benchmark_files, local_tree, resolve
+from ..repos.git import Git
 from ..repos.interpreter import python_of
 from ..repos.mirror import Mirror
 from ..repos.submodules import pointers
@@ -42,7 +42,7 @@ class Check:
 
 
 def refuse_at_once(config: Config) -> None:
-    """Raise what would otherwise come up only after Prefect has started, or in the night."""
+    """The quick checks that `run` and `serve` make before they start Prefect."""
     python_of(config)
     gpus.allowed()
     notify.check_urls()
@@ -55,6 +55,7 @@ def diagnose(config: Config) -> Iterator[Check]:
         yield Check(
             "note", "config", "rerun.below would rerun nearly every row", "give a ratio, such as 0.95"
         )
+    no_torch = "install torch there, or set measure.python to an interpreter that has it"
     checks = (
         ("git", _git(), "install git"),
         ("repos", _repos(config), "correct that repo in nightbench.toml"),
@@ -62,11 +63,7 @@ def diagnose(config: Config) -> Iterator[Check]:
         ("folders", _folders(config), "set NIGHTBENCH_HOME or store.path to a folder that you can write to"),
         ("notify", _notifications(), f"correct {NOTIFY_VARIABLE}"),
         ("GPU", _gpus(), "correct or unset CUDA_VISIBLE_DEVICES"),
-        (
-            "worker",
-            _software(config),
-            "install torch there, or set measure.python to an interpreter that has it",
-        ),
+        ("worker", _software(config), no_torch),
     )
     for subject, findings, cure in checks:
         log.info("checking %s", subject)
@@ -81,17 +78,17 @@ def _release(version: str) -> tuple[int, ...]:
 
 
 def _git() -> Iterator[Check]:
-    version = git(home.folder(""), "--version")
-    old = _release(version) < _OLDEST_GIT
-    yield (
-        Check("problem", "git", version, "install git 2.30 or later") if old else Check("ok", "git", version)
+    version = Git(home.folder("")).version()
+    level, cure = (
+        ("problem", "install git 2.30 or later") if _release(version) < _OLDEST_GIT else ("ok", None)
     )
+    yield Check(level, "git", version, cure)
 
 
 def _repos(config: Config) -> Iterator[Check]:
     for name, repo in config.repos.items():
         mirror = Mirror(config.location(repo.url))
-        sha = mirror.resolve(repo.ref, repo.extra_refs)
+        sha = resolve(config, name, None)
         yield Check("ok", f"repo {name}", f"{repo.ref} is {sha[:12]}")
         if local := local_tree(config, repo):
             benchmark_files(name, repo, local, "in the working tree")
@@ -100,7 +97,7 @@ def _repos(config: Config) -> Iterator[Check]:
 
 
 def _committed_files(name: str, repo: Repo, mirror: Mirror, sha: str, local: Path | None) -> Iterator[Check]:
-    """In a copy from the mirror alone, so that nothing more is fetched and nothing is built."""
+    """Look for the benchmarks at the pinned commit, without fetching submodules or building."""
     with tempfile.TemporaryDirectory(dir=home.folder("work")) as folder:
         mirror.check_out(sha, root := Path(folder))
         try:
@@ -127,13 +124,8 @@ def _folders(config: Config) -> Iterator[Check]:
         if not existing.is_dir() or not os.access(existing, os.W_OK):
             raise NightbenchError(f"{folder} cannot be written to")
         free = shutil.disk_usage(existing).free
-        low = free < _LEAST_FREE_BYTES
-        yield Check(
-            "note" if low else "ok",
-            subject,
-            f"{folder}, {free / 2**30:.1f} GiB free",
-            "free some space" if low else None,
-        )
+        level, cure = ("note", "free some space") if free < _LEAST_FREE_BYTES else ("ok", None)
+        yield Check(level, subject, f"{folder}, {free / 2**30:.1f} GiB free", cure)
 
 
 def _notifications() -> Iterator[Check]:
@@ -160,19 +152,13 @@ def _software(config: Config) -> Iterator[Check]:
     yield from _packages(found)
     if not gpus.allowed():
         return
-    with gpus.lease(config.measure.wait_s) as machine:
+    with leases.lease(config.measure.wait_s) as machine:
         try:
             with Worker(workspace, machine).opened() as worker:
                 yield from _card(worker.ask("probe", STARTUP_S, gpu=True))
         except NightbenchError as error:
-            built = (
-                f"torch is built for CUDA {found['torch_cuda']}"
-                if found["torch_cuda"]
-                else "torch has no CUDA"
-            )
-            cure = (
-                f"{built} and the driver is {machine.driver}: install a CUDA build that the driver supports"
-            )
+            built = f"is built for CUDA {found['torch_cuda']}" if found["torch_cuda"] else "has no CUDA"
+            cure = f"torch {built} and the driver is {machine.driver}: install a CUDA build that it supports"
             yield Check("problem", "CUDA", str(error), cure)
 
 

@@ -19,7 +19,7 @@ _DISCARDED = "discarded-"
 
 
 def entry(kind: str, key: str) -> Path:
-    """The place of an entry, which nobody deletes while this process lives. Its files are named KEY.*."""
+    """An entry's path. It is not pruned while this process lives. Its files are named KEY.*."""
     place = home.folder(kind) / key
     _hold(place.with_suffix(".used"))
     return place
@@ -29,7 +29,7 @@ def entry(kind: str, key: str) -> Path:
 def _hold(mark: Path) -> None:
     while True:
         descriptor = os.open(mark, os.O_CREAT | os.O_RDWR, 0o666)  # It stays open, and so locked.
-        if _alone(descriptor):
+        if _lock_exclusively(descriptor):
             # torch builds an extension under a lock that a killed worker leaves behind for good.
             for stale in mark.with_suffix("").glob("torch_extensions_dir/**/lock"):
                 stale.unlink()
@@ -40,7 +40,7 @@ def _hold(mark: Path) -> None:
         os.close(descriptor)  # It was pruned while we waited.
 
 
-def _alone(descriptor: int) -> bool:
+def _lock_exclusively(descriptor: int) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -62,9 +62,9 @@ def prune(limit_gb: float) -> None:
 
 
 def _discard(mark: Path) -> bool:
-    """Move an unused entry aside whole. Half a mirror or half a JIT cache would pass for a good one."""
+    """Move an unused entry aside whole. A half-deleted mirror or JIT cache would look valid."""
     with mark.open("ab") as file:
-        if not _alone(file.fileno()):
+        if not _lock_exclusively(file.fileno()):
             return False
         aside = Path(tempfile.mkdtemp(prefix=_DISCARDED, dir=mark.parent))
         for path in _parts(mark):

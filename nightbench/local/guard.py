@@ -35,13 +35,13 @@ def main(descriptors: list[int], command: list[str]) -> None:
     for descriptor in descriptors:
         os.close(descriptor)
 
-    def kill_when_host_lets_go() -> None:
+    def kill_when_input_closes() -> None:
         os.read(0, 1)
         child.kill()
 
     for number in (signal.SIGTERM, signal.SIGUSR1):
         signal.signal(number, lambda received, _: child.send_signal(received))
-    threading.Thread(target=kill_when_host_lets_go, daemon=True).start()
+    threading.Thread(target=kill_when_input_closes, daemon=True).start()
     code = child.wait()
     while orphans := _children():
         for pid in orphans:

@@ -1,4 +1,4 @@
-"""Keeps credentials from pinned code, and keeps them and local paths out of what is stored."""
+"""Hides credentials from builds and workers, and removes them and local paths from stored text."""
 
 import os
 import re
@@ -11,16 +11,7 @@ _SECRET_NAME = re.compile(
     r"(^|_)(TOKEN|SECRETS?|PASSWORD|PASSWD|PASS|PAT|CREDENTIALS?|AUTH|KEY|APIKEY|ASKPASS)(_|$)|(PASSWORD|TOKEN)$|WEBHOOK|SLACK|DISCORD",
     re.IGNORECASE,
 )
-_PRIVILEGED_PREFIXES = (
-    "AWS_",
-    "PREFECT_",
-    "APPRISE_",
-    "NIGHTBENCH_",
-    "SSH_",
-    "GIT_CONFIG",
-    "GIT_SSH",
-    "ACTIONS_",
-)
+_HIDDEN = ("AWS_", "PREFECT_", "APPRISE_", "NIGHTBENCH_", "SSH_", "GIT_CONFIG", "GIT_SSH", "ACTIONS_")
 _URL_USER = re.compile(r"(?<=://)([^/\s:]+:(?!\d+/)\S+|[^/\s]+)@")
 _URL_QUERY = re.compile(r"(://[^\s?]+\?)[^\s'\"]+")
 _ABSOLUTE_PATH = re.compile(r"(?:(?<=-[IL])|(?<![\w.>/)\]~-]))/(?:[\w.@+~=-]+/)+(?=[\w.@+~=-])")
@@ -34,7 +25,7 @@ def child_environment(passed: Collection[str] = ()) -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         if name in passed
-        or not (name.startswith(_PRIVILEGED_PREFIXES) or _SECRET_NAME.search(name) or _URL_USER.search(value))
+        or not (name.startswith(_HIDDEN) or _SECRET_NAME.search(name) or _URL_USER.search(value))
     }
 
 
@@ -49,7 +40,7 @@ def without_credentials(text: str) -> str:
 
 
 def publishable(text: str, places: Mapping[Path, str]) -> str:
-    """Text fit for a page: known folders go by their names, and other absolute paths keep only their ends."""
+    """Remove credentials, replace each of `places` by its name, and cut other paths to the file's name."""
     text = without_credentials(text).replace("file:///", "/")
     for place in sorted(places, key=lambda path: -len(str(path))):
         if place != place.parent:

@@ -1,7 +1,6 @@
 """Commits pages to a branch from a private repo. No work tree, index or HEAD of the user's is involved."""
 
 import contextlib
-import itertools
 import random
 import re
 import tempfile
@@ -11,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from ..config import Config, is_remote
-from ..errors import NightbenchError, UsageError
+from ..errors import NetworkError, NightbenchError, UsageError
 from ..local.secrets import without_credentials
 from ..records import Run
 from ..report.names import page_of, stale
-from ..repos.git import GitError, git, git_bytes, identity, transfer, try_git, work_tree_of
+from ..repos.git import Git, GitError, identity, retried, transfer, work_tree_of
 
 _TRIES = 8
 _CONTENDED = re.compile("cannot lock ref|failed to lock")
@@ -36,60 +35,65 @@ class Publication:
 
 
 def publish(config: Config, render: Callable[[], Mapping[str, str]], latest: Run) -> Publication:
+    return retried(lambda: publish_once(config, render, latest))
+
+
+def publish_once(config: Config, render: Callable[[], Mapping[str, str]], latest: Run) -> Publication:
     """Add one commit on top of the branch, or none if it has these files already. Never forces.
 
     The pages are rendered after each fetch, so they hold every run that another host has pushed.
     """
     url, branch = _destination(config), config.publish.branch
     if not config.publish.url and not Path(url).exists():
-        git(config.folder, "init", "--quiet", "--bare", f"--initial-branch={branch}", url)
-    shown = without_credentials(url)
+        Git(config.folder).init(url, bare=True, initial_branch=branch)
+    shown, ref = without_credentials(url), f"refs/heads/{branch}"
     pins = "".join(f"\n{source.name} {source.sha or source.content_hash}" for source in latest.sources)
     message = f"Update the baselines for {latest.device}\n\nRun {latest.run_id}{pins}"
     with _private_repo() as repo:
-        if try_git(repo, "check-ref-format", f"refs/heads/{branch}") is None:
+        if Git(repo, check=False).check_ref_format(ref, normalize=True) != ref:
             raise UsageError(f"publish.branch: {branch!r} is not a valid branch name")
         try:
             _refuse_checked_out(url, branch)
-            tip = _fetch_tip(repo, url, f"refs/heads/{branch}")
+            tip = _fetch_tip(repo, url, ref)
             # In a fresh clone the branch exists only as origin's, and ours must grow from that.
             tracked = (
-                None if tip or config.publish.url else _fetch_tip(repo, url, f"refs/remotes/origin/{branch}")
+                None if config.publish.url else tip or _fetch_tip(repo, url, f"refs/remotes/origin/{branch}")
             )
             for tried in range(_TRIES):
                 files = _files(config, render(), repo, tip or tracked)
                 commit = _commit(repo, tip or tracked, files, message)
                 try:
                     if commit != tip:
-                        transfer(repo, ("push", "--quiet"), url, f"{commit}:refs/heads/{branch}")
+                        transfer(repo, "push", url, f"{commit}:{ref}")
                     written = [path for path, text in files.items() if text is not None]
                     return Publication(shown, branch, written, commit, commit != tip)
                 except GitError as error:
                     time.sleep(random.uniform(0, 0.2 * (tried + 1)))
-                    tip, refused_on = _fetch_tip(repo, url, f"refs/heads/{branch}"), tip
-                    # Refused, not overtaken. A lock may be another push's, unless it outlasts our tries.
+                    tip, refused_on = _fetch_tip(repo, url, ref), tip
+                    # The tip has not moved, so the push was refused, unless another push holds the lock.
                     if tip == refused_on and (tried == _TRIES - 1 or not _CONTENDED.search(str(error))):
                         raise
             raise NightbenchError(f"other pushes overtook ours {_TRIES} times")
         except (NightbenchError, OSError) as error:
             kept = "The results are stored, and `nightbench publish` tries again without measuring."
-            raise NightbenchError(f"cannot publish to branch {branch} of {shown}: {error}\n{kept}") from None
+            kind = NetworkError if isinstance(error, NetworkError) else NightbenchError
+            raise kind(f"cannot publish to branch {branch} of {shown}: {error}\n{kept}") from None
 
 
 def check_destination(config: Config) -> str:
-    """Where pages would go, once it is seen to answer. Nothing is written."""
-    url = _destination(config)
+    """Check that the destination answers, and give its URL. Nothing is written."""
+    url, ref = _destination(config), f"refs/heads/{config.publish.branch}"
     _refuse_checked_out(url, config.publish.branch)
     if config.publish.url or config.publish.section_of:
         with _private_repo() as repo:
-            _files(config, {}, repo, _fetch_tip(repo, url, f"refs/heads/{config.publish.branch}"))
+            _files(config, {}, repo, retried(lambda: _fetch_tip(repo, url, ref)))
     return without_credentials(url)
 
 
 @contextlib.contextmanager
 def _private_repo() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="nightbench-") as folder:
-        git(Path(folder), "init", "--quiet", "--bare")
+        Git(Path(folder)).init(bare=True)
         yield Path(folder)
 
 
@@ -101,18 +105,16 @@ def _destination(config: Config) -> str:
 
 def _refuse_checked_out(url: str, branch: str) -> None:
     """Git refuses this too, unless the repo is set to let a push rewrite its files."""
-    listing = None if is_remote(url) else try_git(Path(url), "worktree", "list", "--porcelain")
-    if f"branch refs/heads/{branch}" in (listing or "").splitlines():
+    listing = "" if is_remote(url) else Git(Path(url), check=False).worktree("list", "--porcelain")
+    if f"branch refs/heads/{branch}" in listing.splitlines():
         raise NightbenchError("that branch is checked out there, and moving it would change its working tree")
 
 
 def _fetch_tip(repo: Path, url: str, ref: str) -> str | None:
-    if ref not in transfer(repo, ("ls-remote",), url, ref).split():
+    if ref not in transfer(repo, "ls-remote", url, ref).split():
         return None
-    transfer(
-        repo, ("fetch", "--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head"), url, f"+{ref}:{ref}"
-    )
-    return git(repo, "rev-parse", ref)
+    transfer(repo, "fetch", url, f"+{ref}:{ref}", depth=1, no_tags=True, no_write_fetch_head=True)
+    return Git(repo).rev_parse(ref)
 
 
 def _files(config: Config, pages: Mapping[str, str], repo: Path, tip: str | None) -> dict[str, str | None]:
@@ -122,15 +124,15 @@ def _files(config: Config, pages: Mapping[str, str], repo: Path, tip: str | None
         folder = PurePosixPath(config.publish.path)
         return _inside(folder, {**pages, **dict.fromkeys(stale(_listing(repo, tip, folder), pages))})
     try:
-        text = git_bytes(repo, "cat-file", "blob", f"{tip}:{path}").decode(errors="surrogateescape")
+        text = Git(repo).cat_file("blob", f"{tip}:{path}", strip_newline_in_stdout=False)
     except GitError:
         raise NightbenchError(f"it has no file {path}, which publish.section_of names") from None
     whole = {name: page for name, page in pages.items() if page_of(name) == name}
     placed = [name for section in _SECTION.finditer(text) for name in _chosen(section, whole)]
-    # Beside the file that takes the pages' text, so that their links hold.
+    # Plots and linked pages go beside that file, so that its links work.
     folder = PurePosixPath(path).parent
     companions = {name: page for name, page in pages.items() if name not in whole and page_of(name) in placed}
-    # Another file of that folder may have sections and companions too, so only what this one named goes.
+    # Only files that this one linked to are removed: another file of the folder may have its own.
     named = (name for name in _listing(repo, tip, folder) if PurePosixPath(name).stem in text)
     gone = dict.fromkeys(stale(named, [*placed, *companions]))
     return {path: with_sections(text, whole, path), **_inside(folder, {**companions, **gone})}
@@ -141,8 +143,7 @@ def _inside(folder: PurePosixPath, files: Mapping[str, str | None]) -> dict[str,
 
 
 def _listing(repo: Path, tip: str | None, folder: PurePosixPath) -> list[str]:
-    tree = f"{tip}:{'/'.join(folder.parts)}"
-    names = try_git(repo, "ls-tree", "-z", "--name-only", tree) if tip else None
+    names = tip and Git(repo, check=False).ls_tree(f"{tip}:{'/'.join(folder.parts)}", z=True, name_only=True)
     return names.split("\0") if names else []
 
 
@@ -163,24 +164,25 @@ def with_sections(text: str, pages: Mapping[str, str], path: str) -> str:
 
     replaced = _SECTION.sub(fill, text)
     if not filled:
-        markers = "<!-- nightbench:begin --> and <!-- nightbench:end -->"
-        raise NightbenchError(
-            f"{path} has no section for {', '.join(pages) or 'a page'}; add the lines {markers}"
-        )
+        cure = "add the lines <!-- nightbench:begin --> and <!-- nightbench:end -->"
+        raise NightbenchError(f"{path} has no section for {', '.join(pages) or 'a page'}; {cure}")
     return replaced
 
 
 def _commit(repo: Path, tip: str | None, files: Mapping[str, str | None], message: str) -> str:
-    git(repo, "read-tree", tip or "--empty")
-    if gone := [path for path, text in files.items() if text is None]:
-        git(repo, "--literal-pathspecs", "rm", "--quiet", "--cached", "--force", "--", *gone)
-    written = {path: text for path, text in files.items() if text is not None}
+    git, written = Git(repo), {path: text for path, text in files.items() if text is not None}
+    git.read_tree(tip or "--empty")
+    if gone := files.keys() - written.keys():
+        git.rm("--", *gone, cached=True, force=True, env={"GIT_LITERAL_PATHSPECS": "1"})
     for place, text in enumerate(written.values()):
         (repo / f"page{place}").write_bytes(text.encode(errors="surrogateescape"))
-    blobs = git(repo, "hash-object", "-w", "--no-filters", *(f"page{place}" for place in range(len(written))))
-    entries = (("--cacheinfo", "100644", *entry) for entry in zip(blobs.split(), written, strict=True))
-    git(repo, "update-index", "--add", *itertools.chain.from_iterable(entries))
-    tree = git(repo, "write-tree")
-    if tip and tree == git(repo, "rev-parse", f"{tip}^{{tree}}"):
+    blobs = git.hash_object(
+        [f"page{place}" for place in range(len(written))], w=True, no_filters=True
+    ).split()
+    git.update_index(
+        [("--cacheinfo", "100644", *entry) for entry in zip(blobs, written, strict=True)], add=True
+    )
+    tree = git.write_tree()
+    if tip and tree == git.rev_parse(f"{tip}^{{tree}}"):
         return tip
-    return git(repo, "commit-tree", tree, *(("-p", tip) if tip else ()), "-m", message, env=identity(repo))
+    return git.commit_tree(tree, *(("-p", tip) if tip else ()), "-m", message, env=identity(repo))

@@ -1,4 +1,4 @@
-"""Tells the team of a bad night, through Apprise. The URLs hold secrets, so only the environment has them."""
+"""Sends notifications through Apprise. The URLs hold secrets, so only the environment has them."""
 
 import contextlib
 import logging
@@ -21,17 +21,15 @@ _MENTION = re.compile(r"@(?=\S)|<(?=[!#])")
 
 
 def check_urls() -> int:
-    """How many services would be told. Nothing is sent."""
-    services = _services()
-    if None in services:
-        raise UsageError(
-            f"URL {services.index(None) + 1} of {NOTIFY_VARIABLE} is not one that Apprise can use"
-        )
+    """Validate the URLs, and count them. Nothing is sent."""
+    if None in (services := _services()):
+        place = services.index(None) + 1
+        raise UsageError(f"URL {place} of {NOTIFY_VARIABLE} is not one that Apprise can use")
     return len(services)
 
 
 def notify(title: str, lines: Sequence[str]) -> None:
-    """A service that fails is a warning: the night's own outcome matters more."""
+    """Send to every URL. A failure is logged, and does not fail the run."""
     for place, service in enumerate(_services(), 1):
         if not (service and service.notify(title=title, body=_body(lines), body_format="text")):
             log.warning("the notification to URL %d of %s was not delivered", place, NOTIFY_VARIABLE)
@@ -57,7 +55,7 @@ def _body(lines: Sequence[str]) -> str:
 
 
 def _one_line(text: str) -> str:
-    """With both ends, since a build's error is last. A zero-width space keeps it from pinging a channel."""
+    """Shortened in the middle, since a build's error is last. A zero-width space disarms mentions."""
     line, half = _MENTION.sub("\\g<0>\u200b", " ".join(without_credentials(text).split())), _LONGEST_LINE // 2
     return line if len(line) <= _LONGEST_LINE else f"{line[:half]} ... {line[-half:]}"
 

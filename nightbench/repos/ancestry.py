@@ -3,20 +3,20 @@
 from ..config import Config
 from ..errors import UsageError
 from ..local.secrets import without_credentials
-from .git import git, try_git
+from .git import Git
 from .mirror import Mirror
 
 
 class Ancestry:
-    """Takes only commits that were resolved, and their ancestors."""
+    """Answers only for commits that the mirror has already fetched."""
 
     def __init__(self, config: Config, repo: str) -> None:
         self._repo, self._mirror = repo, Mirror(config.location(config.repos[repo].url)).path
 
     def between(self, good: str, bad: str) -> dict[str, list[str]]:
         """The parents of each commit that descends from `good` and leads to `bad`, ancestors first."""
-        options = ("--parents", "--ancestry-path", "--topo-order", "--reverse")
-        lines = git(self._mirror, "rev-list", *options, f"{good}..{bad}").splitlines()
+        options = {"parents": True, "ancestry_path": True, "topo_order": True, "reverse": True}
+        lines = Git(self._mirror).rev_list(f"{good}..{bad}", **options).splitlines()
         return {commit: parents for commit, *parents in map(str.split, lines)}
 
     def require_order(self, good: str, bad: str) -> None:
@@ -30,9 +30,7 @@ class Ancestry:
             raise UsageError(f"in {self._repo}, {ends}; {hint}")
 
     def fork(self, one: str, other: str) -> str | None:
-        return try_git(self._mirror, "merge-base", one, other)
+        return Git(self._mirror, check=False).merge_base(one, other) or None
 
     def subject(self, commit: str) -> str:
-        return without_credentials(
-            git(self._mirror, "log", "-1", "--no-show-signature", "--format=%s", commit)
-        )
+        return without_credentials(Git(self._mirror).log(commit, n=1, format="%s"))

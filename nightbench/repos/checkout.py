@@ -1,4 +1,4 @@
-"""A repo as a tree to measure: a private, built copy of one commit, or the working tree as it is."""
+"""Makes the trees to measure: a private, built copy of one commit, or a working tree."""
 
 import contextlib
 import logging
@@ -15,7 +15,7 @@ from ..local import caches, home
 from ..local.processes import ending, guarded
 from ..local.secrets import without_credentials
 from . import interpreter, provenance
-from .git import git_bytes, try_git, work_tree_of
+from .git import Git, origin_of, retried, work_tree_of
 from .mirror import Mirror
 from .submodules import check_out_submodules
 from .tree import Tree, stand_in
@@ -24,6 +24,11 @@ log = logging.getLogger(__name__)
 
 
 def resolve(config: Config, name: str, ref: str | None) -> str:
+    return retried(lambda: resolve_once(config, name, ref))
+
+
+def resolve_once(config: Config, name: str, ref: str | None) -> str:
+    """Fetch, and give the commit that the ref names now."""
     repo = config.repos[name]
     with _in_repo(name):
         sha = Mirror(config.location(repo.url)).resolve(ref or repo.ref, repo.extra_refs)
@@ -40,7 +45,7 @@ def _in_repo(name: str) -> Iterator[None]:
 
 
 def check_out(config: Config, name: str, ref: str | None, earlier: Sequence[Tree]) -> Tree:
-    """Resolve the ref, once, and give the tree at that commit. `earlier` are the repos listed before it."""
+    """The tree at the commit that the ref names now. `earlier` are the repos listed before it."""
     return check_out_commit(config, name, resolve(config, name, ref), earlier)
 
 
@@ -86,15 +91,14 @@ def _root(config: Config, repo: Repo, sha: str, earlier: Sequence[Tree]) -> Path
 def _tree(config: Config, name: str, sha: str, root: Path) -> Tree:
     repo, url = config.repos[name], config.location(config.repos[name].url)
     source, local = provenance.of_repo(name, root, untracked_is_dirty=False), local_tree(config, repo)
-    source.url = provenance.web_page(try_git(local, "config", "remote.origin.url") or "" if local else url)
+    source.url = provenance.web_page(origin_of(local) if local else url)
     benchmarks = benchmark_files(name, repo, root, f"at {sha[:12]}", local)
     return Tree(root, source, _search_path(repo, root), benchmarks, root.name)
 
 
 def working_tree(config: Config, name: str, *, with_benchmarks: bool = True) -> Tree | None:
     """A local repo as it is now, unbuilt."""
-    repo = config.repos[name]
-    if not (root := local_tree(config, repo)):
+    if not (root := local_tree(config, repo := config.repos[name])):
         return None
     source = provenance.of_repo(name, root, untracked_is_dirty=True)
     benchmarks = benchmark_files(name, repo, root, "in the working tree") if with_benchmarks else ()
@@ -105,7 +109,7 @@ def working_tree(config: Config, name: str, *, with_benchmarks: bool = True) -> 
 
 def warn_of_uncommitted_changes(config: Config, name: str) -> None:
     local = local_tree(config, config.repos[name])
-    if local and try_git(local, "status", "--porcelain", "--untracked-files=no"):
+    if local and Git(local, check=False).status(porcelain=True, untracked_files="no"):
         log.warning("%s: its working tree has uncommitted changes, which are not measured", name)
 
 
@@ -143,10 +147,7 @@ def _matches(root: Path, pattern: str) -> list[Path]:
 
 
 def _state(root: Path) -> str:
-    return home.key(
-        git_bytes(root, "rev-parse", "HEAD"),
-        git_bytes(root, "diff", "--no-ext-diff", "--submodule=diff", "HEAD"),
-    )
+    return home.key(Git(root).rev_parse("HEAD"), Git(root).diff("HEAD", no_ext_diff=True, submodule="diff"))
 
 
 def _is_ready(root: Path) -> bool:

@@ -16,15 +16,7 @@ _ASK_VERSIONS = """
 import sys, importlib.metadata as m
 print(sys.version, sorted((d.name, d.version) for n in ("torch", "triton") for d in m.distributions(name=n)))
 """
-_BUILD_VARIABLES = (
-    "CC",
-    "CXX",
-    "CFLAGS",
-    "CXXFLAGS",
-    "NVCC_APPEND_FLAGS",
-    "CUDA_HOME",
-    "TORCH_CUDA_ARCH_LIST",
-)
+_BUILD_ENV = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "NVCC_APPEND_FLAGS", "CUDA_HOME", "TORCH_CUDA_ARCH_LIST")
 
 
 def python_of(config: Config) -> str:
@@ -57,4 +49,4 @@ def toolchain(python: str) -> str:
         for command in commands
         if shutil.which(command[0])
     ]
-    return home.key(python, versions, [os.environ.get(name) for name in _BUILD_VARIABLES])
+    return home.key(python, versions, [os.environ.get(name) for name in _BUILD_ENV])

@@ -10,7 +10,7 @@ from typing import Any
 from .. import __version__
 from ..local.secrets import without_credentials
 from ..records import Source
-from .git import git, try_git, work_tree_of
+from .git import Git, work_tree_of
 from .submodules import pointers
 
 _REMOTE = re.compile(
@@ -20,13 +20,11 @@ _REMOTE = re.compile(
 
 
 def of_repo(name: str, root: Path, *, untracked_is_dirty: bool) -> Source:
-    head = try_git(root, "log", "-1", "--no-show-signature", "--format=%H%n%cI%n%s")
+    head = Git(root, check=False).log(n=1, format="%H %cI %s")
     if not head:
         return Source(name=name, dirty=True)
-    sha, committed_at, subject = head.split("\n", 2) if head.count("\n") > 1 else (*head.split("\n"), "")
-    changes = git(
-        root, "status", "--porcelain", f"--untracked-files={'normal' if untracked_is_dirty else 'no'}"
-    )
+    sha, committed_at, subject = head.split(" ", 2)
+    changes = Git(root).status(porcelain=True, untracked_files="normal" if untracked_is_dirty else "no")
     return Source(
         name=name,
         sha=sha,
@@ -38,7 +36,7 @@ def of_repo(name: str, root: Path, *, untracked_is_dirty: bool) -> Source:
 
 
 def web_page(url: str) -> str | None:
-    """Where the usual git hosts show a remote repo."""
+    """The repo's web address, on hosts such as GitHub and GitLab."""
     remote = _REMOTE.fullmatch(without_credentials(url))
     return remote and f"https://{remote['host']}{remote['port'] or ''}/{remote['path']}"
 
@@ -47,7 +45,7 @@ def _submodules(root: Path, prefix: str = "") -> list[str]:
     found = []
     for path in pointers(root):
         if (root / path / ".git").exists():
-            found += [f"{prefix}{path} {git(root / path, 'rev-parse', 'HEAD')}"]
+            found += [f"{prefix}{path} {Git(root / path).rev_parse('HEAD')}"]
             found += _submodules(root / path, f"{prefix}{path}/")
     return found
 
@@ -75,7 +73,7 @@ def of_origins(origins: Sequence[Mapping[str, Any]], trees: Mapping[Path, Source
 @functools.cache
 def _of_package(name: str, version: str | None, sha: str | None, file: Path) -> Source:
     # An editable install is whatever its working tree holds now, not what its version says.
-    if "site-packages" not in file.parts and try_git(file.parent, "ls-files", "--", file.name):
+    if "site-packages" not in file.parts and Git(file.parent, check=False).ls_files("--", file.name):
         root = work_tree_of(file.parent)
         assert root
         source = of_repo(name, root, untracked_is_dirty=False)

@@ -16,5 +16,5 @@ class Tree:
 
 
 def stand_in(root: Path, kernel: str) -> Path:
-    """What takes the place of a file among the benchmarks, for one that the config declares."""
+    """A placeholder path for a self-timed benchmark, which is declared in the config and has no file."""
     return root / f"[self_timed.{kernel}]"

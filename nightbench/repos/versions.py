@@ -1,4 +1,4 @@
-"""The trees of one side of a comparison: one repo moves, and the others are held still."""
+"""The trees of one side of a comparison. The sides differ in one repo, and share the others."""
 
 import math
 import time
@@ -20,9 +20,7 @@ def moving_repo(config: Config, named: str | None, *refs: str | None) -> str:
         raise UsageError(
             f"commits are those of a repo in {FILE_NAME}, and there is none; see `nightbench init`"
         )
-    likely = [name for name, repo in config.repos.items() if repo.benchmarks or repo.self_timed] or list(
-        config.repos
-    )
+    likely = [name for name, r in config.repos.items() if r.benchmarks or r.self_timed] or list(config.repos)
     if named is None and len(likely) > 1:
         raise UsageError(f"say with --repo which repo the commits are of: {', '.join(config.repos)}")
     name = likely[0] if named is None else named
@@ -48,8 +46,8 @@ def trees_at(config: Config, pins: Pins, deadline: float = math.inf) -> list[Tre
             trees.append(tree)
             continue
         timeout_s = min(repo.build_timeout_s, deadline - time.monotonic())
-        hurried = repo.model_copy(update={"build_timeout_s": timeout_s})
-        settings = config.model_copy(update={"repos": config.repos | {name: hurried}})
+        limited = repo.model_copy(update={"build_timeout_s": timeout_s})
+        settings = config.model_copy(update={"repos": config.repos | {name: limited}})
         # What was built against a working tree cannot be used again.
         earlier = [replace(tree, key=tree.key or uuid.uuid4().hex) for tree in trees]
         trees.append(checkout.check_out_commit(settings, name, pins[name], earlier))

@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import __version__
 from ..config import Config
-from ..devices import gpus
+from ..devices import leases
 from ..errors import NightbenchError
 from ..method import TIMERS, Method
 from ..records import METHOD_VERSION, Machine
@@ -24,7 +24,7 @@ _EXPERIMENT_S = 1800.0
 def run_calibration(config: Config, trials: int, processes: int) -> dict[str, Any]:
     workspace, started_at = Workspace(config, [], Method()), datetime.now(UTC)
     workloads: list[dict[str, Any]] = [{"kind": kind, "size": size, "pairs": []} for kind, size in _WORKLOADS]
-    with gpus.lease(config.measure.wait_s) as machine:
+    with leases.lease(config.measure.wait_s) as machine:
         if not machine.device_uuid:
             raise NightbenchError(
                 "calibrate measures the GPU timers, and there is no GPU; see `nightbench doctor`"

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Iterator, Mapping
 
 from ..config import Config
-from ..devices import gpus
+from ..devices import leases
 from ..errors import NightbenchError
 from ..records import Request
 from ..repos.checkout import ready_tree
@@ -26,7 +26,7 @@ def head_start(config: Config, request: Request) -> Iterator[None]:
     try:
         # The flow meets any failure or warning again, and reports it.
         with contextlib.suppress(NightbenchError, OSError), _unlogged():
-            if (trees := _ready_trees(config, request)) and gpus.one_is_free():
+            if (trees := _ready_trees(config, request)) and leases.one_is_free():
                 workspace = Workspace(config, trees, config.measure.method())
                 _waiting.append(devices := LeasedDevices(workspace, wait_s=0))
                 start_workers(devices.held[0], Selection(request.kernels), measuring=True)

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from ..devices import gpus
+from ..devices import cores, leases
 from ..records import Machine
 from . import preloads
 from .worker import CannotStart, Worker
@@ -34,7 +34,7 @@ class LeasedDevice(contextlib.ExitStack):
     def __init__(self, workspace: Workspace, machine: Machine, stop: threading.Event) -> None:
         super().__init__()
         self.workspace, self.machine, self.stop = workspace, machine, stop
-        self.cores = gpus.cores_of(machine)
+        self.cores = cores.cores_of(machine)
         # The workers that will be asked for, each as its benchmark file if that is known.
         self.expected: list[Path | None] = []
         self._spares: dict[Path, list[Worker]] = defaultdict(list)
@@ -87,12 +87,12 @@ class LeasedDevices(contextlib.ExitStack):
         self.workspace, self._stop = workspace, threading.Event()
         self.held: list[LeasedDevice] = []
         wait_s = workspace.config.measure.wait_s if wait_s is None else wait_s
-        self._add(self.enter_context(gpus.lease(wait_s, quiet=wait_for_quiet)))
+        self._add(self.enter_context(leases.lease(wait_s, quiet=wait_for_quiet)))
 
     def grow_to(self, count: int) -> None:
         if set(self.held[0].cores) == os.sched_getaffinity(0):
             return  # With fewer cores than cards, one kernel would compile where another is being timed.
-        while len(self.held) < count and (machine := self.enter_context(gpus.lease_if_free())):
+        while len(self.held) < count and (machine := self.enter_context(leases.lease_if_free())):
             self._add(machine)
 
     def distribute(self, jobs: Sequence[_Job], work: Callable[[LeasedDevice, _Job], object]) -> None:

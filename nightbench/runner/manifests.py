@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from filelock import FileLock, Timeout
 
 from .. import __version__
-from ..devices import gpus
+from ..devices import gpus, leases
 from ..errors import NightbenchError, UsageError
 from ..local import home
 from ..records import Machine, Request, Run, RunManifest, Source, part
@@ -39,7 +39,7 @@ def claim(store: Store, request: Request, *, resume: bool) -> Iterator[RunManife
     elif resume:
         log.warning("this host has no unfinished run like this one, so a new run starts")
     # Not in the cache: a service and the person who resumes its run each have their own.
-    file = gpus.LEASE_FOLDER / f"nightbench-{manifest.run.run_id}.lock"
+    file = leases.LEASE_FOLDER / f"nightbench-{manifest.run.run_id}.lock"
     try:
         held = FileLock(file, mode=0o666).acquire(blocking=False)
     except Timeout:

@@ -6,7 +6,7 @@ import pynvml
 import pytest
 from fakes import QUERIES_OF_STATE, Card, install_nvml
 
-from nightbench.devices import gpus
+from nightbench.devices import gpus, leases
 from nightbench.errors import NightbenchError, UsageError
 from nightbench.method import Method
 from nightbench.runner.worker import Worker
@@ -17,7 +17,7 @@ from nightbench.runner.workspace import Workspace
 def cards(monkeypatch, tmp_path):
     cards = [Card(f"GPU-{letter * 8}") for letter in "abcd"]
     install_nvml(monkeypatch, cards)
-    monkeypatch.setattr(gpus, "LEASE_FOLDER", tmp_path)
+    monkeypatch.setattr(leases, "LEASE_FOLDER", tmp_path)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     return cards
 
@@ -37,7 +37,7 @@ def cards(monkeypatch, tmp_path):
 def test_the_mask_is_read_as_cuda_reads_it(cards, monkeypatch, mask, indexes):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", mask)
     assert [gpu.index for gpu in gpus.allowed()] == indexes
-    with gpus.lease(0.3) as machine:
+    with leases.lease(0.3) as machine:
         assert machine.device_uuid == (cards[indexes[0]].uuid if indexes else None)
 
 
@@ -61,13 +61,13 @@ def test_among_mixed_models_a_run_keeps_to_one_and_an_index_needs_an_order(cards
 def test_the_least_used_free_gpu_inside_the_mask_is_taken(cards, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,2,3")
     cards[1].pids, cards[2].utilisation = [5], 30
-    with gpus.lease(0.3) as first, gpus.lease(0.3) as second, gpus.lease(0.3) as third:
+    with leases.lease(0.3) as first, leases.lease(0.3) as second, leases.lease(0.3) as third:
         assert [machine.device_index for machine in (first, second, third)] == [3, 2, 1]
 
 
 def test_unsupported_queries_do_not_stop_a_lease(cards, monkeypatch):
     install_nvml(monkeypatch, cards, unsupported=(*QUERIES_OF_STATE, "SystemGetDriverVersion"))
-    with gpus.lease(0.3) as machine:
+    with leases.lease(0.3) as machine:
         assert (machine.device_index, machine.driver) == (0, None)
 
 
@@ -77,10 +77,10 @@ def test_a_lease_is_waited_for_and_freed_when_its_holder_is_killed(cards, monkey
     command = [sys.executable, "-c", hold, tmp_path / f"nightbench-{cards[0].uuid}.lock"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
-        with pytest.raises(NightbenchError, match="held every allowed GPU"), gpus.lease(0.3):
+        with pytest.raises(NightbenchError, match="held every allowed GPU"), leases.lease(0.3):
             pass
         holder.kill()
-    with gpus.lease(0.3) as machine:
+    with leases.lease(0.3) as machine:
         assert machine.device_index == 0
 
 
@@ -89,10 +89,10 @@ def test_a_busy_card_is_waited_for_and_taken_anyway_at_the_deadline(cards, monke
     cards[0].pids = [5, 6, 7]
     with monkeypatch.context() as patch:
         patch.setattr(time, "sleep", lambda _: cards[0].pids.pop())
-        with gpus.lease(600, quiet=True):
+        with leases.lease(600, quiet=True):
             assert not cards[0].pids
     cards[0].pids = [5]
-    with gpus.lease(0.3, quiet=True) as machine:
+    with leases.lease(0.3, quiet=True) as machine:
         assert machine.device_index == 0
 
 
@@ -115,7 +115,7 @@ def test_the_worker_sees_the_leased_uuid_alone_and_never_falls_back_to_the_cpu(c
     python.write_text(f'#!/bin/sh\necho "$CUDA_VISIBLE_DEVICES" > "$0.mask"\nexec "{sys.executable}" "$@"\n')
     python.chmod(0o755)
     workspace = Workspace(project.configure(measure='python = "./python"'), [], Method())
-    with gpus.lease(0.3) as machine, pytest.raises(NightbenchError, match="there is a GPU, but torch"):
+    with leases.lease(0.3) as machine, pytest.raises(NightbenchError, match="there is a GPU, but torch"):
         Worker(workspace, machine).opened()
     assert python.with_suffix(".mask").read_text().strip() == machine.device_uuid == cards[1].uuid
 

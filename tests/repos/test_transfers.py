@@ -4,7 +4,7 @@ import pytest
 from nights import attempt, new_run
 from projects import Repo, alive, eventually
 
-from nightbench.errors import NightbenchError
+from nightbench.errors import NetworkError, NightbenchError
 from nightbench.publish.commit import publish
 from nightbench.repos import git
 from nightbench.repos.mirror import Mirror
@@ -14,7 +14,7 @@ DROP = "{ echo connection reset >&2; exit 255; }"
 
 @pytest.fixture(autouse=True)
 def no_waits(monkeypatch):
-    monkeypatch.setattr(git, "_RETRY_WAITS_S", (0, 0))
+    monkeypatch.setattr(git, "RETRY_WAITS_S", (0, 0))
 
 
 @pytest.fixture
@@ -31,10 +31,10 @@ def push(project, ssh, remote):
 def test_a_fetch_gets_three_tries_and_then_never_falls_back_on_the_cached_commit(project, ssh):
     sha, mirror = project.repo.commit({}), Mirror(ssh.url(project.repo))
     ssh.behave(f"[ $n -ge 3 ] || {DROP}")
-    assert mirror.resolve("main") == sha
+    assert git.retried(lambda: mirror.resolve("main")) == sha
     ssh.behave(DROP)
-    with pytest.raises(NightbenchError, match=r"cannot fetch .* connection reset"):
-        mirror.resolve("main")
+    with pytest.raises(NetworkError, match=r"cannot fetch .* connection reset"):
+        git.retried(lambda: mirror.resolve("main"))
     assert ssh.connections("upload-pack") == 3
 
 
@@ -43,14 +43,14 @@ def test_a_stalled_fetch_is_ended_with_its_ssh_and_not_tried_again(project, ssh,
     ssh.behave(f"echo $$ > {tmp_path}/pid; exec sleep 600")
     monkeypatch.setattr(git, "_LONGEST_S", 2)
     with pytest.raises(NightbenchError, match="git fetch was still running"):
-        mirror.resolve("main")
+        git.retried(lambda: mirror.resolve("main"))
     eventually(lambda: not alive((tmp_path / "pid").read_text().strip()), seconds=20)
     assert ssh.connections("upload-pack") == 1
 
 
 @pytest.mark.parametrize(
     "fault",
-    [f"[ $n -ge 3 ] || {DROP}", f'[ $n -ge 2 ] || {{ sh -c "$2"; {DROP}; }}'],
+    [f"[ $n -ge 2 ] || {DROP}", f'[ $n -ge 2 ] || {{ sh -c "$2"; {DROP}; }}'],
     ids=["before", "after"],
 )
 def test_a_connection_that_drops_before_or_after_its_work_gives_one_commit(ssh, remote, push, fault):
@@ -60,7 +60,7 @@ def test_a_connection_that_drops_before_or_after_its_work_gives_one_commit(ssh, 
 
 def test_a_push_gets_three_tries_and_a_rejected_one_only_one(ssh, remote, push):
     ssh.behave(f'case "$2" in *receive-pack*) {DROP};; esac')
-    with pytest.raises(NightbenchError, match=r"(?s)connection reset.*`nightbench publish` tries again"):
+    with pytest.raises(NetworkError, match=r"(?s)connection reset.*`nightbench publish` tries again"):
         push()
     assert ssh.connections("receive-pack") == 3
     ssh.behave("")

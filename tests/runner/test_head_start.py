@@ -9,7 +9,7 @@ import pytest
 from fakes import Card, install_nvml
 from projects import benchmark
 
-from nightbench.devices import gpus
+from nightbench.devices import cores, leases
 from nightbench.records import Request
 from nightbench.repos.checkout import check_out
 from nightbench.runner import head_start, leased, preloads
@@ -49,8 +49,8 @@ def started(monkeypatch, tmp_path):
 
     install_nvml(monkeypatch, [Card("GPU-a")])
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
-    monkeypatch.setattr(gpus, "LEASE_FOLDER", tmp_path)
-    monkeypatch.setattr(gpus, "cores_of", lambda _: list(range(8)))
+    monkeypatch.setattr(leases, "LEASE_FOLDER", tmp_path)
+    monkeypatch.setattr(cores, "cores_of", lambda _: list(range(8)))
     monkeypatch.setattr(leased, "Worker", Worker)
     return workers
 
@@ -68,9 +68,9 @@ def test_the_flow_takes_the_workers_only_at_the_same_commits_and_settings(projec
         with head_start.devices_for(workspace) as devices:
             assert devices.held[0].worker(workspace.trees[0].root) in started[:2] and len(started) == 2
     with head_start.head_start(workspace.config, Request()):
-        assert not gpus.one_is_free()
+        assert not leases.one_is_free()
         head_start.give_up_unless_at({"mine": "another"})
-        assert gpus.one_is_free()
+        assert leases.one_is_free()
     other = replace(workspace, method=replace(workspace.method, repeat=9))
     with head_start.head_start(workspace.config, Request()), head_start.devices_for(other) as devices:
         assert devices.workspace == other and [worker.state for worker in started] == ["closed"] * 6
@@ -78,7 +78,7 @@ def test_the_flow_takes_the_workers_only_at_the_same_commits_and_settings(projec
 
 def test_there_is_no_head_start_on_a_held_card_a_bad_pin_or_a_new_commit(project, started):
     config = pinned(project, a="").config
-    with gpus.lease(0), head_start.head_start(config, Request()):
+    with leases.lease(0), head_start.head_start(config, Request()):
         pass
     with head_start.head_start(config, Request(pins=["mine=mian"])):
         pass

@@ -12,7 +12,7 @@ from projects import alive, benchmark, eventually
 
 from nightbench.analysis import night
 from nightbench.config import Schedule
-from nightbench.devices import gpus
+from nightbench.devices import cores, leases
 from nightbench.errors import NightbenchError
 from nightbench.records import Machine, Request
 from nightbench.report.pages import latest_pages
@@ -29,9 +29,9 @@ def cards(monkeypatch, tmp_path):
     cards = [Card("GPU-a"), Card("GPU-b")]
     install_nvml(monkeypatch, cards)
     run_workers_on_the_cpu(monkeypatch)
-    monkeypatch.setattr(gpus, "LEASE_FOLDER", tmp_path)
+    monkeypatch.setattr(leases, "LEASE_FOLDER", tmp_path)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
-    if gpus.cores_of(Machine(device="", device_uuid="GPU-a")) == gpus.cores_of(Machine(device="")):
+    if cores.cores_of(Machine(device="", device_uuid="GPU-a")) == cores.cores_of(Machine(device="")):
         pytest.skip("needs two physical cores")
     return cards
 
@@ -77,7 +77,7 @@ def test_no_card_is_added_that_is_busy_leased_or_would_have_to_share_cores(cards
             devices.grow_to(2)
             return [device.machine.device_uuid for device in devices.held]
 
-    with gpus.lease(0):
+    with leases.lease(0):
         assert held() == ["GPU-b"]
     cards[0].pids = [5]
     assert held() == ["GPU-b"]
@@ -112,7 +112,7 @@ def test_one_devices_failure_or_a_signal_stops_the_others_and_frees_the_cards(ca
     finally:
         signal.signal(signal.SIGINT, handler)
     assert sorted(begun) == ["fails", "hangs"] and not alive(pid.read_text().strip())
-    with gpus.lease(0), gpus.lease(0):
+    with leases.lease(0), leases.lease(0):
         pass
 
 
