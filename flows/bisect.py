@@ -1,4 +1,4 @@
-"""compare the ends -> search -> confirm against the parent -> show"""
+"""`nightbench bisect` as a flow."""
 
 from prefect import flow
 

@@ -1,4 +1,4 @@
-"""check out both -> measure in turns -> rerun -> show"""
+"""`nightbench compare` as a flow."""
 
 from prefect import flow
 

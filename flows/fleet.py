@@ -1,5 +1,6 @@
-"""pin once -> fan out to work queues -> gather through the store -> publish once"""
+"""A run on several hosts, which share its pins and its store."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -8,15 +9,17 @@ from pydantic import Field
 
 from nightbench import config as configuration
 from nightbench.errors import UsageError
-from nightbench.flows.delivery import Delivery, deliver
-from nightbench.flows.measuring import measure
+from nightbench.flows.delivery import Delivery, deliver, fail_if_bad
+from nightbench.flows.measuring import measure_and_judge
 from nightbench.flows.runtime import artifacts, unattended
 from nightbench.records import Request
 from nightbench.runner import manifests
+from nightbench.runner.head_start import HeadStart
 from nightbench.runner.stopwatch import Stopwatch
 from nightbench.store.store import RUN_ID, Store, new_run_id
-from nightbench.tasks.checkout import resolve
+from nightbench.tasks.checkout import pin
 from nightbench.tasks.fleet import await_shards, dispatch, gather
+from nightbench.tasks.judge import store_night
 from nightbench.tasks.publish import clean_up
 
 
@@ -34,15 +37,17 @@ def fleet(
             raise UsageError('the config lists no work queues; add [fleet] with queues = ["h100"]')
         if unattended.overtaken(config):
             return None
-        commits = {name: resolve(config, name, request.refs.get(name)) for name in config.repos}
+        commits = {name: pin(config, name, request.refs.get(name)) for name in config.repos}
         groups = {new_run_id(started_at): queues for queues in config.fleet.queues}
         shards = [
             dispatch(queue, run_id, index, len(queues), commits, request)
             for run_id, queues in groups.items()
             for index, queue in enumerate(queues)
         ]
-        await_shards(config, shards)
-        return deliver(config, store, gather(config, store, shards, started_at, request), request)
+        nights = gather(config, store, await_shards(config, shards), started_at, request)
+        runs = [store_night(config, store, night, phases=[]) for night in nights]
+        delivery = deliver(config, store, runs, request)
+    return fail_if_bad(delivery)
 
 
 @flow(name="nightbench-shard", persist_result=False)
@@ -61,9 +66,9 @@ def shard(
         if unpinned := config.repos.keys() - commits.keys():
             raise UsageError(f"this host's config has the repo {min(unpinned)}, which the fleet's lacks")
         manifest = manifests.new_manifest(Request.of(commits, kernels, suite, None), run_id)
-        manifest.shard, manifest.shards = index, count
+        manifest = replace(manifest, shard=index, shards=count)
         store = Store(config.store_location)
         try:
-            measure(config, store, manifest, Stopwatch())
+            measure_and_judge(config, store, manifest, HeadStart(), Stopwatch())
         finally:
-            clean_up(config, store, run_ids=[])  # The run is the fleet's to close.
+            clean_up(config, store, runs=[])  # The run is the fleet's to close.

@@ -1,74 +1,63 @@
-"""One host's part of a run: check out, plan, compile ahead, measure, rerun."""
+"""One host's part of a run, from the pins to the verdicts."""
 
-import logging
-from collections.abc import Mapping, Sequence
+from functools import partial
 
+from prefect.utilities.annotations import opaque
+
+from nightbench.analysis.night import Night
 from nightbench.config import Config
 from nightbench.flows.runtime.artifacts import Progress
-from nightbench.records import Attempt, Key, RunManifest
+from nightbench.records import Attempt, RunManifest
 from nightbench.repos.tree import Tree
-from nightbench.runner import head_start, manifests
-from nightbench.runner.leased import LeasedDevice, LeasedDevices
-from nightbench.runner.plan import PlannedBenchmark, still_to_measure
+from nightbench.runner import manifests
+from nightbench.runner.head_start import HeadStart
+from nightbench.runner.leased import LeasedDevice
+from nightbench.runner.plan import PlannedBenchmark
 from nightbench.runner.stopwatch import Stopwatch
 from nightbench.runner.workspace import Workspace, bundled_tree
 from nightbench.store.store import Store
-from nightbench.tasks.benchmark import benchmark, compile_kernels, plan, rerun
-from nightbench.tasks.checkout import checkout, resolve
-from nightbench.tasks.store import choose_reruns
-
-log = logging.getLogger(__name__)
+from nightbench.tasks.checkout import checkout, pin
+from nightbench.tasks.judge import bisect, judge
+from nightbench.tasks.measure import benchmark, choose_reruns, compile_missing, lease, plan, rerun
 
 
-def measure(config: Config, store: Store, manifest: RunManifest, stopwatch: Stopwatch) -> Workspace:
-    """Store an attempt at each row that lacks one, and leave the run's description in `manifest`."""
+def measure_and_judge(
+    config: Config, store: Store, manifest: RunManifest, head_start: HeadStart, stopwatch: Stopwatch
+) -> Night:
     stopwatch.lap("start")
-    commits = {name: resolve(config, name, manifest.refs.get(name)) for name in config.repos}
+    commits = {name: pin(config, name, manifest.refs.get(name)) for name in config.repos}
     head_start.give_up_unless_at(commits)
-    manifests.pin(store, manifest, commits)
+    manifests.record_pins(store, manifest, commits)
     trees: list[Tree] = []
     for name, sha in commits.items():
         trees.append(checkout(config, name, sha, trees))
+
     workspace = Workspace(config, trees or [bundled_tree()], config.measure.method())
-    stopwatch.lap("checkout")
-    with head_start.devices_for(workspace) as devices:
-        stopwatch.lap("wait for a GPU")
-        kernels = plan(devices, store, manifest)
-        run_id = manifest.run.run_id
-        missing = still_to_measure(kernels, store.attempts(run_id), run_id, 0)
-        devices.grow_to(len(kernels))
-        stopwatch.lap("plan")
-        compile_kernels(devices, missing)
-        stopwatch.lap("compile ahead")
-        stopwatch.lap_of_rows(_first_round(devices, store, missing), len(devices.held))
-        if reasons := choose_reruns(store, manifest.run, kernels):
-            _reruns(devices, store, kernels, run_id, reasons)
+    pipeline = lease(workspace, head_start, stopwatch)
+    with pipeline.devices as devices:
+        run, benchmarks = plan(pipeline, store, manifest)
+        missing = compile_missing(pipeline, store, run.run_id, benchmarks)
+        progress = Progress(sum(len(planned.rows) for planned in missing))
+        measured = pipeline.measure(missing, partial(_benchmark, store, progress))
+
+        # `opaque` draws the edges, and spares Prefect a search through every sample.
+        reruns = choose_reruns(store, run, benchmarks, after=list(map(opaque, measured)))
+        for round_index in sorted({planned.round for planned in reruns}):
+            due = [planned for planned in reruns if planned.round == round_index]
+            measured += devices.distribute(due, partial(rerun, store=store))
             stopwatch.lap("reruns")
-    return workspace
+
+        night = judge(store, run, after=list(map(opaque, measured)))
+        stopwatch.lap("judge")
+        if config.bisect.budget_s and manifest.shard is None and night.newly_regressed:
+            night = bisect(devices, night)
+            stopwatch.lap("bisect")
+    return night
 
 
-def _first_round(devices: LeasedDevices, store: Store, kernels: Sequence[PlannedBenchmark]) -> list[Attempt]:
-    progress = Progress(sum(len(kernel.rows) for kernel in kernels))
-    attempts: list[Attempt] = []
-
-    def work(device: LeasedDevice, kernel: PlannedBenchmark) -> None:
-        attempts.extend(benchmark(device, kernel, store))
-        progress.advance(len(kernel.rows))
-
-    devices.distribute(kernels, work)
+def _benchmark(
+    store: Store, progress: Progress, device: LeasedDevice, planned: PlannedBenchmark
+) -> list[Attempt]:
+    attempts = benchmark(device, planned, store)
+    progress.advance(len(planned.rows))
     return attempts
-
-
-def _reruns(
-    devices: LeasedDevices,
-    store: Store,
-    kernels: Sequence[PlannedBenchmark],
-    run_id: str,
-    reasons: Mapping[Key, str],
-) -> None:
-    times = devices.workspace.config.rerun.times
-    for round_index in range(1, times + 1):
-        missing = still_to_measure(kernels, store.attempts(run_id), run_id, round_index, reasons)
-        if missing:
-            log.info("rerun %d of %d: %s", round_index, times, ", ".join(kernel.name for kernel in missing))
-        devices.distribute(missing, lambda device, kernel: rerun(device, kernel, store, kernel.rows[0].round))

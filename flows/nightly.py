@@ -1,17 +1,16 @@
-"""pin -> check out -> check and measure -> rerun -> judge -> bisect -> store -> notify -> render -> commit"""
+"""The nightly run on one host."""
 
 from prefect import flow
 
-from nightbench.analysis.night import Night
-from nightbench.config import Config
-from nightbench.flows.delivery import Delivery, deliver
-from nightbench.flows.measuring import measure
+from nightbench.errors import NightbenchError
+from nightbench.flows.delivery import Delivery, deliver, fail_if_bad
+from nightbench.flows.measuring import measure_and_judge
 from nightbench.flows.runtime import unattended
-from nightbench.records import Request, RunManifest
+from nightbench.records import Request
 from nightbench.runner import manifests
+from nightbench.runner.head_start import HeadStart
 from nightbench.runner.stopwatch import Stopwatch
-from nightbench.store.store import Store
-from nightbench.tasks.store import find_commits, store_results
+from nightbench.tasks.judge import judge, store_night
 
 
 # Anyone who may trigger a run sets these parameters, so none of them names a file, a URL or a command.
@@ -24,26 +23,19 @@ def nightly(
     resume: bool = False,
 ) -> Delivery | None:
     """Measure the configured repos on this host, and publish the page. A run with pins is a trial."""
-    stopwatch, request = Stopwatch(), Request.of(pins, kernels, suite, publish)
+    return fail_if_bad(run_night(Request.of(pins, kernels, suite, publish), resume, HeadStart()))
+
+
+def run_night(request: Request, resume: bool, head_start: HeadStart) -> Delivery | None:
     with unattended.attended_to(request, resume=resume) as (config, store):
         if unattended.overtaken(config):
             return None
         with manifests.claim(store, request, resume=resume) as manifest:
-            if not store.run(manifest.run.run_id):
-                _measure_and_judge(config, store, manifest, stopwatch)
-            return deliver(config, store, [manifest.run.run_id], manifest.request)
-
-
-def _measure_and_judge(config: Config, store: Store, manifest: RunManifest, stopwatch: Stopwatch) -> None:
-    workspace = None
-    with unattended.failure_to_begin_as_a_problem(config, manifest):
-        workspace = measure(config, store, manifest, stopwatch)
-
-    def look_into(night: Night) -> None:
-        stopwatch.lap("judge")
-        if workspace and config.bisect.budget_s and any(result.newly_regressed for result in night.results):
-            find_commits(workspace, night)
-            stopwatch.lap("bisect")
-        night.run.phases = stopwatch.phases
-
-    store_results(config, store, manifest.run, look_into)
+            run, stopwatch = store.run(manifest.run.run_id), Stopwatch()
+            if run is None:  # A resumed run may lack only its delivery.
+                try:
+                    night = measure_and_judge(config, store, manifest, head_start, stopwatch)
+                except NightbenchError as error:
+                    night = judge(store, manifests.failed_to_begin(config, store, manifest, error))
+                run = store_night(config, store, night, stopwatch.phases)
+            return deliver(config, store, [run], manifest.request)

@@ -387,7 +387,7 @@ class Request:
         return bool(self.pins) and not self.publish
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, frozen=True)
 class RunManifest:
     """What a host set out to measure, from which its run can be resumed or gathered."""
 

@@ -1,17 +1,26 @@
 from collections.abc import Sequence
 
+from prefect import task
+
 from nightbench.config import Config
-from nightbench.repos import checkout as checkouts
+from nightbench.repos.checkout import check_out_commit, resolve_once, warn_of_uncommitted_changes
+from nightbench.repos.git import RETRY_WAITS_S
 from nightbench.repos.tree import Tree
-from nightbench.tasks.uncached import uncached_task
+from nightbench.tasks.retries import on_network_error
 
 
-@uncached_task("pin {name}")
-def resolve(config: Config, name: str, ref: str | None) -> str:
-    return checkouts.resolve(config, name, ref)
+@task(
+    task_run_name="pin {name}",
+    persist_result=False,
+    retries=len(RETRY_WAITS_S),
+    retry_delay_seconds=RETRY_WAITS_S,
+    retry_condition_fn=on_network_error,
+)
+def pin(config: Config, name: str, ref: str | None) -> str:
+    return resolve_once(config, name, ref)
 
 
-@uncached_task("checkout {name}")
+@task(task_run_name="checkout {name}", persist_result=False)
 def checkout(config: Config, name: str, sha: str, earlier: Sequence[Tree]) -> Tree:
-    checkouts.warn_of_uncommitted_changes(config, name)
-    return checkouts.check_out_commit(config, name, sha, earlier)
+    warn_of_uncommitted_changes(config, name)
+    return check_out_commit(config, name, sha, earlier)

@@ -1,28 +1,30 @@
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import cast
 
+from prefect import task
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import FlowRun
 from prefect.deployments import run_deployment
 from prefect.exceptions import ObjectNotFound
 
-from nightbench.analysis import night
+from nightbench.analysis.night import Night
 from nightbench.config import Config
 from nightbench.errors import NightbenchError
 from nightbench.records import Request
 from nightbench.runner.workspace import publishable
 from nightbench.store.gathering import Shard, gathered
+from nightbench.store.history import History
 from nightbench.store.store import Store
 from nightbench.tasks.shard_watch import ShardWatch
-from nightbench.tasks.uncached import uncached_task
 
 _SHARD_DEPLOYMENT = "nightbench-shard/shard"
 _POLL_S = 2.0
 
 
-@uncached_task("dispatch to {queue}")
+@task(task_run_name="dispatch to {queue}", persist_result=False)
 def dispatch(
     queue: str, run_id: str, index: int, count: int, commits: Mapping[str, str], request: Request
 ) -> Shard:
@@ -40,8 +42,9 @@ def dispatch(
     return Shard(queue, run_id, index, cast(FlowRun, flow_run).id)
 
 
-@uncached_task("wait for the hosts")
-def await_shards(config: Config, shards: Sequence[Shard]) -> None:
+@task(task_run_name="wait for the hosts", persist_result=False)
+def await_shards(config: Config, shards: Sequence[Shard]) -> list[Shard]:
+    """The shards, each with its failure if it had one."""
     with get_client(sync_client=True) as client:
         waiting = [ShardWatch(client, shard, config.fleet) for shard in shards]
         try:
@@ -51,17 +54,18 @@ def await_shards(config: Config, shards: Sequence[Shard]) -> None:
             for watch in waiting:  # Nobody would gather what they measure.
                 watch.cancel()
             raise
+    return list(shards)
 
 
-@uncached_task("gather, judge and store")
+@task(task_run_name="gather and judge", persist_result=False)
 def gather(
     config: Config, store: Store, shards: Sequence[Shard], started_at: datetime, request: Request
-) -> list[str]:
-    """Finish one run for each group of queues, and give their ids."""
-    for shard in shards:
-        shard.failure = shard.failure and publishable(shard.failure, config)
-    nights = gathered(store, shards, started_at)
-    for run, attempts in nights:
-        run.trial = request.trial
-        night.finish(store, run, attempts, config.schedule)
-    return [run.run_id for run, _ in nights]
+) -> list[Night]:
+    """One night for each group of queues."""
+    shards = [
+        replace(shard, failure=shard.failure and publishable(shard.failure, config)) for shard in shards
+    ]
+    return [
+        Night(replace(run, trial=request.trial), attempts, History.before(store, run))
+        for run, attempts in gathered(store, shards, started_at)
+    ]

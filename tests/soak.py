@@ -66,15 +66,16 @@ time.sleep(0.03 if (bench.name, n) == ("a", 2) else 0.002)
 
 def run_nightbench(folder, arguments):
     """The real command line, with the fake NVML and a note of each task that starts."""
-    from nightbench.tasks import uncached
+    from prefect import Task
 
-    class NotedStep(uncached._Step):
-        def __init__(self, name, call):
-            super().__init__(name, call)
-            with (folder / "steps").open("a") as steps:
-                print(name, file=steps)
+    call = Task.__call__
 
-    uncached._Step, leases.LEASE_FOLDER, patch = NotedStep, folder, SimpleNamespace(setattr=setattr)
+    def noted(task, *arguments, **options):
+        with (folder / "steps").open("a") as steps:
+            print(task.task_run_name, file=steps)
+        return call(task, *arguments, **options)
+
+    Task.__call__, leases.LEASE_FOLDER, patch = noted, folder, SimpleNamespace(setattr=setattr)
     install_nvml(patch, [Card(uuid) for uuid in CARDS])
     run_workers_on_the_cpu(patch)
     with (folder / "flow.log").open("w") as log:

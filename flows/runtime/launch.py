@@ -1,19 +1,22 @@
-"""Runs a flow in this process, and puts Prefect's own failures into plain words."""
+"""Runs the nightly flow in this process, and puts Prefect's own failures into plain words."""
 
 import logging
 import os
-from collections.abc import Callable
+from typing import Any
 
 import httpx
+from prefect import flow
 from prefect.client.orchestration import get_client
-from prefect.events.worker import EventsWorker
 from prefect.exceptions import CancelledRun, TerminationSignal
-from prefect.logging.handlers import APILogWorker
 
 from nightbench.errors import NightbenchError
-from nightbench.flows.delivery import BadNight, Delivery, delivered
+from nightbench.flows.delivery import BadNight, Delivery, fail_if_bad
+from nightbench.flows.nightly import nightly, run_night
+from nightbench.flows.runtime import internals
 from nightbench.flows.runtime.server import failures_explained
 from nightbench.local.secrets import without_credentials
+from nightbench.records import Request
+from nightbench.runner.head_start import HeadStart
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +30,23 @@ def require_server() -> None:
         get_client(sync_client=True).read_flows(limit=1)  # The health check asks for no password.
 
 
-def launch(flow_call: Callable[[], object]) -> Delivery:
-    delivered.set(None)
+def launch(parameters: dict[str, Any], head_start: HeadStart) -> Delivery:
+    """Run the nightly flow with what no parameter can carry: workers that have started already."""
+    delivered: list[Delivery | None] = []  # Prefect drops a flow's value if its server is gone by then.
+
+    @flow(name=nightly.name, persist_result=False, on_crashed=nightly.on_crashed_hooks)
+    def here(
+        pins: dict[str, str], kernels: list[str] | None, suite: str | None, publish: bool | None, resume: bool
+    ) -> None:
+        delivered.append(run_night(Request.of(pins, kernels, suite, publish), resume, head_start))
+        fail_if_bad(delivered[0])
+
     try:
-        flow_call()
+        here(**parameters)
     except BadNight:
         pass
     except httpx.HTTPError as error:
-        if not delivered.get():
+        if not delivered:
             raise NightbenchError(f"lost {_server(error)}") from None
         log.warning("the run is finished, but that did not reach %s", _server(error))
     except OSError as error:
@@ -43,16 +55,12 @@ def launch(flow_call: Callable[[], object]) -> Delivery:
         raise NightbenchError(
             "the run was stopped; the same command with --resume measures what is missing"
         ) from None
-    delivery = delivered.get()
-    assert delivery  # Only a scheduled run can be overtaken.
-    return delivery
+    assert delivered[0]  # Only a scheduled run can be overtaken.
+    return delivered[0]
 
 
 def send_last_records() -> bool:
-    """Whether the server took all task states and logs. At exit, Prefect would retry each for seconds."""
-    timeout_s = 0 if get_client(sync_client=True).api_healthcheck() else _DRAIN_S
-    waits = [worker.drain_all(timeout=timeout_s) for worker in (EventsWorker, APILogWorker)]
-    return not any(wait[1] for wait in waits if isinstance(wait, tuple))
+    return internals.send_last_records(0 if get_client(sync_client=True).api_healthcheck() else _DRAIN_S)
 
 
 def _server(error: Exception) -> str:

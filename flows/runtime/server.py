@@ -15,6 +15,7 @@ import httpx
 from filelock import FileLock
 
 from nightbench.errors import NightbenchError
+from nightbench.flows.runtime import internals
 from nightbench.local import home
 from nightbench.local.processes import ending, guarded
 from nightbench.local.secrets import without_credentials
@@ -27,12 +28,9 @@ QUIET = {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
 }
-_FOR_ONE_RUN = {
-    "PREFECT__SERVER_EPHEMERAL": "1",  # no scheduler or other background service beside the measurements
-    "PREFECT_UI_ENABLED": "0",
-}
+_FOR_ONE_RUN = {**internals.NO_BACKGROUND_SERVICES, "PREFECT_UI_ENABLED": "0"}
 _EMBEDDED = {
-    "PREFECT__SERVER_FINAL": "1",
+    **internals.SERVER_IS_FINAL,
     "PREFECT_API_BLOCKS_REGISTER_ON_START": "0",
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_READ_BATCH_SIZE": "100",
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
@@ -102,7 +100,7 @@ def embedded_server(
         port, descriptor = listener.getsockname()[1], listener.fileno()
         origin = f"http://127.0.0.1:{port}"
         env = _environment(folder, None if ui_port is None else origin)
-        command = [sys.executable, "-c", _UVICORN, "--factory", "prefect.server.api.server:create_app"]
+        command = [sys.executable, "-c", _UVICORN, "--factory", internals.SERVER_FACTORY]
         command += ["--fd", str(descriptor), "--log-level", "error", "--lifespan", "on"]
         with FileLock(folder / "start.lock"):  # Two first starts would race in the migrations.
             output = stack.enter_context((folder / "server.log").open("wb"))

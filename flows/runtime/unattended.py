@@ -1,4 +1,4 @@
-"""What a flow must see to when nobody is watching, so that no bad night passes in silence."""
+"""Tells the team when a flow fails or crashes, and skips a scheduled run that is overtaken."""
 
 import contextlib
 import logging
@@ -11,12 +11,10 @@ from prefect.context import FlowRunContext
 from nightbench import config as configuration
 from nightbench.analysis.calendar import next_due
 from nightbench.config import Config
-from nightbench.errors import NightbenchError, UsageError
-from nightbench.flows.delivery import BadNight
+from nightbench.errors import UsageError
 from nightbench.flows.runtime import artifacts
 from nightbench.publish import notify
-from nightbench.records import Request, RunManifest
-from nightbench.runner.workspace import publishable
+from nightbench.records import Request
 from nightbench.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -29,7 +27,7 @@ def attended_to(request: Request, *, resume: bool = False) -> Iterator[tuple[Con
     def needs_no_message(error: Exception) -> bool:
         # Whoever asked for something that cannot be done is there to read the error.
         by_hand = (resume or request != Request()) and not _was_scheduled()
-        return isinstance(error, BadNight) or request.trial or (isinstance(error, UsageError) and by_hand)
+        return request.trial or (isinstance(error, UsageError) and by_hand)
 
     with artifacts.log_shown(), notify.of_failure(unless=needs_no_message):
         notify.check_urls()
@@ -38,18 +36,6 @@ def attended_to(request: Request, *, resume: bool = False) -> Iterator[tuple[Con
         store = Store(config.store_location)
         store.place.require_writable()
         yield config, store
-
-
-@contextlib.contextmanager
-def failure_to_begin_as_a_problem(config: Config, manifest: RunManifest) -> Iterator[None]:
-    """A night whose checkout or build fails is still stored and published, so that the page says so."""
-    try:
-        yield
-    except NightbenchError as error:
-        if manifest.fingerprint or manifest.request.pins or isinstance(error, UsageError):
-            raise
-        log.error("%s", error)
-        manifest.run.problems = [publishable(str(error), config)]
 
 
 def tell_of_crash(flow: object, flow_run: FlowRun, state: object) -> None:

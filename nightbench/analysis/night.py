@@ -1,6 +1,6 @@
 """A run's attempts, set against history: its results, the rows to measure again, and its exit code."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ..config import Schedule
 from ..records import FAILURES, Attempt, Key, Result, Role, Run, Status, Track
@@ -51,24 +51,26 @@ class Night:
                 reasons[result.key] = "disturbed"
         return reasons
 
+    @property
+    def newly_regressed(self) -> list[tuple[Result, Track]]:
+        return [(result, track) for result, track in self.judged if result.newly_regressed]
 
-def finish(
-    store: Store,
-    run: Run,
-    attempts: Sequence[Attempt],
-    schedule: Schedule,
-    look_into: Callable[[Night], object] = lambda _: None,
-) -> None:
-    """Judge the attempts, and store the run as finished. `look_into` may add to the findings first."""
-    night = Night(run, attempts, History.before(store, run))
-    look_into(night)
-    if schedule.cron and not run.trial:
-        run.next_due = calendar.due_after_run(schedule.cron, schedule.timezone, run.started_at)
-        # Counted from what the last run expected, since the schedule may have been another then, or none.
-        if (previous := night.history.last_run(store)) and previous.next_due:
-            run.missed = calendar.missed(schedule.cron, schedule.timezone, previous.next_due, run.started_at)
-    tracks = [track for _, track in night.judged]
-    store.finish(run, night.results, None if run.trial else night.history.after(run, night.results, tracks))
+    def finish(self, store: Store, schedule: Schedule) -> None:
+        """Store the run as finished."""
+        run = self.run
+        if schedule.cron and not run.trial:
+            run.next_due = calendar.due_after_run(schedule.cron, schedule.timezone, run.started_at)
+            # Counted from what the last run expected, since the schedule may have been another then, or none.
+            if (previous := self.history.last_run(store)) and previous.next_due:
+                run.missed = calendar.missed(
+                    schedule.cron, schedule.timezone, previous.next_due, run.started_at
+                )
+        ledger = self.history.after(run, self.results, [track for _, track in self.judged])
+        store.finish(run, self.results, None if run.trial else ledger)
+
+
+def finish(store: Store, run: Run, attempts: Sequence[Attempt], schedule: Schedule) -> None:
+    Night(run, attempts, History.before(store, run)).finish(store, schedule)
 
 
 def exit_code(run: Run, results: Sequence[Result]) -> int:

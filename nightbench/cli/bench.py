@@ -40,13 +40,11 @@ def bench(
     """Measure the working tree now, and store nothing."""
     from .. import config as configuration
     from ..analysis import night
-    from ..records import Attempt
     from ..report.terminal import show_results
-    from ..runner.compile_ahead import compile_ahead
     from ..runner.leased import LeasedDevices
-    from ..runner.plan import Selection, describe_run, make_plan
+    from ..runner.pipeline import Pipeline
+    from ..runner.plan import Selection, describe_run
     from ..runner.stopwatch import Stopwatch
-    from ..runner.supervise import measure_rows
     from ..runner.workspace import Workspace, working_trees
     from ..store.history import History
     from ..store.store import new_run_id
@@ -65,15 +63,11 @@ def bench(
     with progress():
         workspace = Workspace(config, working_trees(config, file), method)
         with LeasedDevices(workspace) as devices:
-            plan = make_plan(devices.held[0], Selection(kernels or (), suite, only), measuring=True)
-            devices.grow_to(len(plan.kernels))
             stopwatch.lap("start")
-            compile_ahead(devices, plan.kernels)
-            stopwatch.lap("compile ahead")
-            rows: list[list[Attempt]] = []
-            devices.distribute(plan.kernels, lambda device, kernel: rows.extend(measure_rows(device, kernel)))
-            attempts = [attempt for row in rows for attempt in row]
-            stopwatch.lap_of_rows(attempts, len(devices.held))
+            pipeline = Pipeline(devices, stopwatch)
+            plan = pipeline.plan(Selection(kernels or (), suite, only))
+            pipeline.compile(plan.kernels)
+            attempts = [attempt for own in pipeline.measure(plan.kernels) for attempt in own]
     run = describe_run(workspace, plan, new_run_id(started_at), started_at)
     run.phases = stopwatch.phases
     results = night.Night(run, attempts, History()).results

@@ -33,10 +33,11 @@ def run(
     """Check out, measure, rerun, store and commit the page."""
     from .. import config as configuration
     from ..doctor.checks import refuse_at_once
+    from ..flows.runtime import internals
     from ..flows.runtime.server import prefect_api
     from ..publish import notify
     from ..records import Request
-    from ..runner.head_start import head_start
+    from ..runner.head_start import HeadStart
 
     config, pins = configuration.load(config_file), _pins(pin or [])
     config.check_pins(pins)
@@ -44,11 +45,14 @@ def run(
     # Prefect would print every state, and a traceback for every failure that is explained below.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     request = Request.of(pins, kernels, suite, publish)
+    parameters = {"pins": pins, "kernels": kernels, "suite": suite, "publish": publish, "resume": resume}
+    head_start = HeadStart()
 
     def while_the_server_starts() -> None:
-        stack.enter_context(head_start(config, request))
-        # Prefect and PyArrow import the last two only when they are first used.
-        for module in ("nightbench.flows.nightly", "prefect.flow_engine", "pandas"):
+        stack.callback(head_start.close)
+        head_start.begin(config, request)
+        internals.import_engine()
+        for module in ("nightbench.flows.runtime.launch", "pandas"):  # PyArrow imports it at first use.
             importlib.import_module(module)
 
     with progress(), contextlib.ExitStack() as stack:
@@ -56,13 +60,12 @@ def run(
         with notify.of_failure(unless=lambda error: request.trial or isinstance(error, UsageError)):
             refuse_at_once(config)
             stack.enter_context(prefect_api(meanwhile=while_the_server_starts))
-            from ..flows.nightly import nightly
             from ..flows.runtime.launch import launch, require_server, send_last_records
 
             require_server()
         outcome: Delivery | NightbenchError
         try:
-            outcome = launch(lambda: nightly(pins, kernels, suite, publish, resume))
+            outcome = launch(parameters, head_start)
         except NightbenchError as error:
             outcome = error
         finally:

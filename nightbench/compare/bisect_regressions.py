@@ -10,27 +10,26 @@ from ..errors import NightbenchError
 from ..records import Result, Track
 from ..runner.leased import LeasedDevices
 from ..runner.worker import Stopped
-from ..runner.workspace import Workspace, publishable
+from ..runner.workspace import publishable
 from .bisect import also_blamed, blame
 from .results import Blame
 
 log = logging.getLogger(__name__)
 
 
-def bisect_regressions(workspace: Workspace, night: Night) -> None:
+def bisect_regressions(devices: LeasedDevices, night: Night) -> None:
     """Write what is found into the results, and into the tracks that keep it listed."""
-    budget_s = workspace.config.bisect.budget_s
-    pending = [(result, track) for result, track in night.judged if result.newly_regressed]
-    pending.sort(key=lambda pair: pair[0].drift or 0)
-    deadline, why_not = time.monotonic() + budget_s, f"the budget of {budget_s:g} s was spent"
+    config = devices.workspace.config
+    pending = sorted(night.newly_regressed, key=lambda pair: pair[0].drift or 0)
+    deadline = time.monotonic() + config.bisect.budget_s
+    why_not = f"the budget of {config.bisect.budget_s:g} s was spent"
     try:
-        with LeasedDevices(workspace, wait_s=min(workspace.config.measure.wait_s, budget_s)) as devices:
-            while pending and time.monotonic() < deadline:
-                pending = _explain_first(devices, night, pending, deadline)
+        while pending and time.monotonic() < deadline:
+            pending = _explain_first(devices, night, pending, deadline)
     except Stopped:
         raise
     except (NightbenchError, OSError) as error:  # The night's results matter more.
-        why_not = publishable(str(error), workspace.config)
+        why_not = publishable(str(error), config)
     for result, track in pending:
         _note(result, track, Blame(f"It was not bisected: {why_not}."))
 

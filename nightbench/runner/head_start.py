@@ -1,6 +1,6 @@
 """Starts a run's workers while Prefect starts, since either takes seconds.
 
-It is a guess. The flow still pins and checks out by itself, and takes them only if it comes to the same.
+It is a guess. The flow still pins and checks out by itself, and takes the workers only if it agrees.
 """
 
 import contextlib
@@ -17,43 +17,37 @@ from .leased import LeasedDevices
 from .plan import Selection, start_workers
 from .workspace import Workspace, bundled_tree
 
-_waiting: list[LeasedDevices] = []  # at most one
 
+class HeadStart:
+    def __init__(self) -> None:
+        self._devices: LeasedDevices | None = None
 
-@contextlib.contextmanager
-def head_start(config: Config, request: Request) -> Iterator[None]:
-    """Only with a free device and checkouts that are ready, so that it never waits or builds."""
-    try:
+    def begin(self, config: Config, request: Request) -> None:
+        """Only with a free device and checkouts that are ready, so that it never waits or builds."""
         # The flow meets any failure or warning again, and reports it.
         with contextlib.suppress(NightbenchError, OSError), _unlogged():
             if (trees := _ready_trees(config, request)) and leases.one_is_free():
-                workspace = Workspace(config, trees, config.measure.method())
-                _waiting.append(devices := LeasedDevices(workspace, wait_s=0))
-                start_workers(devices.held[0], Selection(request.kernels), measuring=True)
-        yield
-    finally:
-        _give_up()
+                self._devices = LeasedDevices(Workspace(config, trees, config.measure.method()), wait_s=0)
+                start_workers(self._devices.held[0], Selection(request.kernels), measuring=True)
 
+    def give_up_unless_at(self, commits: Mapping[str, str]) -> None:
+        """Other commits may need a long build, for which no device should be held."""
+        trees = self._devices.workspace.trees if self._devices else ()
+        if not commits.items() <= {(tree.source.name, tree.source.sha) for tree in trees}:
+            self.close()
 
-def give_up_unless_at(commits: Mapping[str, str]) -> None:
-    """Other commits may need a long build, for which no device should be held."""
-    if _waiting:
-        guessed = {tree.source.name: tree.source.sha for tree in _waiting[0].workspace.trees}
-        if not commits.items() <= guessed.items():
-            _give_up()
+    def devices_for(self, workspace: Workspace) -> LeasedDevices:
+        """Those that had the head start, if they fit, or else new ones. The caller closes them."""
+        if self._devices and self._devices.workspace == workspace:
+            devices, self._devices = self._devices, None
+            return devices
+        self.close()
+        return LeasedDevices(workspace, wait_for_quiet=True)
 
-
-def devices_for(workspace: Workspace) -> LeasedDevices:
-    """Those that had the head start, if they fit, or else new ones. The caller closes them."""
-    if _waiting and _waiting[0].workspace == workspace:
-        return _waiting.pop()
-    _give_up()
-    return LeasedDevices(workspace, wait_for_quiet=True)
-
-
-def _give_up() -> None:
-    if _waiting:
-        _waiting.pop().close()
+    def close(self) -> None:
+        if self._devices:
+            self._devices.close()
+        self._devices = None
 
 
 def _ready_trees(config: Config, request: Request) -> list[Tree] | None:

@@ -26,6 +26,7 @@ class _OfFile(Protocol):
 
 
 _Job = TypeVar("_Job", bound=_OfFile)
+_Done = TypeVar("_Done")
 
 
 class LeasedDevice(contextlib.ExitStack):
@@ -95,9 +96,9 @@ class LeasedDevices(contextlib.ExitStack):
         while len(self.held) < count and (machine := self.enter_context(leases.lease_if_free())):
             self._add(machine)
 
-    def distribute(self, jobs: Sequence[_Job], work: Callable[[LeasedDevice, _Job], object]) -> None:
+    def distribute(self, jobs: Sequence[_Job], work: Callable[[LeasedDevice, _Job], _Done]) -> list[_Done]:
         """Do each job at whichever device is free. A job needs about one worker."""
-        waiting = deque(jobs)
+        waiting, done = deque(jobs), []
 
         def attend(device: LeasedDevice) -> None:
             while not self._stop.is_set():
@@ -106,9 +107,10 @@ class LeasedDevices(contextlib.ExitStack):
                     job = waiting.popleft()
                 except IndexError:
                     return
-                work(device, job)
+                done.append(work(device, job))
 
         self.together([partial(attend, device) for device in self.held])
+        return done
 
     def together(self, functions: Sequence[Callable[[], None]]) -> None:
         """Call each in a thread of its own. If one fails, or this thread is interrupted, all are stopped."""

@@ -10,13 +10,14 @@ from datetime import UTC, datetime
 from filelock import FileLock, Timeout
 
 from .. import __version__
+from ..config import Config
 from ..devices import gpus, leases
 from ..errors import NightbenchError, UsageError
 from ..local import home
 from ..records import Machine, Request, Run, RunManifest, Source, part
 from ..store.store import Store, new_run_id
 from .plan import Plan, describe_run
-from .workspace import Workspace
+from .workspace import Workspace, publishable
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ def claim(store: Store, request: Request, *, resume: bool) -> Iterator[RunManife
             yield manifest
         except NightbenchError:
             # It measured nothing, and must not stand between `--resume` and a run that did.
-            if not (manifest.fingerprint or store.run(manifest.run.run_id)):
+            if not (_as_stored(store, manifest).fingerprint or store.run(manifest.run.run_id)):
                 store.close(manifest.run.run_id)
             raise
         finally:
@@ -57,27 +58,39 @@ def claim(store: Store, request: Request, *, resume: bool) -> Iterator[RunManife
                 file.unlink()
 
 
-def pin(store: Store, manifest: RunManifest, commits: Mapping[str, str]) -> None:
+def record_pins(store: Store, manifest: RunManifest, commits: Mapping[str, str]) -> None:
     """Store the commits before they are built, which may take long. A shard's are its fleet's."""
     if manifest.fingerprint is None and manifest.shard is None:
-        manifest.run.sources = [Source(name=name, sha=sha) for name, sha in commits.items()]
-        store.begin(manifest)
+        sources = [Source(name=name, sha=sha) for name, sha in commits.items()]
+        store.begin(replace(manifest, run=replace(manifest.run, sources=sources)))
 
 
-def begin(store: Store, manifest: RunManifest, workspace: Workspace, plan: Plan) -> None:
-    """Describe the run in `manifest`, and store that unless it is being resumed."""
-    run, resumed, fingerprint = manifest.run, manifest.fingerprint is not None, _fingerprint(workspace)
-    if resumed and manifest.fingerprint != fingerprint:
+def begin(store: Store, manifest: RunManifest, workspace: Workspace, plan: Plan) -> Run:
+    """Describe the run, and store that unless it is being resumed."""
+    run, fingerprint = manifest.run, _fingerprint(workspace)
+    if manifest.fingerprint not in (None, fingerprint):
         raise UsageError(
             f"run {run.run_id} cannot be resumed: the repos, the [measure] or [rerun] settings or the "
             "toolchain have changed since it began. Run without --resume."
         )
-    manifest.run = replace(describe_run(workspace, plan, run.run_id, run.started_at), trial=run.trial)
-    manifest.fingerprint = fingerprint
-    if manifest.shard is not None:
-        manifest.planned = [row for kernel in plan.kernels for row in kernel.rows]
-    if not resumed:
-        store.begin(manifest)
+    run = replace(describe_run(workspace, plan, run.run_id, run.started_at), trial=run.trial)
+    if manifest.fingerprint is None:
+        planned = [] if manifest.shard is None else [row for each in plan.kernels for row in each.rows]
+        store.begin(replace(manifest, run=run, fingerprint=fingerprint, planned=planned))
+    return run
+
+
+def failed_to_begin(config: Config, store: Store, manifest: RunManifest, error: NightbenchError) -> Run:
+    """A night whose checkout or build failed is still stored, so that the page says so. Others raise."""
+    manifest = _as_stored(store, manifest)
+    if manifest.fingerprint or manifest.request.pins or isinstance(error, UsageError):
+        raise error
+    log.error("%s", error)
+    return replace(manifest.run, problems=[publishable(str(error), config)])
+
+
+def _as_stored(store: Store, manifest: RunManifest) -> RunManifest:
+    return [manifest, *store.manifests(manifest.run.run_id)][-1]
 
 
 def _fingerprint(workspace: Workspace) -> str:
@@ -87,10 +100,7 @@ def _fingerprint(workspace: Workspace) -> str:
 
 
 def _latest_unfinished(store: Store, like: RunManifest) -> RunManifest | None:
-    """One that a later night has not made stale. A request that asks for anything must match.
-
-    A bare one is for the night that failed, and passes over somebody's trial.
-    """
+    """The latest that no later night has made stale. `--resume` without options skips trials."""
     nights = [run.started_at for run in store.runs() if run.device == like.run.device and not run.trial]
     candidates = (
         manifest

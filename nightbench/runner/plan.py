@@ -41,6 +41,10 @@ class PlannedBenchmark:
     suites: dict[str, list[str]]  # by config
     rated: bool  # it counts FLOPs or bytes
 
+    @property
+    def round(self) -> int:
+        return self.rows[0].round
+
 
 @dataclass
 class Plan:

@@ -1,5 +1,6 @@
 """Workers that start ahead of need: which are taken, and what they have imported by then."""
 
+import contextlib
 import importlib
 import os
 import sys
@@ -12,7 +13,8 @@ from projects import benchmark
 from nightbench.devices import cores, leases
 from nightbench.records import Request
 from nightbench.repos.checkout import check_out
-from nightbench.runner import head_start, leased, preloads
+from nightbench.runner import leased, preloads
+from nightbench.runner.head_start import HeadStart
 from nightbench.runner.leased import LeasedDevices
 from nightbench.runner.plan import Selection, make_plan
 from nightbench.runner.supervise import measure_rows
@@ -55,6 +57,13 @@ def started(monkeypatch, tmp_path):
     return workers
 
 
+@contextlib.contextmanager
+def begun(config, **request):
+    with contextlib.closing(HeadStart()) as head_start:
+        head_start.begin(config, Request(**request))
+        yield head_start
+
+
 def pinned(project, **files):
     project.repo.commit({f"bench/{name}.py": text for name, text in files.items()})
     config = project.configure()
@@ -63,27 +72,27 @@ def pinned(project, **files):
 
 def test_the_flow_takes_the_workers_only_at_the_same_commits_and_settings(project, started):
     workspace = pinned(project, a="")
-    with head_start.head_start(workspace.config, Request()):
+    with begun(workspace.config) as head_start:
         head_start.give_up_unless_at({"mine": workspace.trees[0].source.sha})
         with head_start.devices_for(workspace) as devices:
             assert devices.held[0].worker(workspace.trees[0].root) in started[:2] and len(started) == 2
-    with head_start.head_start(workspace.config, Request()):
+    with begun(workspace.config) as head_start:
         assert not leases.one_is_free()
         head_start.give_up_unless_at({"mine": "another"})
         assert leases.one_is_free()
     other = replace(workspace, method=replace(workspace.method, repeat=9))
-    with head_start.head_start(workspace.config, Request()), head_start.devices_for(other) as devices:
+    with begun(workspace.config) as head_start, head_start.devices_for(other) as devices:
         assert devices.workspace == other and [worker.state for worker in started] == ["closed"] * 6
 
 
 def test_there_is_no_head_start_on_a_held_card_a_bad_pin_or_a_new_commit(project, started):
     config = pinned(project, a="").config
-    with leases.lease(0), head_start.head_start(config, Request()):
+    with leases.lease(0), begun(config):
         pass
-    with head_start.head_start(config, Request(pins=["mine=mian"])):
+    with begun(config, pins=["mine=mian"]):
         pass
     project.repo.commit({})
-    with head_start.head_start(config, Request()):
+    with begun(config):
         assert not started
 
 

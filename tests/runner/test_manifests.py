@@ -24,8 +24,8 @@ def store(tmp_path):
 
 def killed_in_its_build(store, request):
     with manifests.claim(store, request, resume=False) as manifest:
-        manifests.pin(store, manifest, {"mine": "abc"})
-    return manifest
+        manifests.record_pins(store, manifest, {"mine": "abc"})
+    return store.manifests(manifest.run.run_id)[-1]
 
 
 def resumed(store, request=None):
@@ -45,7 +45,7 @@ def test_the_latest_run_that_fits_is_resumed_as_it_was_asked_for(store):
 def test_a_later_night_makes_a_run_stale_and_a_mistyped_one_hides_none(store):
     night = killed_in_its_build(store, Request())
     with pytest.raises(UsageError), manifests.claim(store, Request(kernels=["duble"]), resume=False) as typo:
-        manifests.pin(store, typo, {"mine": "def"})
+        manifests.record_pins(store, typo, {"mine": "def"})
         raise UsageError("no kernel is named 'duble'")
     assert resumed(store) == night
     store.finish(replace(new_run([attempt(device=night.run.device)]), started_at=typo.run.started_at), [])
@@ -54,11 +54,11 @@ def test_a_later_night_makes_a_run_stale_and_a_mistyped_one_hides_none(store):
 
 def test_a_live_run_is_not_resumed_by_someone_with_another_cache(store, tmp_path, monkeypatch):
     with manifests.claim(store, Request(), resume=False) as live:
-        manifests.pin(store, live, {})
+        manifests.record_pins(store, live, {})
         monkeypatch.setenv("NIGHTBENCH_HOME", str(tmp_path / "other"))
         with pytest.raises(NightbenchError, match="still under way"):
             resumed(store)
-    assert resumed(store) == live
+    assert resumed(store).run.run_id == live.run.run_id
 
 
 def test_a_changed_config_is_refused_and_the_run_stays_resumable(store, project):
