@@ -10,7 +10,7 @@ from .console import errors, output
 from .options import ConfigFile
 
 if TYPE_CHECKING:
-    from ..exchange.runs import Imported
+    from ..exchange.runs import ImportedRun
 
 
 def import_files(
@@ -43,8 +43,8 @@ def import_files(
     The flags supply only what a file does not say. On a terminal, what is still missing is asked for.
     """
     from .. import config as configuration
-    from ..exchange.answers import Answers
     from ..exchange.files import read_file
+    from ..exchange.options import ImportOptions
     from ..exchange.runs import imported_runs
     from ..exchange.storing import store_new
     from ..report.site import write_report
@@ -52,7 +52,7 @@ def import_files(
 
     config = configuration.load(config_file)
     store = Store(config.store_location)
-    answers = Answers(
+    options = ImportOptions(
         units=units or (),
         candidates=candidates or [],
         params=params or [],
@@ -61,7 +61,7 @@ def import_files(
         prompt=_prompt if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None,
     )
     found = imported_runs(
-        [capture for file in _without_companions(files) for capture in read_file(file)], answers
+        [parsed for file in _without_companions(files) for parsed in read_file(file)], options
     )
     flags = {
         "--unit": units,
@@ -70,12 +70,12 @@ def import_files(
         "--device": device,
         "--date": date,
     }
-    for flag in (flag for flag, value in flags.items() if value and flag not in answers.used):
+    for flag in (flag for flag, value in flags.items() if value and flag not in options.used):
         warnings.warn(f"{flag} is not used, since the files say it themselves", stacklevel=1)
     store.place.require_writable()
-    for imported, twin in store_new(store, found):
-        outcome = f"already stored as run {twin.run_id}" if twin else _describe(imported)
-        output.print(f"{imported.capture.place.file}: {outcome}", soft_wrap=True)
+    for imported, duplicate in store_new(store, found):
+        outcome = f"already stored as run {duplicate.run_id}" if duplicate else _describe(imported)
+        output.print(f"{imported.parsed.place.file}: {outcome}", soft_wrap=True)
     for page in write_report(store, None, with_dashboard=config.publish.with_dashboard):
         errors.print(f"Page: {page}", soft_wrap=True)
 
@@ -99,7 +99,7 @@ def _prompt(question: str, offered: str | None) -> str:
         raise typer.Exit(2) from None  # Typer's own code, 1, would read as a wrong kernel.
 
 
-def _describe(imported: "Imported") -> str:
+def _describe(imported: "ImportedRun") -> str:
     """How the file was read, for the user to check."""
     from ..report.notes import counted
 

@@ -35,7 +35,7 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="Default: this fol
         "pattern": str(Path(glob.escape(str(here.relative_to(root))), "bench/*.py")),
     }
     for name, template in files.items():
-        text = templating.environment().get_template(template).render(values)
+        text = templating.render(template, **values)
         (folder / name).write_text(text, encoding="utf-8")
         output.print(f"Wrote {folder / name}")
     # Untracked results would mark the working tree dirty, and `git add .` would commit them.

@@ -1,4 +1,4 @@
-"""Other tools' results in, and ours out.
+"""Imports other tools' results, and exports ours.
 
-files -> captures of sheets (text, as the file has it) -> attempts (with the user's answers) -> the store
+An import goes: files -> parsed (tables of text) -> columns and measurements -> runs -> storing
 """

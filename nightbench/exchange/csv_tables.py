@@ -7,12 +7,12 @@ from pathlib import Path
 
 from ..units import unit_named
 from .numbers import is_number
-from .sheets import Line, Place, Sheet
+from .parsed import FileLine, TextRow, TextTable
 
 _SEPARATORS = ";\t|,"  # The comma comes last, since beside any other it is a decimal mark.
 
 
-def read_csv(file: Path, text: str) -> list[Sheet]:
+def read_csv(file: Path, text: str) -> list[TextTable]:
     lines = _lines(file, text)
     wide = [line for line in lines if sum(map(bool, line.cells)) > 1]
     if len(wide) < 2:
@@ -30,20 +30,20 @@ def read_csv(file: Path, text: str) -> list[Sheet]:
         units = [cell.strip("()[]") for cell in rows.pop(0).cells[1:]]
         for index, unit in enumerate(units[: len(titles) - 1], 1):
             titles[index] += f" ({unit})" if unit and not titles[index].endswith(f"({unit})") else ""
-    header = Line(header.place, titles)
-    return [Sheet(name=named[-1] if named else file.stem, header=header, lines=rows)]
+    header = TextRow(header.place, titles)
+    return [TextTable(name=named[-1] if named else file.stem, header=header, lines=rows)]
 
 
-def _lines(file: Path, text: str) -> list[Line]:
+def _lines(file: Path, text: str) -> list[TextRow]:
     written = [line for line in text.split("\n") if line.strip()]
     separator = next((s for s in _SEPARATORS if 2 * sum(s in line for line in written) > len(written)), ",")
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
-        lines = [Line(Place(file, reader.line_num), [" ".join(c.split()) for c in cells]) for cells in reader]
+        rows = ([" ".join(cell.split()) for cell in cells] for cells in reader)
+        return [TextRow(FileLine(file, reader.line_num), cells) for cells in rows if any(cells)]
     except csv.Error as error:
-        raise Place(file, reader.line_num).error(str(error)) from None
-    return [line for line in lines if any(line.cells)]
+        raise FileLine(file, reader.line_num).error(str(error)) from None
 
 
-def _extent(line: Line) -> int:
+def _extent(line: TextRow) -> int:
     return max(index for index, cell in enumerate(line.cells, 1) if cell)

@@ -1,4 +1,4 @@
-"""From a file to its captures, whatever its format."""
+"""Parses a file, whatever its format."""
 
 import re
 from pathlib import Path
@@ -6,26 +6,26 @@ from pathlib import Path
 from ..errors import UsageError
 from .csv_tables import read_csv
 from .markdown_tables import has_table, read_markdown
+from .parsed import FileLine, ParsedRun
 from .printed_tables import read_printed
-from .sheets import Capture, Place
 
 LARGEST_MIB = 2
 _OWN_EXPORT = re.compile(rb'run_id,started_at,device,|\[\s*\{"run_id"')
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")  # in a saved terminal log
 
 
-def read_file(file: Path) -> list[Capture]:
+def read_file(file: Path) -> list[ParsedRun]:
     text = _COLOURS.sub("", _text(file))
     if has_table(text):
-        captures = read_markdown(file, text)
+        parsed_runs = read_markdown(file, text)
     else:
         printed = [] if file.suffix.lower() in (".csv", ".tsv") else read_printed(file, text)
-        captures = [Capture(place=Place(file, 1), sheets=printed or read_csv(file, text))]
-    for capture in captures:
-        capture.sheets = [sheet for sheet in capture.sheets if sheet.lines]
-        if not capture.sheets:
+        parsed_runs = [ParsedRun(place=FileLine(file, 1), tables=printed or read_csv(file, text))]
+    for parsed in parsed_runs:
+        parsed.tables = [table for table in parsed.tables if table.lines]
+        if not parsed.tables:
             raise UsageError(f"{file} holds no rows of a markdown table, or of perf_report's text or CSV")
-    return captures
+    return parsed_runs
 
 
 def _text(file: Path) -> str:
@@ -45,5 +45,5 @@ def _text(file: Path) -> str:
     except OSError as error:
         raise UsageError(f"cannot read {file}: {error.strerror}") from None
     except UnicodeDecodeError as error:
-        place = Place(file, data.count(b"\n", 0, error.start) + 1)
+        place = FileLine(file, data.count(b"\n", 0, error.start) + 1)
         raise place.error("this is not UTF-8 text; save the file as UTF-8") from None

@@ -11,7 +11,7 @@ from markdown_it.token import Token
 
 from .columns import RATIO
 from .page_facts import read_captured, read_provenance
-from .sheets import Capture, Line, Place, Sheet
+from .parsed import FileLine, ParsedRun, TextRow, TextTable
 
 _PARSER = MarkdownIt("commonmark").enable("table")
 _RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: \t]+")
@@ -22,94 +22,92 @@ _EARLIER = re.compile(r"Rows of .* that it did not measure are from run (\S+)\."
 
 
 @dataclass
-class _Block:
+class _Element:
     """A heading, a paragraph or a table."""
 
     tag: str
-    place: Place
+    place: FileLine
     text: str = ""
     quoted: list[str] = field(default_factory=list)  # its code spans
-    rows: list[Line] = field(default_factory=list)
+    rows: list[TextRow] = field(default_factory=list)
 
 
 def has_table(text: str) -> bool:
     return any(_RULE.fullmatch(line) for line in text.split("\n"))
 
 
-def read_markdown(file: Path, text: str) -> list[Capture]:
-    captures = [Capture(place=Place(file, 1))]
-    heading, trial, stated = _Block("h1", Place(file, 1), file.stem), False, False
+def read_markdown(file: Path, text: str) -> list[ParsedRun]:
+    parsed_runs = [ParsedRun(place=FileLine(file, 1))]
+    heading, trial, stated = _Element("h1", FileLine(file, 1), file.stem), False, False
     notes: dict[str, str] = {}
     for block in _blocks(file, text):
-        capture = captures[-1]
+        parsed = parsed_runs[-1]
         if block.tag == "table":
-            capture.sheets.append(_sheet(heading, block.rows, own=bool(capture.run_id), notes=notes))
+            parsed.tables.append(_table(heading, block.rows, own=bool(parsed.run_id), notes=notes))
         elif facts := read_captured(block.text, block.place):
             if not stated:  # A page's only such line may stand anywhere.
-                facts.sheets, facts.sources = capture.sheets, capture.sources
-                captures.clear()
+                facts.tables, facts.sources = parsed.tables, parsed.sources
+                parsed_runs.clear()
             facts.trial, stated, notes = trial, True, {}
-            captures.append(facts)
+            parsed_runs.append(facts)
         elif block.tag != "p":
             heading = block
             trial = block.text.startswith("Trial: ") if block.tag == "h1" else trial
         elif block.text.startswith("|"):
             raise block.place.error("this row is in no table; a header needs a |---| line of as many cells")
         elif own := _OWN_RUN.match(block.text):
-            capture.run_id = own[1]
+            parsed.run_id = own[1]
         elif earlier := _EARLIER.match(block.text):
             notes |= dict.fromkeys(block.quoted, f"the file has some of these rows from its run {earlier[1]}")
         elif "provenance" in heading.text.casefold():
-            read_provenance(block.text, capture)
-    for capture in captures:
-        if len(captures) > 1 and not capture.sheets:
-            raise capture.place.error(
-                "no table follows; with several captures, each line precedes its tables"
-            )
-        capture.sheets = _results_among(capture)
-    return captures
+            read_provenance(block.text, parsed)
+    for parsed in parsed_runs:
+        if len(parsed_runs) > 1 and not parsed.tables:
+            raise parsed.place.error("no table follows; with several captures, each line precedes its tables")
+        parsed.tables = _results_among(parsed)
+    return parsed_runs
 
 
-def _results_among(capture: Capture) -> list[Sheet]:
+def _results_among(parsed: ParsedRun) -> list[TextTable]:
     """Beside baseline tables, the others are summaries and views of them."""
-    results = [sheet for sheet in capture.sheets if sheet.baselines is not None]
-    if capture.run_id:
+    results = [table for table in parsed.tables if table.baselines is not None]
+    if parsed.run_id:
         return results
-    for sheet in capture.sheets:
-        if results and sheet.baselines is None:
+    for table in parsed.tables:
+        if results and table.baselines is None:
             left_out = "this table is left out: it has no (baseline=NAME) in its heading, and no ratio column"
-            warnings.warn(f"{sheet.header.place}: {left_out}", stacklevel=1)
-    return results or capture.sheets
+            warnings.warn(f"{table.header.place}: {left_out}", stacklevel=1)
+    return results or parsed.tables
 
 
-def _sheet(heading: _Block, rows: list[Line], *, own: bool, notes: dict[str, str]) -> Sheet:
-    sheet = Sheet(name=heading.text, header=rows[0], lines=rows[1:])
-    titles = sheet.header.cells
+def _table(heading: _Element, rows: list[TextRow], *, own: bool, notes: dict[str, str]) -> TextTable:
+    table = TextTable(name=heading.text, header=rows[0], lines=rows[1:])
+    titles = table.header.cells
     ratio = next((index for index, title in enumerate(titles) if RATIO.fullmatch(title)), None)
     if named := _HEADING.fullmatch(heading.text[:_LONGEST_HEADING]):
-        sheet.name, sheet.mode = named["name"], "bwd" if named["bwd"] else "fwd" if own else None
+        table.name, table.mode = named["name"], "bwd" if named["bwd"] else "fwd" if own else None
         names = [name.strip() for name in named["baselines"].split(",")]
         # A name in a code span may hold a comma.
         quoted = heading.quoted[1:] if ", ".join(heading.quoted[1:]) == named["baselines"] else names
-        sheet.baselines = [name for name in quoted if name.casefold() != "none"]
-        sheet.candidate = titles[ratio - 1] if own and ratio else None
+        table.baselines = [name for name in quoted if name.casefold() != "none"]
+        table.candidate = titles[ratio - 1] if own and ratio else None
     elif ratio and not own:
-        sheet.baselines = []
-    sheet.note = notes.get(sheet.name)
-    return sheet
+        table.baselines = []
+    table.note = notes.get(table.name)
+    return table
 
 
-def _blocks(file: Path, text: str) -> Iterator[_Block]:
+def _blocks(file: Path, text: str) -> Iterator[_Element]:
     numbers, lines = zip(*_tidied(text), strict=True)
     tokens = _PARSER.parse("\n".join(lines))
-    table = _Block("table", Place(file, 1))
+    table = _Element("table", FileLine(file, 1))
     for index, token in enumerate(tokens):
         start = token.map[0] if token.map else 0
-        place = Place(file, numbers[start])
+        place = FileLine(file, numbers[start])
         if token.type == "table_open":
-            table = _Block("table", place)
+            table = _Element("table", place)
         elif token.type == "tr_open":
-            table.rows.append(Line(place, []))
+            table.rows.append(TextRow(place, []))
             written = len(re.split(r"(?<!\\)\|", lines[start].removeprefix("|").removesuffix("|")))
             # The parser would pad or cut the row, and put its numbers under other titles.
             if table.rows[0].cells and written != len(table.rows[0].cells) and lines[start].strip("| "):
@@ -122,12 +120,12 @@ def _blocks(file: Path, text: str) -> Iterator[_Block]:
             yield from _lines(token, tokens[index - 1].tag, place)
 
 
-def _lines(inline: Token, tag: str, place: Place) -> list[_Block]:
+def _lines(inline: Token, tag: str, place: FileLine) -> list[_Element]:
     """Its text without emphasis, a block for each line."""
-    blocks = [_Block(tag, place)]
+    blocks = [_Element(tag, place)]
     for part in inline.children or ():
         if part.type.endswith("break"):
-            blocks.append(_Block(tag, Place(place.file, place.line + len(blocks))))
+            blocks.append(_Element(tag, FileLine(place.file, place.line + len(blocks))))
         elif part.type in ("text", "code_inline"):
             blocks[-1].text += part.content
             blocks[-1].quoted += [part.content] if part.type == "code_inline" else []

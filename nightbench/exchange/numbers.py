@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from ..units import Unit, unit_named
-from .sheets import Place
+from .parsed import FileLine
 
 _NUMBER = re.compile(r"([+-]?[.,]?\d[\d.,]*)(e[+-]?\d{1,2})?\s*([^\W\d][\w/ ]*)?", re.IGNORECASE)
 _GROUPING = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))")
@@ -37,7 +37,7 @@ class Numbers:
     def __init__(self, cells: Iterable[str]) -> None:
         self._marks = {_decimal_mark(match[1]) for match in map(_match, cells) if match} - {None}
 
-    def read(self, cell: str, place: Place) -> Decimal:
+    def read(self, cell: str, place: FileLine) -> Decimal:
         match = _match(cell)
         if not match or not is_number(cell):
             raise place.error(f"{cell!r} is not a number, or has an unknown unit")

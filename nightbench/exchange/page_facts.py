@@ -4,7 +4,7 @@ import re
 
 from ..local.secrets import publishable
 from ..records import Source
-from .sheets import Capture, Place
+from .parsed import FileLine, ParsedRun
 
 _CAPTURED = re.compile(r"captured:? (?:on |at )?(?P<date>(?:\w+,? ){0,2}\d.*?)(?: on (?P<rest>.*))?", re.I)
 _DEVICE = re.compile(r"(?:an? )?(?P<name>.*?)(?: \((?P<arch>[^,)]*)[^)]*\).*|,.*| with .*| \w+=.*)?", re.I)
@@ -16,26 +16,26 @@ _SOFTWARE = re.compile(r"\b(python|cuda|cudnn|driver):? (\d[\w.]*)", re.I)
 _LONGEST_SENTENCE = 2000
 
 
-def read_captured(sentence: str, place: Place) -> Capture | None:
+def read_captured(sentence: str, place: FileLine) -> ParsedRun | None:
     """As in "Captured 2026-05-17 on B200 (sm_100a), warmup=100 repeat=30"."""
     said = _CAPTURED.fullmatch(sentence[:_LONGEST_SENTENCE].removesuffix("."))
     if not said:
         return None
-    capture = Capture(place=place, date=re.split(r",? (?:with )?\w+=", said["date"])[0])
+    parsed = ParsedRun(place=place, date=re.split(r",? (?:with )?\w+=", said["date"])[0])
     if device := _DEVICE.fullmatch(said["rest"] or ""):
-        capture.device = device["name"] or None
-        capture.arch = None if device["arch"] == "unknown architecture" else device["arch"]
+        parsed.device = device["name"] or None
+        parsed.arch = None if device["arch"] == "unknown architecture" else device["arch"]
     if settings := _SETTINGS.search(said[0]):
-        capture.settings = publishable(settings[0], {})
-    return capture
+        parsed.settings = publishable(settings[0], {})
+    return parsed
 
 
-def read_provenance(sentence: str, capture: Capture) -> None:
+def read_provenance(sentence: str, parsed: ParsedRun) -> None:
     """As in "torch: version 2.11.0, commit 70d99e9" or "Python 3.12.3, CUDA 13.0"."""
     sentence = publishable(sentence[:_LONGEST_SENTENCE], {})
     said = _SOURCE.fullmatch(sentence)
     if not said or _SOFTWARE.fullmatch(sentence):
-        capture.software |= {name.lower(): version for name, version in _SOFTWARE.findall(sentence)}
+        parsed.software |= {name.lower(): version for name, version in _SOFTWARE.findall(sentence)}
         return
     facts = said["facts"] + (said["more"] or "")
 
@@ -53,4 +53,4 @@ def read_provenance(sentence: str, capture: Capture) -> None:
         dirty=bool(fact(r"\bdirty\b")),
     )
     if source != Source(name=source.name):
-        capture.sources.append((source, (said["users"] or "*").split(", ")))
+        parsed.sources.append((source, (said["users"] or "*").split(", ")))

@@ -7,19 +7,19 @@ from pathlib import Path
 
 from ..units import unit_named
 from .numbers import is_nothing, is_number
-from .sheets import Line, Place, Sheet
+from .parsed import FileLine, TextRow, TextTable
 
 _LONGEST_LINE = 2000
 _INDEX = re.compile(r"\s*(\d{1,9})\s")
 
 
-def read_printed(file: Path, text: str) -> list[Sheet]:
+def read_printed(file: Path, text: str) -> list[TextTable]:
     """Whatever else the script printed is passed over."""
-    tables: list[tuple[str, dict[Place, str]]] = []
-    header: dict[Place, str] = {}
+    tables: list[tuple[str, dict[FileLine, str]]] = []
+    header: dict[FileLine, str] = {}
     name, is_open = file.stem, False
     for number, line in enumerate(text.split("\n"), 1):
-        place, words = Place(file, number), line.split()
+        place, words = FileLine(file, number), line.split()
         if not words:
             continue
         if words[-1].endswith(":"):
@@ -31,14 +31,14 @@ def read_printed(file: Path, text: str) -> list[Sheet]:
         elif header:
             tables.append((name, header | {place: line}))
             is_open = True
-    return [_sheet(name, lines) for name, lines in tables]
+    return [_table(name, lines) for name, lines in tables]
 
 
 def _is_row(words: Sequence[str]) -> bool:
     return is_number(words[0]) and any(is_number(word) or is_nothing(word) for word in words[1:])
 
 
-def _sheet(name: str, lines: dict[Place, str]) -> Sheet:
+def _table(name: str, lines: dict[FileLine, str]) -> TextTable:
     for place, line in lines.items():
         if len(line) > _LONGEST_LINE:
             raise place.error(f"a table's line is longer than {_LONGEST_LINE} characters")
@@ -55,14 +55,14 @@ def _sheet(name: str, lines: dict[Place, str]) -> Sheet:
         if cells := _split([header, *layout]):
             if layout is not rows:
                 _require_rising(indices, list(lines)[1:])
-            first, *others = map(Line, lines, cells)
-            return Sheet(name=name, header=first, lines=others)
+            first, *others = map(TextRow, lines, cells)
+            return TextTable(name=name, header=first, lines=others)
     widths = [len(_words(row)) for row in rows]
     odd = next((index for index, width in enumerate(widths, 1) if width != max(widths)), 0)
     raise list(lines)[odd].error("the cells of this table do not line up with its titles")
 
 
-def _require_rising(indices: Sequence[int], places: Sequence[Place]) -> None:
+def _require_rising(indices: Sequence[int], places: Sequence[FileLine]) -> None:
     for (before, index), place in zip(itertools.pairwise(indices), places[1:], strict=True):
         if index <= before:
             raise place.error("a new table starts here without a name; put NAME: above its header")

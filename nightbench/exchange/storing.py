@@ -1,4 +1,4 @@
-"""Imported runs into the store, each at most once."""
+"""Stores imported runs, each at most once."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,38 +9,38 @@ from ..config import Schedule
 from ..errors import UsageError
 from ..records import Attempt, Row, Run
 from ..store.store import Store
-from .runs import Imported
+from .runs import ImportedRun
 
 
-def store_new(store: Store, found: Sequence[Imported]) -> list[tuple[Imported, Run | None]]:
+def store_new(store: Store, found: Sequence[ImportedRun]) -> list[tuple[ImportedRun, Run | None]]:
     """Each import, with the stored run that it repeats if it does. A conflict stores nothing."""
     stored = store.runs()
     known, pending = list(stored), dict[str, list[Attempt]]()
     outcomes = []
     for imported in found:
-        twin = _twin(imported, known, lambda run_id: pending.get(run_id) or store.attempts(run_id))
-        outcomes.append((imported, twin))
-        if twin is None:
-            _refuse_remains(store, imported)
+        duplicate = _duplicate(imported, known, lambda run_id: pending.get(run_id) or store.attempts(run_id))
+        outcomes.append((imported, duplicate))
+        if duplicate is None:
+            _refuse_leftovers(store, imported)
             known.append(imported.run)
             pending[imported.run.run_id] = imported.attempts
-    for imported, twin in outcomes:
-        if twin is None:
+    for imported, duplicate in outcomes:
+        if duplicate is None:
             _store(store, imported, stored)
             stored.append(imported.run)
     return outcomes
 
 
-def _twin(
-    imported: Imported, known: Sequence[Run], attempts_of: Callable[[str], list[Attempt]]
+def _duplicate(
+    imported: ImportedRun, known: Sequence[Run], attempts_of: Callable[[str], list[Attempt]]
 ) -> Run | None:
-    new, capture = imported.run, imported.capture
+    new, parsed = imported.run, imported.parsed
     for run in known:
-        if run.run_id == capture.run_id:  # the run that this page was rendered from
+        if run.run_id == parsed.run_id:  # the run that this page was rendered from
             return run
         same_moment = _second(run) == _second(new)
         # A file that dates itself may repeat another day's numbers. One that is dated by a flag may not.
-        same_numbers = run.run_id[-6:] == new.run_id[-6:] and (same_moment or not capture.date)
+        same_numbers = run.run_id[-6:] == new.run_id[-6:] and (same_moment or not parsed.date)
         if not run.imported_from or not (same_moment or same_numbers):
             continue
         differences = {
@@ -52,14 +52,14 @@ def _twin(
             return run
         if same_numbers:
             raise UsageError(
-                f"{capture.place.file} has the numbers of run {run.run_id}, from {run.imported_from}, "
+                f"{parsed.place.file} has the numbers of run {run.run_id}, from {run.imported_from}, "
                 f"with another {' and '.join(name for name, differs in differences.items() if differs)}. "
                 f"To replace that run, delete {run.run_id}.parquet from the store's runs, rows and attempts"
             )
     return None
 
 
-def _refuse_remains(store: Store, imported: Imported) -> None:
+def _refuse_leftovers(store: Store, imported: ImportedRun) -> None:
     """Files are written once, so those of a half-deleted run would stand in for the new ones."""
     run_id = imported.run.run_id
     left = [name for folder in ("rows", "attempts") if store.place.file(name := f"{folder}/{run_id}.parquet")]
@@ -83,7 +83,7 @@ def _figures(attempts: Sequence[Attempt]) -> set[tuple[object, ...]]:
     }
 
 
-def _store(store: Store, imported: Imported, stored: Sequence[Run]) -> None:
+def _store(store: Store, imported: ImportedRun, stored: Sequence[Run]) -> None:
     run, attempts = imported.run, imported.attempts
     nights = sorted(
         (other for other in stored if other.device == run.device and not other.trial),

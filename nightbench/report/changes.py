@@ -1,22 +1,19 @@
 """What moved, in words: tonight's news, what is still open, and what was accepted."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 from ..records import Finding, Result, Track, Verdict
+from .tables import grouped
 
+Acceptance = tuple[tuple[datetime | None, str], list[Track]]  # when, why, and of which rows
 _WORST_FIRST = (Verdict.REGRESSED, Verdict.UNSURE, Verdict.BASELINE_MOVED, Verdict.IMPROVED)
 
 
-def news(results: Sequence[Result]) -> list[Result]:
-    """The candidates whose ratio has newly moved."""
-    return [r for verdict in _WORST_FIRST for r in results if r.verdict == verdict and not r.standing]
-
-
-def still_open(results: Sequence[Result]) -> list[Result]:
-    return [r for verdict in _WORST_FIRST for r in results if r.verdict == verdict and r.standing]
+def moves(results: Sequence[Result]) -> list[Result]:
+    """The candidates whose ratio has moved, worst first."""
+    return [result for verdict in _WORST_FIRST for result in results if result.verdict == verdict]
 
 
 def with_acceptances(results: Iterable[Result], tracks: Iterable[Track]) -> list[Result]:
@@ -53,13 +50,9 @@ def unmentioned_regressions(
     ]
 
 
-def acceptances(tracks: Sequence[Track], since: datetime | None) -> dict[tuple[datetime, str], list[Track]]:
-    """By moment and reason."""
-    found = defaultdict(list)
-    for track in tracks:
-        if track.accepted_at and (since is None or track.accepted_at > since):
-            found[track.accepted_at, track.accepted_because or ""].append(track)
-    return dict(sorted(found.items()))
+def acceptances(tracks: Sequence[Track], since: datetime | None) -> list[Acceptance]:
+    recent = (t for t in tracks if t.accepted_at and (since is None or t.accepted_at > since))
+    return sorted(grouped(recent, lambda track: (track.accepted_at, track.accepted_because or "")).items())
 
 
 def describe(result: Result) -> str:

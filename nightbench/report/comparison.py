@@ -12,7 +12,7 @@ from ..compare.speedups import Change
 from ..records import Role, Source, Verdict
 from . import templating
 from .notes import describe_source
-from .tables import Column, microseconds, significant
+from .tables import Column, grouped, microseconds, significant
 from .terminal import grid
 
 # In the order of their urgency.
@@ -76,19 +76,16 @@ def as_markdown(found: Comparison | Bisection) -> str:
     bisection, comparison = (found, found.ends) if isinstance(found, Bisection) else (None, found)
     shown = _shown(comparison)
     news = sorted((c for c in shown if c.verdict != Verdict.SAME), key=_urgency)
-    return (
-        templating.environment()
-        .get_template("comparison.md.j2")
-        .render(
-            headline=finding(bisection) if bisection else headline(comparison),
-            bisection=bisection,
-            followed=bisection and bisection.followed and _name(bisection.followed),
-            steps=bisection and bisection.steps and _step_columns(bisection.steps),
-            news=news and _columns(news),
-            same=(same := [change for change in shown if change.verdict == Verdict.SAME]) and _columns(same),
-            notes=_notes(comparison),
-            provenance=_provenance(comparison),
-        )
+    return templating.render(
+        "comparison.md.j2",
+        headline=finding(bisection) if bisection else headline(comparison),
+        bisection=bisection,
+        followed=bisection and bisection.followed and _name(bisection.followed),
+        steps=bisection and bisection.steps and _step_columns(bisection.steps),
+        news=news and _columns(news),
+        same=(same := [change for change in shown if change.verdict == Verdict.SAME]) and _columns(same),
+        notes=_notes(comparison),
+        provenance=_provenance(comparison),
     )
 
 
@@ -107,11 +104,9 @@ def bisection_document(bisection: Bisection) -> dict[str, Any]:
 
 
 def _show_ends(console: Console, comparison: Comparison) -> None:
-    shown = _shown(comparison)
-    for kernel, mode in dict.fromkeys((change.kernel, change.mode) for change in shown):
-        columns = _columns([change for change in shown if (change.kernel, change.mode) == (kernel, mode)])
-        console.print(f"{kernel} {mode}", style="bold")
-        console.print(grid([column for column in columns if not column.optional]), "")
+    for title, changes in grouped(_shown(comparison), lambda c: f"{c.kernel} {c.mode}").items():
+        console.print(title, style="bold")
+        console.print(grid([column for column in _columns(changes) if not column.optional]), "")
     for subject, text in _notes(comparison):
         console.print(f"{subject}: {text}", style="yellow", soft_wrap=True)
     for subject, text in _provenance(comparison):

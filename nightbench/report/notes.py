@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from ..records import FAILURES, IMPORTED, LEAK_CYCLES, SELF_TIMED, Result, Role, Row, Run, Source, Status
-from .tables import lacks_a_check, reporter
+from .tables import external_timer, grouped, is_unchecked
 
 MOST_NAMED = 6  # rows in one line; a longer list is folded or cut
 
@@ -19,7 +19,7 @@ class Note:
 
 
 @dataclass(frozen=True)
-class Origin:
+class SourceUse:
     source: Source
     users: list[str]  # "kernel/impl", where * stands for all; empty if every implementation uses it
 
@@ -34,7 +34,7 @@ def row_name(result: Row) -> str:
 
 def failures(results: Sequence[Result]) -> list[Note]:
     """Candidates that ran and did not pass."""
-    return _grouped(
+    return _notes(
         results, lambda r: r.role == Role.CANDIDATE and r.status in FAILURES and f"{r.status}: {r.reason}"
     )
 
@@ -45,7 +45,7 @@ def caveats(results: Sequence[Result]) -> list[Note]:
         return f"{result.status}: {result.reason}" if failed_peer or result.status == Status.SKIPPED else None
 
     def unchecked(result: Result) -> object:
-        return lacks_a_check(result) and "not checked: there was no reference and no working baseline"
+        return is_unchecked(result) and "not checked: there was no reference and no working baseline"
 
     def leaks(result: Result) -> object:
         return (result.leaked_bytes or 0) > 0 and f"allocated memory grew over {LEAK_CYCLES} cycles"
@@ -59,55 +59,41 @@ def caveats(results: Sequence[Result]) -> list[Note]:
         lambda r: r.past_limit,
         lambda r: r.rerun_reason if r.timer == IMPORTED else r.method_note,
     ]
-    return [note for say in says for note in _grouped(results, say)]
+    return [note for say in says for note in _notes(results, say)]
 
 
-def skipped_rows(results: Sequence[Result]) -> dict[str, list[str]]:
-    """By kernel, the rows on which nothing ran."""
-    ran = {result.key for result in results if result.status != Status.SKIPPED}
-    skipped: dict[str, list[str]] = defaultdict(list)
-    for result in {result.key: result for result in results if result.key not in ran}.values():
-        skipped[result.kernel].append(row_name(result))
-    return skipped
+def skipped_rows(results: Sequence[Result]) -> list[Result]:
+    """One result for each row on which nothing ran."""
+    rows = grouped(results, lambda result: result.key).values()
+    return [row[0] for row in rows if all(result.status == Status.SKIPPED for result in row)]
 
 
 def authors_notes(results: Sequence[Result]) -> list[Note]:
     ran = [result for result in results if result.status != Status.SKIPPED]
-    return _grouped(ran, lambda r: r.kernel_note) + _grouped(ran, lambda r: r.note)
+    return _notes(ran, lambda r: r.kernel_note) + _notes(ran, lambda r: r.note)
 
 
-def _grouped(results: Sequence[Result], say: Callable[[Result], object]) -> list[Note]:
+def _notes(results: Sequence[Result], say: Callable[[Result], object]) -> list[Note]:
     """One note for each thing that is said, however many rows and implementations it is said of."""
-    all_rows: dict[str, set[str]] = defaultdict(set)
-    all_impls: dict[str, set[str]] = defaultdict(set)
-    said: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for result in results:
-        all_rows[result.kernel].add(row_name(result))
-        all_impls[result.kernel].add(result.impl)
-        if text := say(result):
-            said[result.kernel, str(text)][result.impl].append(row_name(result))
+    kernels = grouped(results, lambda result: result.kernel)
     notes = []
-    for (kernel, text), impls in said.items():
-        by_rows: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        for impl, rows in impls.items():
-            by_rows[tuple(rows)].append(impl)
-        for named_rows, named_impls in by_rows.items():
-            every_impl = len(named_impls) == len(all_impls[kernel]) > 1
-            every_row = len(named_rows) == len(all_rows[kernel]) > 1
-            notes.append(
-                Note(kernel, [] if every_impl else named_impls, [] if every_row else [*named_rows], text)
-            )
+    for (kernel, text), said in grouped(filter(say, results), lambda r: (r.kernel, str(say(r)))).items():
+        rows_of = {impl: tuple(map(row_name, own)) for impl, own in grouped(said, lambda r: r.impl).items()}
+        for rows, impls in grouped(rows_of, rows_of.__getitem__).items():
+            every_impl = len(impls) == len({result.impl for result in kernels[kernel]}) > 1
+            every_row = len(rows) == len({result.key for result in kernels[kernel]}) > 1
+            notes.append(Note(kernel, [] if every_impl else impls, [] if every_row else [*rows], text))
     return notes
 
 
-def provenance(results: Sequence[Result], pins: Iterable[Source]) -> list[Origin]:
+def provenance(results: Sequence[Result], pins: Iterable[Source]) -> list[SourceUse]:
     sources = {repr(source): source for source in (*pins, *(s for r in results for s in r.sources))}
     users: dict[str, dict[tuple[str, str], None]] = defaultdict(dict)
     for result in results:
         for source in result.sources:
             users[repr(source)][result.kernel, result.impl] = None
     everyone = {name for names in users.values() for name in names}
-    return [Origin(source, _abridged(users[key], everyone)) for key, source in sources.items()]
+    return [SourceUse(source, _abridged(users[key], everyone)) for key, source in sources.items()]
 
 
 def _abridged(users: Collection[tuple[str, str]], everyone: set[tuple[str, str]]) -> list[str]:
@@ -139,12 +125,18 @@ def describe_source(source: Source) -> str:
     return ", ".join(str(part) for part in parts if part) or "version unknown"
 
 
-def describe_software(result: Result) -> str:
-    versions = {"Python": result.python, "CUDA": result.cuda, "cuDNN": result.cudnn, "driver": result.driver}
-    return ", ".join(f"{name} {version}" for name, version in versions.items() if version)
+def passed(results: Iterable[Result]) -> list[Result]:
+    return [result for result in results if result.status == Status.OK]
 
 
-def describe_method(result: Result) -> str:
+def software(results: Iterable[Result]) -> list[str]:
+    """Each set of versions that took a figure."""
+    names = ("Python", "CUDA", "cuDNN", "driver")
+    used = ([f"{n} {v}" for n in names if (v := getattr(result, n.lower()))] for result in passed(results))
+    return list(dict.fromkeys(", ".join(versions) for versions in used if versions))
+
+
+def _method(result: Result) -> str:
     if result.timer == IMPORTED:
         return f"imported: {result.method_note or 'timer and settings unknown'}"
     if result.timer == SELF_TIMED:
@@ -159,13 +151,10 @@ def describe_method(result: Result) -> str:
     return " ".join(f"{name}={value}" for name, value in settings.items() if value is not None)
 
 
-def methods(measured: Iterable[Result]) -> dict[str, list[str]]:
+def methods(results: Iterable[Result]) -> dict[str, list[str]]:
     """Each method with the kernels that have rows measured by it, the most used first."""
-    kernels = defaultdict(list)
-    for result in measured:
-        kernels[describe_method(result)].append(result.kernel)
-    by_use = sorted(kernels, key=lambda method: -len(kernels[method]))
-    return {method: list(dict.fromkeys(kernels[method])) for method in by_use}
+    by_use = sorted(grouped(passed(results), _method).items(), key=lambda item: -len(item[1]))
+    return {method: list(dict.fromkeys(result.kernel for result in own)) for method, own in by_use}
 
 
 def describe_phases(run: Run) -> str:
@@ -176,19 +165,12 @@ def describe_phases(run: Run) -> str:
     return shares and f"Where the time went: {shares}; together {sum(seconds.values()):.1f} s."
 
 
-def describe_bytes(count: int) -> str:
-    for unit, size in (("MiB", 2**20), ("KiB", 2**10)):
-        if abs(count) >= size:
-            return f"{count / size:.1f} {unit}"
-    return f"{count} B"
+def devices(results: Iterable[Result]) -> list[str]:
+    return list(grouped(results, _device))
 
 
-def describe_device(result: Result) -> str:
-    if reporter(result) and not result.arch:
+def _device(result: Result) -> str:
+    if external_timer(result) and not result.arch:
         return result.device
     index = "" if result.device_index is None else f", GPU {result.device_index}"
     return f"{result.device} ({result.arch or 'unknown architecture'}{index})"
-
-
-def distinct(results: Iterable[Result], describe: Callable[[Result], str]) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(describe, results))))

@@ -35,7 +35,7 @@ _MOST_TICKS = 7
 
 
 @dataclass(frozen=True)
-class Line:
+class Curve:
     label: str
     values: tuple[float | None, ...]  # one for each size; None leaves a gap
 
@@ -45,15 +45,15 @@ class Panel:
     title: str
     quantity: str  # with its unit
     sizes: tuple[float, ...]
-    lines: tuple[Line, ...]
+    curves: tuple[Curve, ...]
 
     @property
     def values(self) -> list[float]:
-        return [value for line in self.lines for value in line.values if value]
+        return [value for curve in self.curves for value in curve.values if value]
 
     @property
     def shows_a_trend(self) -> bool:
-        return any(sum(map(bool, line.values)) > 1 for line in self.lines)
+        return any(sum(map(bool, curve.values)) > 1 for curve in self.curves)
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def svg(plot: Plot) -> str:
 def _drawn(plot: Plot) -> str:
     from matplotlib.figure import Figure
 
-    labels = list(dict.fromkeys(line.label for panel in plot.panels for line in panel.lines))
+    labels = list(dict.fromkeys(curve.label for panel in plot.panels for curve in panel.curves))
     columns = min(2, len(plot.panels))
     rows, width = math.ceil(len(plot.panels) / columns), columns * _PANEL_WIDTH
     entries = [_fitted(label) for label in labels]
@@ -92,11 +92,11 @@ def _drawn(plot: Plot) -> str:
         size = (_PANEL_WIDTH - 1.15) / width, (_PANEL_HEIGHT - 0.9) / height
         axes = figure.add_axes((left / width, bottom / height, *size))
         _frame(axes, panel, plot.parameter)
-        for line in panel.lines:
-            style = labels.index(line.label)
-            (handles[line.label],) = axes.plot(
+        for curve in panel.curves:
+            style = labels.index(curve.label)
+            (handles[curve.label],) = axes.plot(
                 panel.sizes,
-                [value or math.nan for value in line.values],
+                [value or math.nan for value in curve.values],
                 color=_COLOURS[style % len(_COLOURS)],
                 marker=_MARKERS[style % len(_MARKERS)],
                 markerfacecolor="none",  # Lines that coincide still show each marker.

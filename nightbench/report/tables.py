@@ -5,10 +5,14 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ..records import IMPORTED, REPORTED, SELF_TIMED, Result, Role, Status
+from .cpu_vs_gpu import compares_devices
 
 MODES = {"fwd": "forward", "bwd": "backward"}
+_Item = TypeVar("_Item")
+_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class RatioTable:
     kernel: str
     mode: str
     candidate: str
@@ -30,8 +34,7 @@ class Table:
 
     @property
     def compares_devices(self) -> bool:
-        """Then its ratios set a GPU against a CPU, and their mean says nothing of a kernel."""
-        return any("cpu_vs_gpu" in json.loads(result.views) for result in self.results)
+        return any(map(compares_devices, self.results))
 
     @property
     def ratios(self) -> list[float]:
@@ -44,19 +47,33 @@ class Table:
     @property
     def candidate_title(self) -> str:
         title = titles(self.results).get(self.candidate, self.candidate)
-        return f"{title} ({', '.join(self.reporters)})" if self.reporters else title
+        return f"{title} ({', '.join(self.external_timers)})" if self.external_timers else title
 
     @property
-    def reporters(self) -> list[str]:
-        return sorted(set(filter(None, map(reporter, self.results))))
-
-    @property
-    def has_rates(self) -> bool:
-        return any(result.value for result in self.results)
+    def external_timers(self) -> list[str]:
+        return sorted(set(filter(None, map(external_timer, self.results))))
 
 
-def reporter(result: Result) -> str | None:
-    """Its label, if the figure is not one that nightbench took."""
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    groups: dict[_Key, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def by_kernel(results: Iterable[Result]) -> dict[str, list[Result]]:
+    """The kernels of which anything ran."""
+    kernels = grouped(results, lambda result: result.kernel)
+    return {name: own for name, own in kernels.items() if any(r.status != Status.SKIPPED for r in own)}
+
+
+def chosen_views(results: Iterable[Result]) -> dict[str, str]:
+    """One kernel's, as its latest run chose them: a page can hold rows of several."""
+    return dict(json.loads(max(results, key=lambda result: result.started_at).views))
+
+
+def external_timer(result: Result) -> str | None:
+    """Whether it is imported or self-timed. None if nightbench took the figure."""
     return result.timer if result.timer in REPORTED else None
 
 
@@ -81,6 +98,10 @@ def significant(value: float) -> str:
     return f"{value:.{max(0, 2 - exponent)}f}"
 
 
+def factor(speed_up: float | None) -> str:
+    return f"{significant(speed_up)}x" if speed_up else ""
+
+
 def time_kind(results: Iterable[Result]) -> str:
     """What their `time_us` is."""
     names = {"wall": "wall time", IMPORTED: "imported time", SELF_TIMED: "self-reported time"}
@@ -98,26 +119,32 @@ def titles(results: Iterable[Result]) -> dict[str, str]:
     return {impl: f"{impl} ({words})" if words else impl for impl, words in said.items()}
 
 
-def lacks_a_check(result: Result) -> bool:
+def is_unchecked(result: Result) -> bool:
     """Imported and self-timed rows are never checked, which their own labels say."""
-    due = result.role == Role.CANDIDATE and result.status == Status.OK and not reporter(result)
+    due = result.role == Role.CANDIDATE and result.status == Status.OK and not external_timer(result)
     return due and not result.checked_against
 
 
-def doubts(*results: Result) -> list[str]:
+def warning_marks(*results: Result) -> list[str]:
     """Why the times of one row may not be what they seem."""
     measured = [result for result in results if result.status == Status.OK]
     found = {
         IMPORTED: any(result.timer == IMPORTED for result in results),
         SELF_TIMED: any(result.timer == SELF_TIMED for result in results),
-        "unchecked": any(map(lacks_a_check, measured)),
+        "unchecked": any(map(is_unchecked, measured)),
         "disturbed": any(result.disturbed for result in measured),
         "past limit": any(result.past_limit for result in measured),
     }
-    return [doubt for doubt, applies in found.items() if applies]
+    return [mark for mark, applies in found.items() if applies]
 
 
-def tables(results: Iterable[Result]) -> list[Table]:
+def marks_column(rows: Iterable[Iterable[Result]]) -> list[Column]:
+    """Empty if no row has a mark."""
+    cells = [", ".join(warning_marks(*row)) for row in rows]
+    return [Column("marks", cells, numeric=False)] if any(cells) else []
+
+
+def tables(results: Iterable[Result]) -> list[RatioTable]:
     """One table for each kernel, mode and candidate that ran at all."""
     groups: dict[tuple[str, str], dict[str, dict[str, Result]]] = defaultdict(lambda: defaultdict(dict))
     for result in results:
@@ -126,21 +153,17 @@ def tables(results: Iterable[Result]) -> list[Table]:
     for rows in groups.values():
         ran = {r.impl: r.role for row in rows.values() for r in row.values() if r.status != Status.SKIPPED}
         for candidate in (name for name, role in ran.items() if role == Role.CANDIDATE):
-            others = [
-                name for wanted in ("baseline", "yardstick") for name, role in ran.items() if role == wanted
-            ]
-            found.append(_table([row for row in rows.values() if candidate in row], candidate, others, ran))
+            found.append(_table([row for row in rows.values() if candidate in row], candidate, ran))
     return found
 
 
-def _table(
-    rows: Sequence[dict[str, Result]], candidate: str, others: list[str], roles: dict[str, Role]
-) -> Table:
+def _table(rows: Sequence[dict[str, Result]], candidate: str, roles: dict[str, Role]) -> RatioTable:
+    others = [name for role in (Role.BASELINE, Role.YARDSTICK) for name in roles if roles[name] == role]
     ours = [row[candidate] for row in rows]
     baselines = list(dict.fromkeys(result.baseline for result in ours if result.baseline))
 
     def times(name: str) -> Column:
-        title = f"{name} (yardstick)" if roles[name] == "yardstick" else name
+        title = f"{name} (yardstick)" if roles[name] == Role.YARDSTICK else name
         cells = [time_or_rate(row[name]) or row[name].status if name in row else "" for row in rows]
         return Column(title, cells, optional=name not in (candidate, *baselines))
 
@@ -176,7 +199,7 @@ def _table(
         *extra("extra MiB", lambda r: r.extra_bytes is not None and f"{r.extra_bytes / 2**20:.1f}"),
         *extra("marks", _marks, numeric=False),
     ]
-    return Table(ours[0].kernel, ours[0].mode, candidate, baselines, ours, columns)
+    return RatioTable(ours[0].kernel, ours[0].mode, candidate, baselines, ours, columns)
 
 
 def _figure(value: float) -> str:
@@ -185,4 +208,4 @@ def _figure(value: float) -> str:
 
 def _marks(result: Result) -> str:
     marks = {"in L2": result.cache_assisted, "host-bound": result.host_bound}
-    return ", ".join([*doubts(result), *(mark for mark, applies in marks.items() if applies)])
+    return ", ".join([*warning_marks(result), *(mark for mark, applies in marks.items() if applies)])

@@ -1,21 +1,33 @@
-"""Where the templates lie, and the settings and filters that they share."""
+"""Renders the files in templates/, with the filters and helpers that they share."""
 
 from pathlib import Path
 
 import jinja2
 
-from . import markdown
+from ..analysis.rates import describe_rate
+from . import changes, markdown, notes
+from .names import companion_name
 
 FOLDER = Path(__file__).parents[1] / "templates"
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(FOLDER),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.globals |= {"companion_name": companion_name, "notes": notes}
+_TEMPLATES.filters |= {
+    "text": markdown.text,
+    "code": markdown.code,
+    "table_code": markdown.table_code,
+    "counted": notes.counted,
+    "moment": "{:%Y-%m-%d %H:%M} UTC".format,
+    "row_name": notes.row_name,
+    "describe_change": changes.describe,
+    "describe_rate": describe_rate,
+}
 
 
-def environment() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(FOLDER),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    templates.filters |= {"text": markdown.text, "code": markdown.code, "table_code": markdown.table_code}
-    return templates
+def render(template: str, /, **values: object) -> str:
+    return _TEMPLATES.get_template(template).render(values)

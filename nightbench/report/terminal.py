@@ -4,19 +4,20 @@ from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
-from rich.table import Table as RichTable
+from rich.table import Table
 from rich.text import Text
 
 from ..records import FAILURES, Result, Role, Run, Status, Verdict
 from . import changes, notes
-from .tables import Column, Table, reporter, tables
-from .views.choice import kernels
+from .cpu_vs_gpu.page import show_break_evens
+from .snapshot import Snapshot
+from .tables import Column, RatioTable, external_timer, tables
 
 _LOG_LINES = 12
 
 
-def grid(columns: Sequence[Column]) -> RichTable:
-    table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+def grid(columns: Sequence[Column]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for column in columns:
         table.add_column(Text(column.title), justify="right" if column.numeric else "left", overflow="fold")
     for cells in zip(*(column.cells for column in columns), strict=True):
@@ -25,6 +26,7 @@ def grid(columns: Sequence[Column]) -> RichTable:
 
 
 def show_results(console: Console, run: Run, results: Sequence[Result]) -> None:
+    snapshot = Snapshot(run, results)
     dropped: dict[str, None] = {}
     for table in tables(results):
         fitted = _fitted(table.columns, console.width)
@@ -33,9 +35,9 @@ def show_results(console: Console, run: Run, results: Sequence[Result]) -> None:
         console.print(grid(fitted), "")
     if dropped:
         console.print(f"A wider terminal, or a pipe, also shows: {', '.join(dropped)}\n", style="dim")
-    _show_break_evens(console, results)
-    _show_changes(console, results)
-    for label in sorted(set(filter(None, map(reporter, results)))):
+    show_break_evens(console, results)
+    _show_changes(console, snapshot)
+    for label in sorted(set(filter(None, map(external_timer, results)))):
         console.print(
             f"{label}: nightbench neither took these figures nor checked the outputs", style="yellow"
         )
@@ -44,17 +46,14 @@ def show_results(console: Console, run: Run, results: Sequence[Result]) -> None:
     for line in (*run.problems, *map(_sentence, notes.failures(results))):
         console.print(line, style="red")
     _show_first_log(console, results)
-    measured = [result for result in results if result.status == Status.OK]
+    measured = notes.passed(results)
     if not any(result.role == Role.CANDIDATE for result in measured):
         console.print("No candidate was timed.", style="red")
     methods = [
         f"{method} on rows of {', '.join(users)}" if index else method
         for index, (method, users) in enumerate(notes.methods(measured).items())
     ]
-    devices, software = (
-        notes.distinct(measured, d) for d in (notes.describe_device, notes.describe_software)
-    )
-    for line in (*devices, *methods, *software):
+    for line in (*notes.devices(measured), *methods, *notes.software(measured)):
         console.print(line, style="dim")
     for origin in notes.provenance(results, run.sources):
         users = f"; used by {', '.join(origin.users)}" if origin.users else ""
@@ -63,28 +62,19 @@ def show_results(console: Console, run: Run, results: Sequence[Result]) -> None:
         console.print(notes.describe_phases(run), soft_wrap=True)
 
 
-def _show_break_evens(console: Console, results: Sequence[Result]) -> None:
-    for kernel in kernels(results):
-        if comparison := kernel.comparison():
-            console.print(f"{kernel.name}: CPU against GPU", style="bold")
-            for ladder in comparison.ladders:
-                console.print(f"{ladder.name}: {ladder.finding}")
-            console.print(f"{comparison.fixed_cost}\n")
-
-
-def _show_changes(console: Console, results: Sequence[Result]) -> None:
-    for result in (*changes.news(results), *changes.still_open(results)):
+def _show_changes(console: Console, snapshot: Snapshot) -> None:
+    for result in (*snapshot.news, *snapshot.still_open):
         since = f" since run {result.since_run}" if result.standing else ""
         row = f"{result.kernel} {notes.row_name(result)}"
         console.print(
             f"{result.verdict}{since}: {row}: {changes.describe(result)}", style="" if since else "bold"
         )
-    if together := [result for result in results if result.verdict == Verdict.MACHINE_MOVED]:
+    if together := [result for result in snapshot.results if result.verdict == Verdict.MACHINE_MOVED]:
         first = f"{together[0].kernel} {notes.row_name(together[0])}: {changes.describe(together[0])}"
         console.print(f"machine_moved: {notes.counted(len(together), 'row')}, such as {first}", style="bold")
 
 
-def _title(table: Table) -> str:
+def _title(table: RatioTable) -> str:
     title = f"{table.kernel} {table.mode}"
     if table.geometric_mean:
         counted = f"{len(table.ratios)} of {len(table.results)} rows"
@@ -110,7 +100,8 @@ def _sentence(note: notes.Note) -> str:
 
 
 def _show_first_log(console: Console, results: Sequence[Result]) -> None:
-    crashed = (r for r in results if r.role == Role.CANDIDATE and r.status in ("error", "timeout") and r.log)
+    logged = (result for result in results if result.role == Role.CANDIDATE and result.log)
+    crashed = (result for result in logged if result.status in (Status.ERROR, Status.TIMEOUT))
     if result := next(crashed, None):
         console.print(f"The end of the log of {result.kernel} {notes.row_name(result)}:", style="red")
         lines = [

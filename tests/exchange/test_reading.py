@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from nights import attempt, store_night, thrice
 
 from nightbench.errors import UsageError
-from nightbench.exchange.answers import Answers
 from nightbench.exchange.dates import read_date
 from nightbench.exchange.files import LARGEST_MIB, read_file
+from nightbench.exchange.options import ImportOptions
 from nightbench.exchange.runs import imported_runs
 from nightbench.records import Source
 from nightbench.report import markdown
@@ -48,9 +48,9 @@ PRINTED = "scan:\n        n  ours     torch\n0  1024.0  0.25     1.125\n1  2048.
 def read(tmp_path):
     def read(text, name="scan.txt", **flags):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        answers = FLAGS | flags
+        options = FLAGS | flags
         return imported_runs(
-            read_file(tmp_path / name), Answers(**answers | {"candidates": [*answers["candidates"]]})
+            read_file(tmp_path / name), ImportOptions(**options | {"candidates": [*options["candidates"]]})
         )
 
     return read
@@ -167,20 +167,23 @@ def test_a_page_may_hold_several_captures(read):
     assert [each.run.started_at.day for each in found] == [10, 17]
 
 
-def test_dates_have_one_meaning_or_none():
-    for text in (
-        "2025-05-06",
-        "2025/5/6",
-        "6 May 2025",
-        "May 6th, 2025",
-        "20250506",
-        "2025-05-06T02:00+02:00",
-    ):
-        assert read_date(text) == datetime(2025, 5, 6, tzinfo=UTC)
+@pytest.mark.parametrize(
+    "text", ["2025-05-06", "2025/5/6", "6 May 2025", "May 6th, 2025", "20250506", "2025-05-06T02:00+02:00"]
+)
+def test_a_date_is_read_in_any_spelling(text):
+    assert read_date(text) == datetime(2025, 5, 6, tzinfo=UTC)
+
+
+def test_a_time_of_day_is_read_on_either_clock():
     assert read_date("17.05.2025 2:30 pm") == read_date("05/17/2025 14:30 UTC")
-    for text, said in {"05/06/2025": "may be", "25-05-06": "not a date", "2999-01-01": "future"}.items():
-        with pytest.raises(ValueError, match=said):
-            read_date(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"), [("05/06/2025", "may be"), ("25-05-06", "not a date"), ("2999-01-01", "future")]
+)
+def test_an_ambiguous_or_future_date_is_refused(text, said):
+    with pytest.raises(ValueError, match=said):
+        read_date(text)
 
 
 def test_what_is_missing_is_asked_for_until_the_answer_makes_sense(read):
@@ -268,7 +271,7 @@ def test_our_own_page_comes_back_with_its_roles_failures_and_provenance(read, tm
     }
     assert [row.key for row in found.attempts] == [row.key for row in run.catalog]
     assert (found.run.device, found.run.started_at, found.run.cuda) == (run.device, run.started_at, "13.0")
-    assert found.run.sources == [source] and found.capture.run_id == run.run_id
+    assert found.run.sources == [source] and found.parsed.run_id == run.run_id
     assert (
         found.attempts[0].measurements[-1].path == "emulated" and json.loads(found.attempts[0].params) == {}
     )

@@ -9,12 +9,14 @@ import re
 import pytest
 from nights import attempt, store_night
 from projects import cli
+from typer.testing import CliRunner
 
 from nightbench import load_results
+from nightbench.cli import app
 from nightbench.errors import UsageError
-from nightbench.exchange.answers import Answers
 from nightbench.exchange.export import write_csv, write_json
 from nightbench.exchange.files import read_file
+from nightbench.exchange.options import ImportOptions
 from nightbench.exchange.runs import imported_runs
 from nightbench.exchange.storing import store_new
 from nightbench.records import SELF_TIMED, Source
@@ -31,6 +33,7 @@ scan-memory-bwd:
 1  2048.0  32.0    NaN
 """
 CSV = "n,ours,torch\n1024.0,0.25,0.625\n2048.0,0.5,\n"
+MEMORY = "n,ours,torch\n1024.0,16.0,56.0\n"
 
 
 def page(day, theirs):
@@ -54,21 +57,30 @@ def add(folder, store):
     def add(files, **flags):
         for name, text in files.items():
             (folder / name).write_text(text)
-        answers = {"units": ["ms", "MiB"], "candidates": ["ours"], "device": "A100", "date": "2025-03-04"}
-        captures = [capture for name in files for capture in read_file(folder / name)]
-        return [twin for _, twin in store_new(store, imported_runs(captures, Answers(**answers | flags)))]
+        options = {"units": ["ms", "MiB"], "candidates": ["ours"], "device": "A100", "date": "2025-03-04"}
+        parsed_runs = [parsed for name in files for parsed in read_file(folder / name)]
+        return [
+            duplicate
+            for _, duplicate in store_new(store, imported_runs(parsed_runs, ImportOptions(**options | flags)))
+        ]
 
     return add
 
 
-def test_import_names_every_missing_flag_and_stores_nothing_until_all_files_are_read(folder):
+@pytest.fixture
+def files(folder):
     for name, text in {"scan.txt": PRINTED, "new.md": page(24, 160), "old.md": page(17, 100)}.items():
         (folder / name).write_text(text)
-    files = ["new.md", str(folder / "scan.txt"), "old.md"]
+    return ["new.md", str(folder / "scan.txt"), "old.md"]
+
+
+def test_import_names_every_missing_flag_and_stores_nothing(folder, files):
     refusal = cli(folder, "import", *files, code=2).stderr
     assert set(re.findall(r"give (--\w+)", refusal)) == {"--unit", "--candidate", "--device", "--date"}
     assert not (folder / "results").exists()
 
+
+def test_import_stores_each_file_once_and_renders_the_pages(folder, files):
     flags = ["--unit=ms", "--unit=mem=MiB", "--candidate=ours", "--device=A100", "--date=2025-03-04"]
     (folder / "old.gemm.cpu-vs-gpu.md").write_text("A further page, which a glob takes along.")
     again = ["old.md", "old.gemm.cpu-vs-gpu.md"]
@@ -87,14 +99,26 @@ def test_import_names_every_missing_flag_and_stores_nothing_until_all_files_are_
 def test_the_same_numbers_are_stored_once_whatever_their_name_or_format(add, store):
     assert add({"scan.txt": PRINTED}) == [None]
     assert all(add({"again.txt": PRINTED, "renamed.csv": CSV}))
-    for flags, said in (
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
         ({"date": "2025-03-05"}, "another date"),
         ({"device": "H100"}, "another device"),
         ({"units": ["us", "MiB"]}, "another unit"),
         ({"candidates": ["torch"], "params": ["n"]}, "candidate"),
-    ):
-        with pytest.raises(UsageError, match=said):
-            add({"new.md": page(17, 100), "scan.txt": PRINTED}, **flags)
+    ],
+)
+def test_the_same_numbers_with_other_flags_are_refused_and_nothing_is_stored(add, store, flags, said):
+    add({"scan.txt": PRINTED})
+    with pytest.raises(UsageError, match=said):
+        add({"new.md": page(17, 100), "scan.txt": PRINTED}, **flags)
+    assert len(store.runs()) == 1
+
+
+def test_a_half_deleted_import_must_be_deleted_whole(add, store):
+    add({"scan.txt": PRINTED})
     (run,) = store.runs()
     (store.folder / "runs" / f"{run.run_id}.parquet").unlink()
     with pytest.raises(UsageError, match="still holds rows/"):
@@ -114,11 +138,13 @@ def test_an_older_capture_is_stored_with_a_warning_even_if_its_numbers_repeat(ad
         assert add({"old.md": page(17, 100)}) == [None]
 
 
-def test_the_files_of_one_day_share_a_page_and_memory_joins_its_times(add, store):
-    memory = "n,ours,torch\n1024.0,16.0,56.0\n"
+def test_memory_without_its_times_is_refused(add):
     with pytest.raises(UsageError, match="import it together"):
-        add({"a-memory.csv": memory})
-    add({"a-memory.csv": memory, "a-speed.csv": CSV})
+        add({"a-memory.csv": MEMORY})
+
+
+def test_the_files_of_one_day_share_a_page_and_memory_joins_its_times(add, store):
+    add({"a-memory.csv": MEMORY, "a-speed.csv": CSV})
     for name in "bc":
         add({f"{name}.csv": f"n,ours (TB/s),torch (GB/s)\n{ord(name)},1.5,500.0\n"})
     text = latest_pages(store)["a100.md"]
@@ -131,8 +157,13 @@ def test_a_page_is_not_imported_into_the_store_that_it_came_from(add, store):
     assert add({"page.md": latest_pages(store)["nvidia-h100.md"]}) == [run]
 
 
-def test_export_keeps_nulls_failures_and_text_as_they_are(folder, store):
-    first, _ = store_night(store, [attempt(times={"theirs": 100, "ours": 50})])
+@pytest.fixture(scope="module")
+def history(tmp_path_factory):
+    """Two nights, which the tests of `export` only read."""
+    folder = tmp_path_factory.mktemp("export")
+    (folder / "nightbench.toml").write_text("")
+    store = Store(folder / "results")
+    store_night(store, [attempt(times={"theirs": 100, "ours": 50})])
     wrong = {"ours": {"max_error": math.inf, "value": 3.0, "host_us": 2.0}}
     rate = {"ours": {"value": 500.0, "unit": "GB/s", "samples_us": []}}
     rows = [
@@ -141,26 +172,55 @@ def test_export_keeps_nulls_failures_and_text_as_they_are(folder, store):
         attempt("rate", times={"ours": 1}, outcomes=rate, timer=SELF_TIMED),
     ]
     store_night(store, rows)
+    return store
 
-    lines = json.loads(cli(folder, "export", "--format", "json").stdout, parse_constant=pytest.fail)
-    assert len(lines) == 7 and list(lines[0]) == list(load_results(store.folder))
+
+@pytest.fixture
+def export(history, monkeypatch):
+    monkeypatch.chdir(history.folder.parent)
+
+    def export(*arguments):
+        done = CliRunner().invoke(app, ["export", "--format", *arguments], catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+        return done.stdout
+
+    return export
+
+
+def test_json_has_every_column_and_no_speed_for_a_failure(history, export):
+    lines = json.loads(export("json"), parse_constant=pytest.fail)
+    assert len(lines) == 7 and list(lines[0]) == list(load_results(history.folder))
     failed = next(line for line in lines if line["status"] == "wrong")
     assert [failed[name] for name in ("time_us", "value", "ratio", "host_us", "max_error")] == [None] * 5
 
-    cli(folder, "export", "--format", "csv", "--out", "all.csv")
-    cells = list(csv.DictReader(io.StringIO((folder / "all.csv").read_text())))
+
+def test_csv_keeps_nulls_lists_and_text_as_they_are(export, tmp_path):
+    export("csv", "--out", str(tmp_path / "all.csv"))
+    cells = list(csv.DictReader(io.StringIO((tmp_path / "all.csv").read_text())))
     assert float(cells[3]["change"]) == pytest.approx(-0.5) and json.loads(cells[3]["launches"]) == [
         "a<b, c>"
     ]
     assert cells[3]["sources"] == '[{"name": "mine", "sha": "abc"}]'
     assert (cells[5]["config"], cells[5]["time_us"]) == ("'=1+1", "")
 
-    action = ["export", "--format", "github-action-benchmark"]
-    assert {e["name"]: (e["value"], e["unit"]) for e in json.loads(cli(folder, *action).stdout)} == {
+
+def test_the_action_gets_the_latest_runs_times(export):
+    entries = json.loads(export("github-action-benchmark"))
+    assert {e["name"]: (e["value"], e["unit"]) for e in entries} == {
         "double/n1/fwd/theirs": (100, "us"),
         "double/n1/fwd/ours": (100, "us"),
         "double/=1+1/fwd/theirs": (8, "us"),
         "double/rate/fwd/ours (self-timed)": (2000, "us/GB"),
     }
-    assert [e["value"] for e in json.loads(cli(folder, *action, "--run", first.run_id).stdout)] == [100, 50]
-    assert "no run 'x'" in cli(folder, *action, "--run", "x", code=2).stderr
+
+
+def test_export_takes_the_run_that_is_named(history, export):
+    entries = json.loads(export("github-action-benchmark", "--run", history.runs()[0].run_id))
+    assert [entry["value"] for entry in entries] == [100, 50]
+
+
+def test_export_refuses_an_unknown_run(history):
+    refusal = cli(
+        history.folder.parent, "export", "--format", "github-action-benchmark", "--run", "x", code=2
+    )
+    assert "no run 'x'" in refusal.stderr

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nightbench.report.views.break_even import SpeedUp, Standing, describe, winner
+from nightbench.report.cpu_vs_gpu.break_even import SpeedUp, describe, winner
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300, database=None)
 OUTCOMES = st.sampled_from(["CPU", "GPU", "too close", "not compared"])
@@ -12,7 +12,7 @@ SERIES = st.dictionaries(st.integers(1, 10**7), OUTCOMES, min_size=1, max_size=7
 
 
 def said(outcomes):
-    return describe([Standing(*pair) for pair in outcomes.items()], "n")
+    return describe(list(outcomes.items()), "n")
 
 
 @seeded

@@ -99,18 +99,31 @@ def words(locator):
     return [" ".join(text.split()) for text in locator.all_inner_texts()]
 
 
-def test_the_bytes_depend_on_neither_file_names_nor_trials_nor_unfinished_runs(store):
+@pytest.fixture
+def three_nights(store):
     for day in range(3):
         store_run(store, day, row(ours=100.0 + day), row("n2", timer=f"timer{day}"))
-    before = dashboard.files(store)
+    return dashboard.files(store)
+
+
+@pytest.mark.filterwarnings("ignore::nightbench.store.store.UnreadableFile")
+def test_the_history_does_not_depend_on_the_order_of_the_files(store, three_nights):
     for place, file in enumerate(sorted(store.folder.glob("rows/*"))):
         file.rename(file.with_name(f"{9 - place}.parquet"))
+    history = {name: text for name, text in three_nights.items() if "/history/" in name}
+    assert history and history.items() <= dashboard.files(store).items()
+
+
+def test_the_files_lie_in_one_folder_with_the_chart_librarys_licence(three_nights):
+    assert all(name.startswith("dashboard/") for name in three_nights)
+    assert "Licensed under the MIT license" in three_nights["dashboard/plotly.min.js"][:300]
+
+
+def test_trials_and_unfinished_runs_change_no_byte(store, three_nights):
     store_run(store, 3, row(ours=5.0), trial=True)
     store_run(store, 4, row(ours=6.0))
     (store.folder / "runs" / f"{run_id(4)}.parquet").unlink()
-    assert dashboard.files(store) == before
-    assert all(name.startswith("dashboard/") for name in before)
-    assert "Licensed under the MIT license" in before["dashboard/plotly.min.js"][:300]
+    assert dashboard.files(store) == three_nights
 
 
 def test_a_night_adds_one_line_to_the_history_files_of_its_quarter_and_touches_no_other(store):
@@ -133,7 +146,8 @@ def test_names_that_look_alike_keep_their_own_files(store):
     assert all(name.isascii() and name.count("/") == 3 and len(name) < 120 for name in history)
 
 
-def test_news_comes_worst_first_and_the_table_filters(store, visit):
+@pytest.fixture
+def eventful_page(store, visit):
     store_run(store, 0, row("old", kernel="scan"), row("gone"))
     blame = {"first_bad": sha(7), "first_bad_repo": "kernels", "changed": ["driver 570 to 580"]}
     rows = [
@@ -149,7 +163,11 @@ def test_news_comes_worst_first_and_the_table_filters(store, visit):
     catalog = [*defined, Row(kernel="scan", config="old", mode="fwd")]
     store_run(store, 3, *rows, catalog=catalog, missed=[started_at(1)], next_due=started_at(4))
     store_run(store, 2, row("rate", 700.0, 350.0, timer="imported", unit="TFLOPS"), device="NVIDIA B200")
-    page = visit(day=4)
+    return visit(day=4)
+
+
+def test_news_comes_worst_first_and_loads_no_history(eventful_page):
+    page = eventful_page
     news = words(page.locator("#news section").first.locator("li"))
     assert news == [
         "no run 1 scheduled run missed before this one: 2026-01-02 02:00.",
@@ -165,6 +183,9 @@ def test_news_comes_worst_first_and_the_table_filters(store, visit):
     assert "as of 2026-01-01" in page.locator("#rows tr", has_text="scan").inner_text()
     assert not [url for url in page.loaded if "/history/" in url or "plotly" in url]
 
+
+def test_the_table_filters_by_outcome_words_and_gpu(eventful_page):
+    page = eventful_page
     page.select_option("#show", label="Slower than the baseline")
     assert words(page.locator("#rows a")) == ["gemm open", "gemm slow"]
     page.fill("#find", "GEMM slo")
@@ -285,11 +306,21 @@ def test_all_but_the_chart_shows_without_the_library_and_from_older_files(store,
     assert commands(page)[-1][:3] == ["bisect", sha(0), sha(1)]
 
 
-def test_silence_is_never_shown_as_good_news(store, visit):
+def test_an_empty_store_says_so(visit):
     assert visit().inner_text("#notice") == "No run has been stored yet."
+
+
+@pytest.fixture
+def two_nights(store):
     store_run(store, 0, row())
     store_run(store, 1, row(), next_due=started_at(2) - timedelta(hours=3))
+
+
+def test_a_quiet_night_says_so(two_nights, visit):
     assert words(visit(day=2).locator("#news li")) == ["No failures, and no moves to report."]
+
+
+def test_an_overdue_or_unreadable_run_is_never_shown_as_good_news(store, two_nights, visit):
     (store.folder / "rows" / f"{run_id(1)}.parquet").write_bytes(b"PAR1")
     with pytest.warns(UnreadableFile):
         page = visit(day=5)

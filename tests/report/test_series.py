@@ -2,7 +2,7 @@ import pytest
 from nights import attempt, store_night
 
 from nightbench import grid
-from nightbench.report.views.series import series_of
+from nightbench.report.series import series_of
 from nightbench.store.store import Store
 
 SIZES = [8, 16, 32]
@@ -33,4 +33,4 @@ def test_series_are_named_by_what_does_not_follow_the_size(tmp_path, configs, ex
     rows = [attempt(f"c{index}", params=params) for index, params in enumerate(configs)]
     _, results = store_night(Store(tmp_path), rows)
     found = series_of(results.values(), "n")
-    assert {series.name: [series.size(point) for point in series.points] for series in found} == expected
+    assert {series.name: [point.size for point in series.points] for series in found} == expected

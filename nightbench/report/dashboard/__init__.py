@@ -1,55 +1,37 @@
 """The dashboard: static files that open with no server and no network, a pure function of the store."""
 
 import importlib.util
-from collections import defaultdict
 from pathlib import Path
 
-from ...records import Run
-from ...store.history import History
 from ...store.store import Store
 from .. import templating
-from . import scripts
-from .history import HistoryFiles
-from .latest import Latest
-from .reading import nights
-
-_PAGE = templating.FOLDER / "dashboard"
-_PAGE_SUFFIXES = (".html", ".css", ".js")
+from ..snapshot import latest_snapshot
+from ..tables import grouped
+from . import first_screen, scripts
+from .history import HistoryFiles, nights
 
 
 def files(store: Store) -> dict[str, str]:
     """Text by relative path, all under `dashboard/`. Trials are left out."""
-    runs = sorted((run for run in store.runs() if not run.trial), key=_order)
-    by_device: dict[str, list[Run]] = defaultdict(list)
-    for run in runs:
-        by_device[run.device].append(run)
-    devices = {name: (Latest(own), HistoryFiles(own)) for name, own in sorted(by_device.items())}
-    for night in nights(store, runs):
-        for view in devices[night.run.device]:
-            view.add(night)
+    runs = {run.run_id: run for run in store.runs() if not run.trial}
+    histories = {name: HistoryFiles(own) for name, own in grouped(runs.values(), lambda r: r.device).items()}
+    for run, results in nights(store, runs):
+        histories[run.device].add(run, results)
 
-    found = {file.name: _text(file) for file in _PAGE.iterdir() if file.suffix in _PAGE_SUFFIXES}
-    found |= _chart_library()
-    first_screen: list[scripts.Entry] = []
-    for device, (latest, history) in devices.items():
-        tracks = History.of(store, device).tracks.values()
-        first_screen += [latest.device() | {"history": history.index()}, *latest.rows(tracks)]
+    found = {file.name: file.read_text(encoding="utf-8") for file in _static_files()}
+    entries: list[scripts.Entry] = []
+    for device, history in sorted(histories.items()):
+        if snapshot := latest_snapshot(store, device, history.runs):
+            entries.append(first_screen.device(snapshot, history.runs) | {"history": history.index()})
+            entries += first_screen.rows(snapshot, runs)
         found |= history.files()
-    found["latest.js"] = scripts.script("latest.js", map(scripts.line, first_screen))
+    found["latest.js"] = scripts.script("latest.js", map(scripts.line, entries))
     return {f"dashboard/{name}": found[name] for name in sorted(found)}
 
 
-def _order(run: Run) -> tuple[object, ...]:
-    return run.started_at, run.run_id
-
-
-def _chart_library() -> dict[str, str]:
-    """Plotly's own bundle, found without importing plotly. The page does without it, less the charts."""
-    package = importlib.util.find_spec("plotly")
-    folders = (package and package.submodule_search_locations) or ()
-    bundles = (Path(folder, "package_data", "plotly.min.js") for folder in folders)
-    return {bundle.name: _text(bundle) for bundle in bundles if bundle.is_file()}
-
-
-def _text(file: Path) -> str:
-    return file.read_text(encoding="utf-8")
+def _static_files() -> list[Path]:
+    """The page, and Plotly's own bundle, which is found without importing plotly."""
+    page = [f for f in (templating.FOLDER / "dashboard").iterdir() if f.suffix in (".html", ".css", ".js")]
+    plotly = importlib.util.find_spec("plotly")
+    folders = (plotly and plotly.submodule_search_locations) or ()
+    return page + [file for folder in folders for file in Path(folder).glob("package_data/plotly.min.js")]

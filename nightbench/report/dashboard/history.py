@@ -1,39 +1,50 @@
 """One device's history, in a file for each quarter and kernel: a chart loads few, and a night changes few."""
 
 import base64
+import functools
 import hashlib
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ...records import FAILURES, REPORTED, Result, Run, Status
-from ..tables import doubts
+from ...records import REPORTED, Result, Role, Run, Status, Verdict
+from ...store.store import Store
+from ..tables import warning_marks
 from . import scripts
-from .reading import KEY, METHOD, MICROSECONDS, RunTable
 
 _LONGEST_REASON = 300  # A failure can repeat every night for years.
-_QUIET = (None, "new", "same")
+_QUIET = (None, Verdict.NEW, Verdict.SAME)
+_METHOD = ("timer", "cache", "regime", "method_version", "params", "inputs")
+_COLUMNS = (
+    *("run_id", "kernel", "config", "mode", "impl", "role", "status", "reason", "time_us", "value", "unit"),
+    *("checked_against", "disturbed", "past_limit", "baseline", "ratio", "ratio_low", "ratio_high", *_METHOD),
+    *("verdict", "verdict_reason", "confirmed", "since_run", "changed", "first_bad", "first_bad_repo"),
+)
+
+
+def nights(store: Store, runs: Mapping[str, Run]) -> Iterator[tuple[Run, list[Result]]]:
+    """One run at a time, and only the columns that a chart needs: `Store.results` is too slow for years."""
+    for table in store.result_tables(_COLUMNS):
+        if len(table) and (run := runs.get(table["run_id"][0].as_py())):
+            filled = table.select([n for n in table.schema.names if table[n].null_count < len(table)])
+            yield run, [Result(started_at=run.started_at, device=run.device, **r) for r in filled.to_pylist()]
 
 
 class HistoryFiles:
     def __init__(self, runs: Sequence[Run]) -> None:
         """`runs` are oldest first."""
-        self._runs = runs
+        self.runs = runs
         self._read: set[str] = set()
-        self._series: dict[tuple[Any, ...], tuple[str, str]] = {}  # the id and the line of each
         self._legends: dict[tuple[str, str], set[str]] = defaultdict(set)  # by kernel and quarter
         self._nights: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)  # the same, then by run
 
-    def add(self, night: RunTable) -> None:
-        run_id, quarter = night.run.run_id, _quarter(night.run)
+    def add(self, run: Run, results: Sequence[Result]) -> None:
+        run_id, quarter = run.run_id, _quarter(run)
         self._read.add(run_id)
         points = defaultdict(list)
-        for kernel, key, cells in _points(night):
-            if key not in self._series:
-                self._series[key] = _series(*key)
-            series, legend = self._series[key]
+        for kernel, (series, legend), cells in _points(results):
             self._legends[kernel, quarter].add(legend)
             points[kernel].append(f'["{series}",{cells}]')
         for kernel, own in points.items():
@@ -45,7 +56,7 @@ class HistoryFiles:
         for kernel, quarter in sorted(self._nights):
             quarters[kernel].append(quarter)
         return {
-            "runs": {"stem": self._stem(), "quarters": sorted(set(map(_quarter, self._runs)))},
+            "runs": {"stem": self._stem(), "quarters": sorted(set(map(_quarter, self.runs)))},
             "kernels": [
                 {"name": kernel, "stem": self._stem(kernel), "quarters": own}
                 for kernel, own in quarters.items()
@@ -54,8 +65,8 @@ class HistoryFiles:
 
     def files(self) -> dict[str, str]:
         lines = defaultdict(list)
-        for run in self._runs:
-            entry = scripts.run_entry(run, lost=run.run_id not in self._read)
+        for run in self.runs:
+            entry = scripts.run_entry(run, unreadable=run.run_id not in self._read)
             lines[_quarter(run), self._stem()].append(scripts.line(entry))
         for (kernel, quarter), nights in self._nights.items():
             legend = sorted(self._legends[kernel, quarter])
@@ -64,7 +75,7 @@ class HistoryFiles:
         return {name: scripts.script(name, own) for name, own in named.items()}
 
     def _stem(self, *kernel: str) -> str:
-        names = (self._runs[0].device, *kernel)
+        names = (self.runs[0].device, *kernel)
         words = re.findall(r"[a-z0-9]+", " ".join(names).lower())
         return "-".join([*words, ""])[:80] + _digest(names)[:4].hex()  # Other names may have the same words.
 
@@ -77,6 +88,7 @@ def _digest(value: object) -> bytes:
     return hashlib.sha256(scripts.line(value).encode()).digest()
 
 
+@functools.cache
 def _series(*key: Any) -> tuple[str, str]:
     """Points are comparable only within a series. Its id comes from its content, so it never shifts."""
     series = base64.urlsafe_b64encode(_digest(key)[:6]).decode()
@@ -84,49 +96,35 @@ def _series(*key: Any) -> tuple[str, str]:
     return series, scripts.line({"id": series, **dict(zip(names, key, strict=True))})
 
 
-def _points(night: RunTable) -> Iterator[tuple[str, tuple[Any, ...], str]]:
+def _points(results: Sequence[Result]) -> Iterator[tuple[str, tuple[str, str], str]]:
     """Each candidate's kernel, series, and cells: ours, theirs, ratio, low, high and any remarks."""
-    amounts = {
-        (kernel, config, mode, impl): (time_us, MICROSECONDS) if time_us else (value, unit or "")
-        for kernel, config, mode, impl, time_us, value, unit in night.lines(
-            *KEY, "impl", "time_us", "value", "unit"
-        )
-    }
-    remarks = _remarks_by_place(night)
-    lines = night.candidates(*KEY, "impl", "baseline", "status", "ratio", "ratio_low", "ratio_high")
-    for place, (line, method) in enumerate(zip(lines, night.candidates(*METHOD), strict=True)):
-        kernel, config, mode, impl, baseline, status, ratio, low, high = line
-        if status != Status.SKIPPED:
-            ours, unit = amounts[kernel, config, mode, impl]
-            theirs, their_unit = amounts.get((kernel, config, mode, baseline), (None, None))
-            numbers = (ours, theirs if their_unit == unit else None, ratio, low, high)
-            cells = [f"{number:.5g}" if number and math.isfinite(number) else "null" for number in numbers]
-            if remarks.get(place):
-                cells.append(scripts.line(remarks[place]))
-            yield kernel, (config, mode, impl, baseline, unit, method), ",".join(cells)
+    by_impl = {(result.key, result.impl): result for result in results}
+    for result in (r for r in results if r.role == Role.CANDIDATE and r.status != Status.SKIPPED):
+        ours, unit = _figure(result)
+        theirs, their_unit = _figure(by_impl.get((result.key, result.baseline or "")))
+        ratios = result.ratio, result.ratio_low, result.ratio_high
+        numbers = ours, theirs if their_unit == unit else None, *ratios
+        cells = [f"{number:.5g}" if number and math.isfinite(number) else "null" for number in numbers]
+        if remarks := _remarks(result):
+            cells.append(scripts.line(remarks))
+        method = tuple(getattr(result, name) for name in _METHOD)
+        series = _series(result.config, result.mode, result.impl, result.baseline, unit, method)
+        yield result.kernel, series, ",".join(cells)
 
 
-def _remarks_by_place(night: RunTable) -> dict[int, scripts.Entry]:
-    """Most candidates have none, and are ruled out before they become records."""
-    signs = night.candidates("status", "verdict", "timer", "checked_against", "disturbed", "past_limit")
-    places = [
-        place
-        for place, (status, verdict, timer, checked, disturbed, past_limit) in enumerate(signs)
-        if status in FAILURES
-        or verdict not in _QUIET
-        or disturbed
-        or past_limit
-        or (status == Status.OK and not checked and timer not in REPORTED)
-    ]
-    return dict(zip(places, map(_remarks, night.candidate_results(places)), strict=True))
+def _figure(result: Result | None) -> tuple[float | None, str]:
+    if result is None:
+        return None, ""
+    return (result.time_us, scripts.MICROSECONDS) if result.time_us else (result.value, result.unit or "")
 
 
 def _remarks(result: Result) -> scripts.Entry:
     if result.status != Status.OK:
         return scripts.filled(status=result.status, reason=_shortened(result.reason))
-    remarks = scripts.filled(doubts=doubts(result))
-    if result.verdict in _QUIET:
-        return remarks
+    marks = warning_marks(result)
+    remarks = scripts.filled(doubts=marks)
+    if result.verdict in _QUIET:  # The series already says who took the figure.
+        return remarks if set(marks).difference(REPORTED) else {}
     if result.standing:
         return remarks | {"verdict": result.verdict, "open": True}
     return remarks | scripts.filled(

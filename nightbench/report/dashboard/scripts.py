@@ -11,6 +11,7 @@ from typing import Any
 from ...records import Run
 
 Entry = dict[str, Any]
+MICROSECONDS = "µs"
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -32,7 +33,7 @@ def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def run_entry(run: Run, *, lost: bool) -> Entry:
+def run_entry(run: Run, *, unreadable: bool = False) -> Entry:
     return filled(
         id=run.run_id,
         at=moment(run.started_at),
@@ -40,7 +41,7 @@ def run_entry(run: Run, *, lost: bool) -> Entry:
             filled(name=s.name, sha=s.sha, version=s.version, subject=s.subject, url=s.url, dirty=s.dirty)
             for s in run.sources
         ],
-        problems=run.problems or (["its results are missing or cannot be read"] if lost else []),
+        problems=run.problems or (["its results are missing or cannot be read"] if unreadable else []),
         missed=list(map(moment, run.missed)),
         importedFrom=run.imported_from,
     )

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from ...records import Result, Role, Status
 from ..notes import counted, row_name
-from ..tables import Column, doubts, microseconds, significant, time_kind, titles
-from .section import Block, Section
+from ..tables import Column, factor, marks_column, microseconds, time_kind, titles
+from .section import Paragraph, Section
 
 _Clock = Callable[[Result], float | None]
 
@@ -32,16 +32,15 @@ def sections(results: Sequence[Result], standard: str) -> list[Section]:
             parts.append(f"{_span(known)} by {kind}{missing}" if known else f"unknown by {kind}")
         return f"The speed-up of {impls[impl]} over {standard} is {' and '.join(parts)}."
 
-    marks = [", ".join(doubts(result)) for result in lines]
     columns = [
         Column("config", [row_name(result) for result in lines], numeric=False),
         Column("implementation", [impls[result.impl] for result in lines], numeric=False),
         *(Column(kind, [_time(result, clock) for result in lines]) for kind, clock in clocks.items()),
         *(
-            Column(f"speed-up by {kind}", [_factor(speed_up(result, clock)) for result in lines])
+            Column(f"speed-up by {kind}", [factor(speed_up(result, clock)) for result in lines])
             for kind, clock in clocks.items()
         ),
-        *([Column("marks", marks, numeric=False)] if any(marks) else []),
+        *marks_column([result] for result in lines),
     ]
     candidates = dict.fromkeys(r.impl for r in lines if r.role == Role.CANDIDATE and r.impl != standard)
     meaning = (
@@ -53,18 +52,14 @@ def sections(results: Sequence[Result], standard: str) -> list[Section]:
         f"{meaning} A speed-up is the time of {standard} over the implementation's, so above 1 is faster. "
         "It is a plain quotient, and can differ a little from the paired ratio above."
     )
-    blocks = [*(Block(tally(impl)) for impl in candidates), Block(caption, columns)]
-    return [Section(" and ".join(clocks), blocks)]
+    paragraphs = [*(Paragraph(tally(impl)) for impl in candidates), Paragraph(caption, columns)]
+    return [Section(" and ".join(clocks), paragraphs)]
 
 
 def _time(result: Result, clock: _Clock) -> str:
     return (microseconds(clock(result)) or "not measured") if result.status == Status.OK else result.status
 
 
-def _factor(speed_up: float | None) -> str:
-    return f"{significant(speed_up)}x" if speed_up else ""
-
-
 def _span(speed_ups: Sequence[float]) -> str:
-    lowest, highest = _factor(min(speed_ups)), _factor(max(speed_ups))
+    lowest, highest = factor(min(speed_ups)), factor(max(speed_ups))
     return lowest if lowest == highest else f"{lowest} to {highest}"

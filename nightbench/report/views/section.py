@@ -7,7 +7,7 @@ from ..tables import Column
 
 
 @dataclass(frozen=True)
-class Block:
+class Paragraph:
     """A paragraph, and the table that it introduces if there is one."""
 
     text: str
@@ -17,5 +17,5 @@ class Block:
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: list[Block]
+    paragraphs: list[Paragraph]
     plot: Plot | None = None

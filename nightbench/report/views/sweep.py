@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from ...records import Result, Status
-from ..plot import Line, Panel, Plot
-from ..tables import MODES, Column, doubts, reporter, time_kind, time_or_rate, titles
-from .section import Block, Section
-from .series import Series, series_of
+from ..notes import passed
+from ..plot import Curve, Panel, Plot
+from ..series import Series, series_of
+from ..tables import MODES, Column, external_timer, marks_column, time_kind, time_or_rate, titles
+from .section import Paragraph, Section
 
 _MOST_PLOTS = 8  # for one kernel: each takes a fifth of a second
 _MIB = 2**20
@@ -18,38 +19,37 @@ def sections(results: Sequence[Result], parameter: str) -> list[Section]:
 
 
 def _section(series: Series, impls: dict[str, str], number: int) -> Section:
-    measured = [r for point in series.points for r in point.results.values() if r.status == Status.OK]
+    measured = passed(result for point in series.points for result in point.results.values())
     time = time_kind(measured)
     units = sorted({result.unit or "" for result in measured if result.value})
     caption = (
         "Rates as reported, where higher is faster:" if units else f"{time.capitalize()} in microseconds:"
     )
-    blocks = [
-        Block(caption, _table(series, impls, time_or_rate)),
-        _memory_block(series, impls, measured),
-    ]
+    times = Paragraph(caption, _table(series, impls, time_or_rate))
+    paragraphs = [times, _memory_paragraph(series, impls, measured)]
     panels = (
         *_panels(series, impls, f"{time} (us)", lambda r: r.time_us),
         *(_panels(series, impls, f"rate ({units[0]})", lambda r: r.value) if len(units) == 1 else ()),
         *_panels(series, impls, "peak memory (MiB)", lambda r: r.peak_bytes and r.peak_bytes / _MIB),
     )
     if panels and number > _MOST_PLOTS:
-        blocks, panels = [Block(f"Only the first {_MOST_PLOTS} series are plotted."), *blocks], ()
+        paragraphs, panels = [Paragraph(f"Only the first {_MOST_PLOTS} series are plotted."), *paragraphs], ()
     title = f"over {series.parameter}" + (f", with {series.name}" if series.name else "")
-    return Section(title, blocks, Plot(f"sweep-{number}.svg", series.parameter, panels) if panels else None)
+    plot = Plot(f"sweep-{number}.svg", series.parameter, panels) if panels else None
+    return Section(title, paragraphs, plot)
 
 
-def _memory_block(series: Series, impls: dict[str, str], measured: Sequence[Result]) -> Block:
-    if measured and all(map(reporter, measured)):
+def _memory_paragraph(series: Series, impls: dict[str, str], measured: Sequence[Result]) -> Paragraph:
+    if measured and all(map(external_timer, measured)):
         if all(result.peak_bytes is None for result in measured):
-            return Block("Memory was not reported.")
-        return Block("Memory in MiB, as reported:", _table(series, impls, _reported_memory))
+            return Paragraph("Memory was not reported.")
+        return Paragraph("Memory in MiB, as reported:", _table(series, impls, _reported_memory))
     if all(result.peak_bytes is None for result in measured):
         on_cpu = measured and not any(result.device_uuid for result in measured)
-        return Block("Memory is not measured on a CPU." if on_cpu else "Memory was not measured.")
+        return Paragraph("Memory is not measured on a CPU." if on_cpu else "Memory was not measured.")
     backward = " Backward covers the forward pass too." if "bwd" in series.by_mode() else ""
     caption = f"Peak memory in MiB with the inputs, and in brackets without them.{backward}"
-    return Block(caption, _table(series, impls, _memory))
+    return Paragraph(caption, _table(series, impls, _memory))
 
 
 def _reported_memory(result: Result) -> str:
@@ -71,16 +71,15 @@ def _table(series: Series, impls: dict[str, str], show: Callable[[Result], str])
         return "" if result is None else show(result) if result.status == Status.OK else result.status
 
     points = series.points
-    marks = [", ".join(doubts(*point.results.values())) for point in points]
     return [
         Column("config", [point.config for point in points], numeric=False),
         Column("mode", [point.mode for point in points], numeric=False),
-        Column(series.parameter, [str(series.size(point)) for point in points]),
+        Column(series.parameter, [str(point.size) for point in points]),
         *(
             Column(title, [cell(point.results.get(impl)) for point in points])
             for impl, title in impls.items()
         ),
-        *([Column("marks", marks, numeric=False)] if any(marks) else []),
+        *marks_column(point.results.values() for point in points),
     ]
 
 
@@ -90,16 +89,8 @@ def _panels(
     def value(result: Result | None) -> float | None:
         return read(result) if result and result.status == Status.OK else None
 
-    panels = [
-        Panel(
-            MODES[mode],
-            quantity,
-            tuple(map(series.size, points)),
-            tuple(
-                Line(title, tuple(value(point.results.get(impl)) for point in points))
-                for impl, title in impls.items()
-            ),
-        )
-        for mode, points in series.by_mode().items()
-    ]
+    panels = []
+    for mode, points in series.by_mode().items():
+        curves = (Curve(title, tuple(value(p.results.get(i)) for p in points)) for i, title in impls.items())
+        panels.append(Panel(MODES[mode], quantity, tuple(point.size for point in points), tuple(curves)))
     return [panel for panel in panels if panel.shows_a_trend]

@@ -11,7 +11,7 @@ _LONGEST_CELL = 500
 
 
 @dataclass(frozen=True)
-class Place:
+class FileLine:
     file: Path
     line: int
 
@@ -23,18 +23,18 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Line:
-    place: Place
+class TextRow:
+    place: FileLine
     cells: list[str]
 
 
 @dataclass(kw_only=True)
-class Sheet:
-    """One table."""
+class TextTable:
+    """One table, with its cells as the file spells them."""
 
     name: str
-    header: Line
-    lines: list[Line]
+    header: TextRow
+    lines: list[TextRow]
     mode: str | None = None
     baselines: list[str] | None = None  # as a baseline table's heading names them; None for other tables
     candidate: str | None = None
@@ -57,11 +57,11 @@ class Sheet:
 
 
 @dataclass(kw_only=True)
-class Capture:
-    """The tables of one sitting on one device."""
+class ParsedRun:
+    """The tables that were measured together, on one device and date. The docs call it a "capture"."""
 
-    place: Place
-    sheets: list[Sheet] = field(default_factory=list)
+    place: FileLine
+    tables: list[TextTable] = field(default_factory=list)
     date: str | None = None
     device: str | None = None
     arch: str | None = None

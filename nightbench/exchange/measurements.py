@@ -1,83 +1,71 @@
-"""A sheet's cells as measurements."""
+"""Turns a table's cells into measurements."""
 
 import json
 import re
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from decimal import Decimal
 
 from ..records import IMPORTED, Attempt, Measurement, Role, Status
 from ..units import Unit
-from .answers import Answers, words_of
-from .columns import STATUSES, Columns, Impl
+from .columns import STATUSES, ResultColumn, columns_of
 from .numbers import Numbers, is_nothing, is_number, unit_of
-from .sheets import Line, Place, Sheet
+from .options import ImportOptions, words_of
+from .parsed import FileLine, TextRow, TextTable
 
 _SUMMARY = re.compile(r"((grand )?total|sum|average|(geo(metric)? ?)?mean):?", re.I)
-_DOUBTS = ("unchecked", "disturbed", "past limit")
+_MARKS = ("unchecked", "disturbed", "past limit")
 _RATIO_SLACK = 0.1  # The file's ratio may be a median of paired ratios, and its times are rounded.
 _LARGEST = 2**62
 
 
-@dataclass
-class Reading:
-    """One sheet."""
+class TableResults:
+    """The attempts that one table holds."""
 
-    sheet: Sheet
-    rows: list[tuple[Place, Attempt]] = field(default_factory=list)
-    kinds: set[str] = field(default_factory=set)  # of its units
-    written: list[str] = field(default_factory=list)  # its numbers, whatever the spelling and the flags
-
-
-def read_sheet(sheet: Sheet, columns: Columns, answers: Answers) -> Reading:
-    reader = _Reader(sheet, columns, answers)
-    for line in sheet.lines:
-        if _SUMMARY.fullmatch(name := line.cells[[*columns.params, columns.label or 0][0]]):
-            warnings.warn(f"{line.place}: the row {name!r} is left out, as a summary", stacklevel=1)
-        else:
-            reader.reading.rows.append((line.place, reader.attempt(line)))
-    return reader.reading
-
-
-class _Reader:
-    def __init__(self, sheet: Sheet, columns: Columns, answers: Answers) -> None:
-        self.reading = Reading(sheet)
-        self._sheet, self._columns, self._answers = sheet, columns, answers
-        self._numbers = Numbers(cell for line in sheet.lines for cell in line.cells if is_number(cell))
-        self._has_units = any(unit_of(cell) for impl in columns.impls for cell in sheet.column(impl.index))
+    def __init__(self, table: TextTable, alike: Sequence[TextTable], options: ImportOptions) -> None:
+        self.table, self._options = table, options
+        self._columns = columns = columns_of(table, alike, options)
+        self.rows: list[tuple[FileLine, Attempt]] = []
+        self.kinds: set[str] = set()  # of its units
+        self.written: list[str] = []  # its numbers, whatever the spelling and the flags
+        self._numbers = Numbers(cell for line in table.lines for cell in line.cells if is_number(cell))
+        self._has_units = any(unit_of(cell) for impl in columns.impls for cell in table.column(impl.index))
         self._given_unit: Unit | None = None
-        words = set(words_of(sheet.name))
+        words = set(words_of(table.name))
         backward = words & {"bwd", "backward"} and not words & {"fwd", "forward"}
-        self._mode = sheet.mode or ("bwd" if backward else "fwd")
+        self._mode = table.mode or ("bwd" if backward else "fwd")
+        for line in table.lines:
+            if _SUMMARY.fullmatch(name := line.cells[[*columns.params, columns.label or 0][0]]):
+                warnings.warn(f"{line.place}: the row {name!r} is left out, as a summary", stacklevel=1)
+            else:
+                self.rows.append((line.place, self._attempt(line)))
 
-    def attempt(self, line: Line) -> Attempt:
-        titles, columns = self._sheet.header.cells, self._columns
+    def _attempt(self, line: TextRow) -> Attempt:
+        titles, columns = self.table.header.cells, self._columns
         cells = dict(zip(map(str.casefold, titles), line.cells, strict=False))
         params = {titles[index]: self._parameter(line.cells[index], line.place) for index in columns.params}
-        label = (
-            ",".join(f"{name}={value}" for name, value in params.items()) or line.cells[columns.label or 0]
-        )
+        named = ",".join(f"{name}={value}" for name, value in params.items())
+        label = named or line.cells[columns.label or 0]
         if not label:
             raise line.place.error("the row's config is blank")
         measurements = [self._measurement(impl, line, label) for impl in columns.impls]
         if len({each.unit for each in measurements if each.status == Status.OK}) > 1:
             raise line.place.error("the units of this row cannot be compared")
         for each in measurements:
-            each.path = (
-                cells.get("path" if each.role == Role.CANDIDATE else f"{each.impl.casefold()} path") or None
-            )
-            if each.role == Role.CANDIDATE and (marks := [d for d in _DOUBTS if d in cells.get("marks", "")]):
+            title = "path" if each.role == Role.CANDIDATE else f"{each.impl.casefold()} path"
+            each.path = cells.get(title) or None
+            if each.role == Role.CANDIDATE and (marks := [m for m in _MARKS if m in cells.get("marks", "")]):
                 each.note = f"the file marks it as {', '.join(marks)}"
         self._check_ratio(line, measurements)
         runs = cells.get("runs", "")
         sizes = [name for name, value in params.items() if type(value) in (int, float)]
         return Attempt(
-            kernel=self._sheet.name,
+            kernel=self.table.name,
             config=label,
             mode=self._mode,
             params=json.dumps(params),
             views=json.dumps({"sweep": sizes[0]} if sizes else {}),
-            kernel_note=self._sheet.note,
+            kernel_note=self.table.note,
             device="",
             timer=IMPORTED,
             # The file has one figure for them all, so there is one attempt.
@@ -88,7 +76,7 @@ class _Reader:
             measurements=measurements,
         )
 
-    def _parameter(self, cell: str, place: Place) -> object:
+    def _parameter(self, cell: str, place: FileLine) -> object:
         if is_nothing(cell) and cell != "None":
             raise place.error(f"{cell!r} stands where a parameter's value should")
         if not is_number(cell) or unit_of(cell):
@@ -96,7 +84,7 @@ class _Reader:
         number = self._numbers.read(cell, place)
         return int(number) if number == number.to_integral_value() else float(number)
 
-    def _measurement(self, impl: Impl, line: Line, label: str) -> Measurement:
+    def _measurement(self, impl: ResultColumn, line: TextRow, label: str) -> Measurement:
         cell, found = line.cells[impl.index], Measurement(impl=impl.name, role=impl.role)
         if cell.casefold() in STATUSES:
             found.status, found.reason = Status(cell.casefold()), "as the file says"
@@ -110,27 +98,25 @@ class _Reader:
         amount = number * unit.factor
         if not 1 / _LARGEST < amount < _LARGEST:
             raise line.place.error(f"{cell!r} cannot be a {unit.kind}")
-        self.reading.kinds.add(unit.kind)
-        self.reading.written.append(
-            f"{label} {impl.name} {(amount if stated else number).normalize()}".casefold()
-        )
+        self.kinds.add(unit.kind)
+        self.written.append(f"{label} {impl.name} {(amount if stated else number).normalize()}".casefold())
         if unit.kind == "time":
             found.samples_us = [float(amount)]
         elif unit.kind == "rate":
             found.value, found.unit = float(amount), unit.stored_as
         else:
             found.peak_bytes = round(amount)
-        if "memory" in self.reading.kinds and len(self.reading.kinds) > 1:
+        if "memory" in self.kinds and len(self.kinds) > 1:
             raise line.place.error("memory needs a table of its own")
         return found
 
-    def _unit_for(self, cell: str, place: Place) -> Unit:
+    def _unit_for(self, cell: str, place: FileLine) -> Unit:
         if self._has_units:
             raise place.error(f"{cell!r} has no unit, though other cells of its table have")
-        self._given_unit = self._given_unit or self._answers.unit_of(self._sheet)
+        self._given_unit = self._given_unit or self._options.unit_of(self.table)
         return self._given_unit
 
-    def _check_ratio(self, line: Line, measurements: list[Measurement]) -> None:
+    def _check_ratio(self, line: TextRow, measurements: list[Measurement]) -> None:
         """The file's own ratio is not stored, but it shows up a slip in a time or in the roles."""
         cell = "" if self._columns.ratio is None else line.cells[self._columns.ratio].rstrip("x")
         ours, theirs = (

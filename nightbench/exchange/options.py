@@ -10,7 +10,7 @@ from typing import TypeVar
 from ..errors import UsageError
 from ..units import EXAMPLES, Unit, unit_named
 from .dates import read_date
-from .sheets import Capture, Sheet
+from .parsed import ParsedRun, TextTable
 
 _Answer = TypeVar("_Answer")
 Prompt = Callable[[str, str | None], str]  # given a question, and the answer to offer
@@ -21,8 +21,8 @@ def words_of(name: str) -> list[str]:
 
 
 @dataclass(kw_only=True)
-class Answers:
-    """With no prompt, an open question gets a stand-in, so that `require_all` can name every missing flag."""
+class ImportOptions:
+    """With no prompt, what is missing gets a placeholder, so that `require_all` can name every flag."""
 
     units: Sequence[str] = ()  # "UNIT" or "PART OF A TABLE'S NAME=UNIT"
     candidates: list[str] = field(default_factory=list)
@@ -45,59 +45,59 @@ class Answers:
         if self._missing:
             raise UsageError("\n".join(f"{gap}; give {flag}" for flag, gap in self._missing.items()))
 
-    def device_of(self, capture: Capture) -> str:
-        if capture.device:
-            return capture.device
+    def device_of(self, parsed: ParsedRun) -> str:
+        if parsed.device:
+            return parsed.device
         self.used.add("--device")
-        gap = f"{capture.place.file} does not name its device"
+        gap = f"{parsed.place.file} does not name its device"
         return (self.device or "").strip() or self._ask(gap, "--device MODEL", _name, "unknown")
 
-    def date_of(self, capture: Capture) -> datetime:
-        gap = f"{capture.place.file} has no date"
+    def date_of(self, parsed: ParsedRun) -> datetime:
+        gap = f"{parsed.place.file} has no date"
         try:
-            if capture.date:
-                return read_date(capture.date)
+            if parsed.date:
+                return read_date(parsed.date)
         except ValueError as error:
-            gap = f"{capture.place}: {error}"
+            gap = f"{parsed.place}: {error}"
         self.used.add("--date")
         return self._date or self._ask(gap, "--date YYYY-MM-DD", read_date, datetime.now(UTC))
 
-    def unit_of(self, sheet: Sheet) -> Unit:
+    def unit_of(self, table: TextTable) -> Unit:
         self.used.add("--unit")
         # One output often holds tables of times and of memory, and a plain `--unit ms` must not cover both.
-        of_memory = not {"memory", "mem"}.isdisjoint(words_of(sheet.name))
+        of_memory = not {"memory", "mem"}.isdisjoint(words_of(table.name))
         named = {
-            u for part, u in self._units if part and fnmatchcase(sheet.name.lower(), f"*{part.lower()}*")
+            u for part, u in self._units if part and fnmatchcase(table.name.lower(), f"*{part.lower()}*")
         }
         fitting = named or {u for part, u in self._units if not part and (u.kind == "memory") == of_memory}
         if len(fitting) > 1:
-            raise sheet.header.place.error(f"more than one --unit fits {sheet.name}")
+            raise table.header.place.error(f"more than one --unit fits {table.name}")
         if fitting:
             return fitting.pop()
-        gap = f"{sheet.header.place}: {sheet.name} has no unit"
+        gap = f"{table.header.place}: {table.name} has no unit"
         flag = "--unit mem=UNIT, such as MiB" if of_memory else "--unit UNIT, such as ms, us or GB/s"
         return self._ask(gap, flag, _unit, _unit("us"))
 
-    def candidates_of(self, sheet: Sheet, impls: Sequence[str]) -> list[str]:
+    def candidates_of(self, table: TextTable, impls: Sequence[str]) -> list[str]:
         self.used.add("--candidate")
         if not _among(self.candidates, impls):
-            gap = f"{sheet.header.place}: {sheet.name} does not say which of {', '.join(impls)} is yours"
+            gap = f"{table.header.place}: {table.name} does not say which of {', '.join(impls)} is yours"
             self.candidates += self._ask(gap, "--candidate COLUMN", lambda typed: _chosen(typed, impls), [])
         return _among(self.candidates, impls)
 
-    def params_of(self, sheet: Sheet, titles: Sequence[str], doubtful: str | None) -> list[str]:
-        """`doubtful` is a column that may be a size or a result."""
+    def params_of(self, table: TextTable, titles: Sequence[str], ambiguous: str | None) -> list[str]:
+        """`ambiguous` is a column that may be a size or a result."""
         self.used.add("--param")
-        if doubtful and not _among(self.params, titles):
-            gap = f"{sheet.header.place}: {doubtful} may be a parameter of {sheet.name} or a result"
+        if ambiguous and not _among(self.params, titles):
+            gap = f"{table.header.place}: {ambiguous} may be a parameter of {table.name} or a result"
             flag = "--param COLUMN for each parameter"
             self.params += self._ask(gap, flag, lambda typed: _chosen(typed, titles), [])
         return _among(self.params, titles)
 
-    def _ask(self, gap: str, flag: str, read: Callable[[str], _Answer], stand_in: _Answer) -> _Answer:
+    def _ask(self, gap: str, flag: str, read: Callable[[str], _Answer], placeholder: _Answer) -> _Answer:
         if not self.prompt:
             self._missing.setdefault(flag, gap)
-            return stand_in
+            return placeholder
         while True:
             typed = self.prompt(f"{gap}\n  {flag}", self._typed.get(flag)).strip()
             try:

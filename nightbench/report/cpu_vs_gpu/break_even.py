@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 Winner = Literal["CPU", "GPU", "too close", "not compared"]
+_Winners = Sequence[tuple[float, Winner]]  # with each one's size
 CLEAR_LEAD = 1.5  # what it takes to win without an interval
 
 
@@ -16,11 +17,6 @@ class SpeedUp(NamedTuple):
     high: float | None = None
 
 
-class Standing(NamedTuple):
-    size: float
-    winner: Winner
-
-
 def winner(speed_up: SpeedUp | None) -> Winner:
     if speed_up is None:
         return "not compared"
@@ -28,43 +24,38 @@ def winner(speed_up: SpeedUp | None) -> Winner:
     return "GPU" if low > 1 else "CPU" if high < 1 else "too close"
 
 
-def flips(standings: Sequence[Standing]) -> list[tuple[Standing, Standing]]:
-    """The nearest sizes with different winners. Those between them have none."""
-    won = sorted(standing for standing in standings if standing.winner in ("CPU", "GPU"))
-    return [(before, after) for before, after in itertools.pairwise(won) if before.winner != after.winner]
-
-
-def describe(standings: Sequence[Standing], parameter: str) -> str:
-    sentences = [_finding(standings, parameter)]
-    if close := _sizes(standings, "too close"):
+def describe(winners: _Winners, parameter: str) -> str:
+    sentences = [_finding(winners, parameter)]
+    if close := _sizes(winners, "too close"):
         sentences.append(f"At {parameter} = {close} the two are too close to call.")
-    if missing := _sizes(standings, "not compared"):
+    if missing := _sizes(winners, "not compared"):
         sentences.append(f"At {parameter} = {missing} they were not compared.")
     return " ".join(sentences)
 
 
-def _finding(standings: Sequence[Standing], parameter: str) -> str:
-    changes = flips(standings)
+def _finding(winners: _Winners, parameter: str) -> str:
+    decided = sorted((size, device) for size, device in winners if device in ("CPU", "GPU"))
+    changes = [(before, after) for before, after in itertools.pairwise(decided) if before[1] != after[1]]
     if len(changes) == 1:
-        ((before, after),) = changes
+        (small, first), (large, second) = changes[0]
         return (
-            f"The break-even lies between {parameter} = {before.size}, where the {before.winner} is faster, "
-            f"and {parameter} = {after.size}, where the {after.winner} is."
+            f"The break-even lies between {parameter} = {small}, where the {first} is faster, "
+            f"and {parameter} = {large}, where the {second} is."
         )
     if changes:
-        places = ", ".join(f"between {before.size} and {after.size}" for before, after in changes)
+        places = ", ".join(f"between {small} and {large}" for (small, _), (large, _) in changes)
         return (
             f"There is no single break-even: the order flips {len(changes)} times in {parameter}, {places}."
         )
     for device in ("CPU", "GPU"):
-        if won := _sizes(standings, device):
-            if len(standings) == 1:
+        if won := _sizes(winners, device):
+            if len(winners) == 1:
                 return f"The {device} is faster at {parameter} = {won}. One size gives no break-even."
-            everywhere = all(standing.winner == device for standing in standings)
+            everywhere = all(found == device for _, found in winners)
             where = "every measured size, " if everywhere else ""
             return f"No break-even was found: the {device} is faster at {where}{parameter} = {won}."
     return "No break-even was found: no size has a clear winner."
 
 
-def _sizes(standings: Sequence[Standing], outcome: str) -> str:
-    return ", ".join(str(size) for size, found in sorted(standings) if found == outcome)
+def _sizes(winners: _Winners, outcome: str) -> str:
+    return ", ".join(str(size) for size, found in sorted(winners) if found == outcome)
