@@ -176,27 +176,28 @@ def history(tmp_path_factory):
 
 
 @pytest.fixture
-def export(history, monkeypatch):
+def export(history, monkeypatch, tmp_path):
     monkeypatch.chdir(history.folder.parent)
 
     def export(*arguments):
-        done = CliRunner().invoke(app, ["export", "--format", *arguments], catch_exceptions=False)
-        assert done.exit_code == 0, done.output
-        return done.stdout
+        done = CliRunner().invoke(app, ["export", "--out", str(tmp_path / "out"), "--format", *arguments])
+        assert done.exit_code == 0, done.exception
+        return (tmp_path / "out").read_text()
 
     return export
 
 
-def test_json_has_every_column_and_no_speed_for_a_failure(history, export):
-    lines = json.loads(export("json"), parse_constant=pytest.fail)
+def test_json_is_printed_with_every_column_and_no_speed_for_a_failure(history):
+    lines = json.loads(
+        cli(history.folder.parent, "export", "--format", "json").stdout, parse_constant=pytest.fail
+    )
     assert len(lines) == 7 and list(lines[0]) == list(load_results(history.folder))
     failed = next(line for line in lines if line["status"] == "wrong")
     assert [failed[name] for name in ("time_us", "value", "ratio", "host_us", "max_error")] == [None] * 5
 
 
-def test_csv_keeps_nulls_lists_and_text_as_they_are(export, tmp_path):
-    export("csv", "--out", str(tmp_path / "all.csv"))
-    cells = list(csv.DictReader(io.StringIO((tmp_path / "all.csv").read_text())))
+def test_csv_keeps_nulls_lists_and_text_as_they_are(export):
+    cells = list(csv.DictReader(io.StringIO(export("csv"))))
     assert float(cells[3]["change"]) == pytest.approx(-0.5) and json.loads(cells[3]["launches"]) == [
         "a<b, c>"
     ]
