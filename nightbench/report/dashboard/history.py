@@ -7,6 +7,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from ...records import REPORTED, Result, Role, Run, Status, Verdict
@@ -22,14 +23,17 @@ _COLUMNS = (
     *("checked_against", "disturbed", "past_limit", "baseline", "ratio", "ratio_low", "ratio_high", *_METHOD),
     *("verdict", "verdict_reason", "confirmed", "since_run", "changed", "first_bad", "first_bad_repo"),
 )
+_row, _method = itemgetter("kernel", "config", "mode"), itemgetter(*_METHOD)
+_Fields = dict[str, Any]  # of one result
 
 
-def nights(store: Store, runs: Mapping[str, Run]) -> Iterator[tuple[Run, list[Result]]]:
-    """One run at a time, and only the columns that a chart needs: `Store.results` is too slow for years."""
+def nights(store: Store, runs: Mapping[str, Run]) -> Iterator[tuple[Run, list[_Fields]]]:
+    """One run at a time, and only the columns that a chart needs: records are too slow to make for years."""
+    blank = dict.fromkeys(_COLUMNS)  # An older file lacks some.
     for table in store.result_tables(_COLUMNS):
         if len(table) and (run := runs.get(table["run_id"][0].as_py())):
-            filled = table.select([n for n in table.schema.names if table[n].null_count < len(table)])
-            yield run, [Result(started_at=run.started_at, device=run.device, **r) for r in filled.to_pylist()]
+            filled = [name for name in table.schema.names if table[name].null_count < len(table)]
+            yield run, [blank | fields for fields in table.select(filled).to_pylist()]
 
 
 class HistoryFiles:
@@ -40,11 +44,11 @@ class HistoryFiles:
         self._legends: dict[tuple[str, str], set[str]] = defaultdict(set)  # by kernel and quarter
         self._nights: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)  # the same, then by run
 
-    def add(self, run: Run, results: Sequence[Result]) -> None:
+    def add(self, run: Run, results: Sequence[_Fields]) -> None:
         run_id, quarter = run.run_id, _quarter(run)
         self._read.add(run_id)
         points = defaultdict(list)
-        for kernel, (series, legend), cells in _points(results):
+        for kernel, (series, legend), cells in _points(run, results):
             self._legends[kernel, quarter].add(legend)
             points[kernel].append(f'["{series}",{cells}]')
         for kernel, own in points.items():
@@ -96,35 +100,36 @@ def _series(*key: Any) -> tuple[str, str]:
     return series, scripts.line({"id": series, **dict(zip(names, key, strict=True))})
 
 
-def _points(results: Sequence[Result]) -> Iterator[tuple[str, tuple[str, str], str]]:
+def _points(run: Run, results: Sequence[_Fields]) -> Iterator[tuple[str, tuple[str, str], str]]:
     """Each candidate's kernel, series, and cells: ours, theirs, ratio, low, high and any remarks."""
-    by_impl = {(result.key, result.impl): result for result in results}
-    for result in (r for r in results if r.role == Role.CANDIDATE and r.status != Status.SKIPPED):
-        ours, unit = _figure(result)
-        theirs, their_unit = _figure(by_impl.get((result.key, result.baseline or "")))
-        ratios = result.ratio, result.ratio_low, result.ratio_high
-        numbers = ours, theirs if their_unit == unit else None, *ratios
+    figures = {(_row(r), r["impl"]): _figure(r) for r in results}
+    for r in (r for r in results if r["role"] == Role.CANDIDATE and r["status"] != Status.SKIPPED):
+        ours, unit = _figure(r)
+        theirs, their_unit = figures.get((_row(r), r["baseline"]), (None, None))
+        numbers = ours, theirs if their_unit == unit else None, r["ratio"], r["ratio_low"], r["ratio_high"]
         cells = [f"{number:.5g}" if number and math.isfinite(number) else "null" for number in numbers]
-        if remarks := _remarks(result):
-            cells.append(scripts.line(remarks))
-        method = tuple(getattr(result, name) for name in _METHOD)
-        series = _series(result.config, result.mode, result.impl, result.baseline, unit, method)
-        yield result.kernel, series, ",".join(cells)
+        if _has_remarks(r):
+            cells.append(scripts.line(_remarks(Result(started_at=run.started_at, device=run.device, **r))))
+        series = _series(r["config"], r["mode"], r["impl"], r["baseline"], unit, _method(r))
+        yield r["kernel"], series, ",".join(cells)
 
 
-def _figure(result: Result | None) -> tuple[float | None, str]:
-    if result is None:
-        return None, ""
-    return (result.time_us, scripts.MICROSECONDS) if result.time_us else (result.value, result.unit or "")
+def _figure(r: _Fields) -> tuple[float | None, str]:
+    return (r["time_us"], scripts.MICROSECONDS) if r["time_us"] else (r["value"], r["unit"] or "")
+
+
+def _has_remarks(r: _Fields) -> bool:
+    checked = r["checked_against"] or r["timer"] in REPORTED
+    doubted = not checked or r["disturbed"] or r["past_limit"]
+    return bool(doubted or r["status"] != Status.OK or r["verdict"] not in _QUIET)
 
 
 def _remarks(result: Result) -> scripts.Entry:
     if result.status != Status.OK:
         return scripts.filled(status=result.status, reason=_shortened(result.reason))
-    marks = warning_marks(result)
-    remarks = scripts.filled(doubts=marks)
-    if result.verdict in _QUIET:  # The series already says who took the figure.
-        return remarks if set(marks).difference(REPORTED) else {}
+    remarks = scripts.filled(doubts=warning_marks(result))
+    if result.verdict in _QUIET:
+        return remarks
     if result.standing:
         return remarks | {"verdict": result.verdict, "open": True}
     return remarks | scripts.filled(
