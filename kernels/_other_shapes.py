@@ -30,8 +30,9 @@ _SEQUENCES = (
 
 
 def _again(family: Benchmark, configs: list[dict[str, Any]], label: str | Callable[..., str]) -> Benchmark:
-    bench = Benchmark(f"{family.name}_other", configs, label, rtol=family._rtol, atol=family._atol)
-    bench._hooks, bench._implementations = family._hooks, family._implementations
+    known = family.definition
+    bench = Benchmark(f"{family.name}_other", configs, label, rtol=known.rtol, atol=known.atol)
+    bench.definition.hooks, bench.definition.implementations = known.hooks, known.implementations
     return bench
 
 

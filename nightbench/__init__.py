@@ -8,7 +8,8 @@ from __future__ import annotations
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from .benchmark import Benchmark, Requires, grid
+from .benchmark import Benchmark, grid
+from .definition import Requires
 from .errors import NightbenchError
 from .timing import Timing, time_pair
 

@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import inspect
 import itertools
-import math
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
+from .definition import (
+    MADE_HERE,
+    Definition,
+    Implementation,
+    Params,
+    Requires,
+    as_names,
+    checked_name,
+    evaluate,
+)
 from .errors import UsageError
 from .records import Role
 
@@ -20,11 +28,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Params = dict[str, Any]
 _MAX_CONFIGS = 10_000
-_MADE_HERE = "__nightbench__"
-# What each view's argument names.
-_VIEWS = {"sweep": "parameter", "host_time": "implementation", "cpu_vs_gpu": "parameter"}
 
 
 def grid(**axes: Iterable[Any]) -> list[dict[str, Any]]:
@@ -38,24 +42,6 @@ def grid(**axes: Iterable[Any]) -> list[dict[str, Any]]:
     return [dict(zip(axes, values, strict=True)) for values in combinations]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Requires:
-    """What an implementation needs. Where it is missing, the implementation is skipped with the reason."""
-
-    module: str | tuple[str, ...] = ()
-    device: str | None = None  # "cuda" or "cpu"
-    min_arch: int | None = None  # compute capability: 90 means sm_90
-    max_arch: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.device not in (None, "cuda", "cpu"):
-            raise UsageError(f"Requires: device is 'cuda' or 'cpu', not {self.device!r}")
-        for name, arch in (("min_arch", self.min_arch), ("max_arch", self.max_arch)):
-            # On a CPU nothing reads it, and on a GPU 9.0 would pass for sm_9.
-            if arch is not None and not (isinstance(arch, int) and arch >= 10):
-                raise UsageError(f"Requires: {name} is a whole number, such as 90 for sm_90, not {arch!r}")
-
-
 class _Options(TypedDict, total=False):
     prepare: Callable[..., Any] | None
     requires: Requires | None
@@ -63,23 +49,6 @@ class _Options(TypedDict, total=False):
     note: str | None
     path: str | Callable[..., str] | None
     on_cpu: bool
-
-
-@dataclass(frozen=True)
-class _Implementation:
-    name: str
-    role: Role
-    function: Callable[..., Any]
-    prepare: Callable[..., Any] | None
-    requires: Requires
-    updates: tuple[int, ...]
-    note: str | None
-    path: str | Callable[..., str] | None = None
-    on_cpu: bool = False
-
-    @property
-    def modules(self) -> tuple[str, ...]:
-        return _tuple(self.requires.module)
 
 
 class Benchmark:
@@ -101,13 +70,12 @@ class Benchmark:
         note: str | None = None,
         views: Mapping[str, str] | None = None,
     ) -> None:
-        self.name = _checked_name("a benchmark's name", name)
-        self._configs = _labelled(name, configs, label)
-        self._modes = _tuple(modes)
-        if not self._modes or not set(self._modes) <= {"fwd", "bwd"}:
+        self.name = checked_name("a benchmark's name", name)
+        labelled, mode_names = _labelled(name, configs, label), as_names(modes)
+        if not mode_names or not set(mode_names) <= {"fwd", "bwd"}:
             raise UsageError(f"{name}: modes are 'fwd' and 'bwd', not {modes!r}")
-        self._suites = dict(suites) if isinstance(suites, Mapping) else dict.fromkeys(_tuple(suites), True)
-        for suite, member in self._suites.items():
+        members = dict(suites) if isinstance(suites, Mapping) else dict.fromkeys(as_names(suites), True)
+        for suite, member in members.items():
             if not (callable(member) or isinstance(member, bool)):
                 raise UsageError(
                     f"{name}: the suite {suite!r} takes a function that picks configs, not {member!r}"
@@ -115,20 +83,17 @@ class Benchmark:
         for what, bound in (("rtol", rtol), ("atol", atol)):
             if not (bound is None or callable(bound) or (isinstance(bound, Real) and float(bound) >= 0)):
                 raise UsageError(f"{name}: {what} takes a number from 0, or a function, not {bound!r}")
-        self._rtol, self._atol, self._note = rtol, atol, _checked_note(name, note)
         if not isinstance(views, Mapping | None):
             raise UsageError(f"{name}: views takes a dict, such as {{'sweep': 'n'}}, not {views!r}")
-        self._views = dict(views or {})
-        self._implementations: dict[str, _Implementation] = {}
-        self._hooks: dict[str, Callable[..., Any]] = {}
+        self.definition = Definition(
+            name, labelled, mode_names, members, rtol, atol, _checked_note(name, note), dict(views or {})
+        )
         frames = (
-            frame
-            for frame, _ in traceback.walk_stack(inspect.currentframe())
-            if frame.f_code.co_name == "<module>"
+            f for f, _ in traceback.walk_stack(inspect.currentframe()) if f.f_code.co_name == "<module>"
         )
         if module := next(frames, None):
             # Kept with the file that made it, so that one made in a loop is not lost with its variable.
-            module.f_globals.setdefault(_MADE_HERE, []).append(self)
+            module.f_globals.setdefault(MADE_HERE, []).append(self.definition)
 
     def inputs(self, function: _Function) -> _Function:
         """Register the function that makes a row's arguments. It may name `device` and `mode`."""
@@ -167,25 +132,22 @@ class Benchmark:
         return self._register(Role.YARDSTICK, name, options)
 
     def _hook(self, kind: str, function: _Function) -> _Function:
-        if kind in self._hooks:
+        if kind in self.definition.hooks:
             raise UsageError(f"{self.name}: @{kind} is used twice")
         if not callable(function):
             raise UsageError(
                 f"{self.name}: @{kind} stands on a function and takes no argument, not {function!r}"
             )
-        self._hooks[kind] = function
+        self.definition.hooks[kind] = function
         return function
 
     def _register(self, role: Role, name: str, options: _Options) -> Callable[[_Function], _Function]:
-        _checked_name(f'{self.name}: the name in @{role}("name")', name)
+        checked_name(f'{self.name}: the name in @{role}("name")', name)
         if unknown := options.keys() - _Options.__annotations__.keys():
             known = ", ".join(_Options.__annotations__)
             raise UsageError(f"{self.name}: there is no option {min(unknown)!r}; the options are {known}")
-        prepare, requires, updates = (
-            options.get("prepare"),
-            options.get("requires"),
-            options.get("updates", ()),
-        )
+        prepare, requires = options.get("prepare"), options.get("requires")
+        updates, on_cpu = options.get("updates", ()), bool(options.get("on_cpu"))
         note, path = _checked_note(self.name, options.get("note")), options.get("path")
         if prepare is not None and not callable(prepare):
             raise UsageError(f"{self.name}: prepare takes a function, not {prepare!r}")
@@ -196,111 +158,16 @@ class Benchmark:
             raise UsageError(f"{self.name}: updates takes positions of inputs, from 0, not {updates!r}")
 
         def register(function: _Function) -> _Function:
-            if name in self._implementations:
+            if name in self.definition.implementations:
                 raise UsageError(f"{self.name}: two implementations are named {name!r}")
             if not callable(function):
                 raise UsageError(f"{self.name}: the {role} {name!r} must be a function, not {function!r}")
-            self._implementations[name] = _Implementation(
-                name,
-                role,
-                function,
-                prepare,
-                requires or Requires(),
-                positions,
-                note,
-                path,
-                bool(options.get("on_cpu")),
+            self.definition.implementations[name] = Implementation(
+                name, role, function, prepare, requires or Requires(), positions, note, path, on_cpu
             )
             return function
 
         return register
-
-    def _validate(self) -> None:
-        if "inputs" not in self._hooks:
-            raise UsageError(f"{self.name}: no function is marked @inputs")
-        if not any(impl.role == Role.CANDIDATE for impl in self._implementations.values()):
-            raise UsageError(f'{self.name}: no function is marked @candidate("name")')
-        for kind, extra in (("inputs", {"device", "mode"}), ("flops", {"mode"}), ("bytes", {"mode"})):
-            for params in self._configs.values() if kind in self._hooks else ():
-                if unknown := [
-                    name for name in _required(self._hooks[kind]) if name not in {*params, *extra}
-                ]:
-                    known = ", ".join([*params, *sorted(extra)])
-                    raise UsageError(
-                        f"{self.name}: @{kind} asks for {unknown[0]!r}, but may only name {known}"
-                    )
-        if {"compare", "mask"} <= self._hooks.keys():
-            raise UsageError(f"{self.name}: @compare replaces the tolerance, so @mask would have no effect")
-        for view, argument in self._views.items():
-            self._validate_view(view, argument)
-
-    def _validate_view(self, view: str, argument: str) -> None:
-        if view not in _VIEWS:
-            raise UsageError(f"{self.name}: the views are {', '.join(_VIEWS)}, not {view!r}")
-        if _VIEWS[view] == "implementation":
-            known = list(self._implementations)
-        else:
-            first, *others = self._configs.values()
-            known = [key for key in first if all(_is_size(params.get(key)) for params in (first, *others))]
-        if argument not in known:
-            wanted = (
-                "an implementation"
-                if _VIEWS[view] == "implementation"
-                else "a positive number in each config"
-            )
-            raise UsageError(
-                f"{self.name}: the view {view!r} names {argument!r}, but takes the name of {wanted}: "
-                f"{', '.join(known) or 'there is none'}"
-            )
-        if view == "cpu_vs_gpu" and len({impl.on_cpu for impl in self._implementations.values()}) < 2:
-            raise UsageError(
-                f"{self.name}: the view {view!r} needs one implementation with on_cpu=True, and one without"
-            )
-
-    def _suites_of(self, params: _Params) -> list[str]:
-        return [suite for suite, member in self._suites.items() if _evaluate(member, params)]
-
-
-def _is_size(value: object) -> bool:
-    return type(value) in (int, float) and 0 < cast(float, value) < math.inf
-
-
-def _signature(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    try:
-        return list(inspect.signature(function).parameters.values())
-    except ValueError:  # Built-ins such as torch.matmul have no signature, and name nothing.
-        return []
-
-
-def _required(function: Callable[..., Any]) -> list[str]:
-    named = (p for p in _signature(function) if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
-    return [p.name for p in named if p.default is p.empty]
-
-
-def _named(function: Callable[..., Any], params: _Params, positional: int = 0) -> _Params:
-    """The parameters that `function` asks for by name, after its first `positional` arguments."""
-    signature = _signature(function)
-    filled = {p.name for p in signature[:positional] if p.kind <= p.POSITIONAL_OR_KEYWORD}
-    wanted = {p.name for p in signature if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-    # A wrapper's (*args, **kwargs) says nothing of what the wrapped function takes.
-    kinds = {p.kind for p in signature}
-    takes_all = inspect.Parameter.VAR_KEYWORD in kinds and inspect.Parameter.VAR_POSITIONAL not in kinds
-    return {key: value for key, value in params.items() if key not in filled and (takes_all or key in wanted)}
-
-
-def _evaluate(value: Any, params: _Params) -> Any:
-    """A setting that is either a constant or a function of config parameters."""
-    return value(**_named(value, params)) if callable(value) else value
-
-
-def _tuple(names: str | Iterable[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
-
-
-def _checked_name(what: str, name: object) -> str:
-    if not isinstance(name, str) or not name.strip() or not name.isprintable():
-        raise UsageError(f"{what} must be one line of text, not {name!r}")
-    return name
 
 
 def _checked_note(name: str, note: str | None) -> str | None:
@@ -311,24 +178,24 @@ def _checked_note(name: str, note: str | None) -> str | None:
 
 def _labelled(
     name: str, configs: Iterable[Mapping[str, Any]], label: str | Callable[..., str] | None
-) -> dict[str, _Params]:
+) -> dict[str, Params]:
     listed = list(itertools.islice(configs, _MAX_CONFIGS + 1)) if isinstance(configs, Iterable) else []
     if not 0 < len(listed) <= _MAX_CONFIGS or not all(isinstance(config, Mapping) for config in listed):
         raise UsageError(f"{name}: configs must be a list of 1 to {_MAX_CONFIGS} dicts")
-    labels = [_checked_name(f"{name}: a label", _label(name, dict(config), label)) for config in listed]
+    labels = [checked_name(f"{name}: a label", _label(name, dict(config), label)) for config in listed]
     repeated, count = Counter(labels).most_common(1)[0]
     if count > 1:
         raise UsageError(f"{name}: {count} configs have the label {repeated!r}")
     return {text: dict(config) for text, config in zip(labels, listed, strict=True)}
 
 
-def _label(name: str, params: _Params, label: str | Callable[..., str] | None) -> object:
+def _label(name: str, params: Params, label: str | Callable[..., str] | None) -> object:
     if label is None:
         # Labels are published, and absolute paths are not.
         shown = {key: Path(str(v)).name if str(v).startswith("/") else v for key, v in params.items()}
         return "_".join(f"{key}={value}" for key, value in shown.items()) or "default"
     if callable(label):
-        return _evaluate(label, params)
+        return evaluate(label, params)
     try:
         return label.format(**params)
     except (KeyError, IndexError) as error:

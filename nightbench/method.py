@@ -1,7 +1,5 @@
 """How calls are timed: the settings that `[measure]`, `bench` and `time_pair` share."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from numbers import Integral, Real
 

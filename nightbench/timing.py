@@ -1,7 +1,5 @@
 """Timing two callables from a script or a notebook."""
 
-from __future__ import annotations
-
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
@@ -71,20 +69,20 @@ def time_pair(
         raise UsageError(f"there is no setting {min(unknown)!r}; the settings are {', '.join(known)}")
     method = Method(**{name: value for name, value in settings.items() if value is not None})
     try:
-        take = time_functions(candidate, baseline, args, device, method)
+        sampled = time_functions(candidate, baseline, args, device, method)
     except Untimeable as error:
         raise NightbenchError(f"{error.name}: {error}") from None
-    ours, theirs = take.samples["candidate"], take.samples["baseline"]
-    paired = take.tiers["candidate"] == take.tiers["baseline"]
-    ratio = stats.ratio(theirs, ours, paired=paired, wall=take.timer == "wall")
-    disturbed = take.conditions.disturbed
+    ours, theirs = sampled.samples["candidate"], sampled.samples["baseline"]
+    paired = sampled.tiers["candidate"] == sampled.tiers["baseline"]
+    ratio = stats.ratio(theirs, ours, paired=paired, wall=sampled.timer == "wall")
+    disturbed = sampled.conditions.disturbed
     return Timing(
         statistics.median(ours),
         statistics.median(theirs),
         ratio.value,
         *ratio.bounds,
-        take.timer,
+        sampled.timer,
         len(ours),
-        take.stopped["candidate"],
-        (*take.notes, *([f"disturbed: {disturbed}"] if disturbed else [])),
+        sampled.stopped["candidate"],
+        (*sampled.notes, *([f"disturbed: {disturbed}"] if disturbed else [])),
     )

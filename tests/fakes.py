@@ -2,22 +2,22 @@
 
 from fake_nvml import QUERIES_OF_STATE, Card, install_nvml, run_workers_on_the_cpu
 
-from nightbench.worker.timing.pace import Pace
-from nightbench.worker.timing.rig import Rig
+from nightbench.worker.timing.cooldown import Cooldown
+from nightbench.worker.timing.harness import Harness
+from nightbench.worker.timing.monitor import GpuMonitor
 from nightbench.worker.timing.timers.traced import Activity
-from nightbench.worker.timing.watch import Watch
 
 __all__ = ["QUERIES_OF_STATE", "Card", "FakeGpu", "install_nvml", "run_workers_on_the_cpu"]
 
 
-class FakeGpu(Rig):
+class FakeGpu(Harness):
     """Streams that run launches in order, on a clock of their own, and a trace of what ran."""
 
     on_gpu = True
 
     def __init__(self, method, uuid):
         super().__init__(method)
-        self.pace = Pace(Watch(uuid), resting=method.regime == "burst")
+        self.cooldown = Cooldown(GpuMonitor(uuid), resting=method.regime == "burst")
         self.now, self.free_at, self.trace = 0.0, {}, []
 
     def launch(self, name, length_us, stream=0):

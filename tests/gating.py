@@ -1,5 +1,6 @@
 """The bundled benchmarks at the product's own gate, as they are and with a fault planted in a kernel."""
 
+import copy
 import shutil
 from importlib import import_module
 from pathlib import Path
@@ -8,7 +9,7 @@ import nightbench.kernels
 from nightbench.kernels import _gpu
 from nightbench.records import Measurement
 from nightbench.worker.check.gate import Gate
-from nightbench.worker.loader import benchmarks_in
+from nightbench.worker.loader import definitions_in
 
 
 def bundled(family):
@@ -21,9 +22,10 @@ def broken(family, file, right, wrong, folder):
     source = (root / file).read_text()
     assert source.count(right) == 1, f"{file} has {right!r} {source.count(right)} times"
     (root / file).write_text(source.replace(right, wrong))
-    with (root / "_gpu.py").open("a") as copy:  # It takes the language that the test has chosen.
-        copy.write(f"_GLUON_RELEASES = {_gpu._GLUON_RELEASES!r}\n")
-    (bench,) = benchmarks_in(root / family / "bench.py", root, [])
+    with (root / "_gpu.py").open("a") as gpu:  # It takes the language that the test has chosen.
+        gpu.write(f"_GLUON_RELEASES = {_gpu._GLUON_RELEASES!r}\n")
+    bench = copy.copy(bundled(family))
+    (bench.definition,) = definitions_in(root / family / "bench.py", root, [])
     return bench
 
 
@@ -33,7 +35,7 @@ def gated(bench, device, *impls, mode="fwd", **params):
         impl.name: Measurement(
             impl=impl.name, role=impl.role, status="ok" if impl.name in impls else "skipped"
         )
-        for impl in bench._implementations.values()
+        for impl in bench.definition.implementations.values()
     }
-    Gate(bench, params, mode, device, lines).check(fresh_seed=1)
+    Gate(bench.definition, params, mode, device, lines).check(fresh_seed=1)
     return {name: lines[name] for name in impls}

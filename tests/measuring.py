@@ -5,7 +5,7 @@ import torch
 
 from nightbench import Benchmark
 from nightbench.method import Method
-from nightbench.records import Attempt, Measurement
+from nightbench.protocol import RowRequest
 from nightbench.worker.attempt import measure
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -20,10 +20,8 @@ def doubling(**options):
 
 
 def attempts(bench, device="cpu", mode="fwd", config=None, **settings):
-    lines = [Measurement(impl=impl.name, role=impl.role) for impl in bench._implementations.values()]
-    label = config or next(iter(bench._configs))
-    blank = Attempt(kernel=bench.name, config=label, mode=mode, device=device, measurements=lines)
-    return measure(bench, blank, Method(**{"repeat": 4} | settings), device)
+    request = RowRequest(kernel=bench.name, config=config or next(iter(bench.definition.configs)), mode=mode)
+    return measure(bench.definition, request, Method(**{"repeat": 4} | settings), device)
 
 
 def lines(bench, device="cpu", **settings):

@@ -18,7 +18,7 @@ def test_grid_varies_the_last_axis_fastest():
     [(None, "m=1_n=2"), ("{m}x{n}", "1x2"), (lambda n: f"n{n}", "n2"), (lambda **p: str(len(p)), "2")],
 )
 def test_labels(label, expected):
-    assert list(Benchmark("k", [{"m": 1, "n": 2}], label)._configs) == [expected]
+    assert list(Benchmark("k", [{"m": 1, "n": 2}], label).definition.configs) == [expected]
 
 
 def test_decorators_leave_functions_callable():
@@ -29,7 +29,7 @@ def misnamed_parameter():
     bench = Benchmark("k", grid(n=[1]))
     bench.inputs(lambda N, device: ())
     bench.candidate("a")(abs)
-    bench._validate()
+    bench.definition.validate()
 
 
 def twice_named():
@@ -49,7 +49,7 @@ def twice_named():
         (lambda: Benchmark("k", modes="backward"), "'fwd' and 'bwd'"),
         (lambda: Benchmark("k").candidate(abs), r'the name in @candidate\("name"\)'),
         (lambda: Benchmark("k").candidate("a", updates="x"), "positions of inputs"),
-        (lambda: Benchmark("k")._validate(), "@inputs"),
+        (lambda: Benchmark("k").definition.validate(), "@inputs"),
         (lambda: grid(n=1024), r"n=\[1024\]"),
         (lambda: grid(dtype="fp16"), "takes a list"),
         (lambda: grid(a=range(1000), b=range(1000), c=range(1000)), "more than 10000"),

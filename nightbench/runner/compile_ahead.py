@@ -8,13 +8,13 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from ..errors import NightbenchError
 from ..local import home
-from ..records import SELF_TIMED, Attempt
+from ..records import SELF_TIMED, Attempt, Row, part
 from .leased import LeasedDevice, LeasedDevices
 from .plan import PlannedBenchmark
 from .worker import STARTUP_S, Stopped
@@ -84,7 +84,7 @@ def _work_off(device: LeasedDevice, backlog: _Backlog) -> bool:
         with device.unopened(kernel.root, TORCHINDUCTOR_COMPILE_THREADS="1").opened() as worker:
             worker.ask("load", STARTUP_S, file=kernel.file, root=kernel.root)
             while row := _next(backlog):
-                worker.ask("rehearse", timeout_s, blank=asdict(row))
+                worker.ask("precompile", timeout_s, row=part(row, Row))
                 if mark := _mark(device, row):
                     mark.parent.mkdir(parents=True, exist_ok=True)
                     mark.touch()

@@ -4,12 +4,14 @@ import contextlib
 import copy
 import logging
 from collections.abc import Iterator
+from dataclasses import asdict, replace
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from ..errors import UsageError
-from ..records import Attempt, Machine, Status, part
+from ..protocol import Measured, RowReply, RowRequest
+from ..records import Attempt, Machine, Row, Status, part
 from ..repos import provenance
 from . import preloads
 from .leased import LeasedDevice
@@ -19,7 +21,7 @@ from .worker import STARTUP_S, CannotStart, Worker, WorkerFailure
 
 log = logging.getLogger(__name__)
 
-_ATTEMPT = TypeAdapter(Attempt)
+_REPLY = TypeAdapter(RowReply)
 
 
 def measure_rows(device: LeasedDevice, kernel: PlannedBenchmark) -> Iterator[list[Attempt]]:
@@ -47,13 +49,13 @@ class Supervisor:
     def measure(self, planned: Attempt) -> list[Attempt]:
         blank = copy.deepcopy(planned)
         attempts = [blank]
-        while standing := [line for line in blank.measurements if line.status == Status.OK]:
+        while passing := [line for line in blank.measurements if line.status == Status.OK]:
             try:
                 attempts = self._ask(blank)
                 break
             except WorkerFailure as failure:
                 # With a culprit known, the others get a new process and a new deadline.
-                for line in [line for line in standing if line.impl == failure.culprit] or standing:
+                for line in [line for line in passing if line.impl == failure.culprit] or passing:
                     line.status, line.reason, line.log = failure.status, failure.reason, failure.log
         return [self._finished(attempt) for attempt in attempts]
 
@@ -61,21 +63,22 @@ class Supervisor:
         if self._cannot_load:
             raise self._cannot_load
         timeout_s = self._workspace.config.measure.timeout_s
+        ended = [line for line in blank.measurements if line.status != Status.OK]
+        request = RowRequest(**part(blank, Row), ended={line.impl: line.status for line in ended})
         try:
-            reply = self.worker.ask(
-                self._kernel.root, "measure", timeout_s, blank=_ATTEMPT.dump_python(blank)
-            )
+            said = self.worker.ask(self._kernel.root, "measure", timeout_s, row=asdict(request))
         except (CannotStart, UsageError) as error:
             self.worker.close()
             self._cannot_load = WorkerFailure(Status.ERROR, str(error), "", None)
             raise self._cannot_load from None
-        attempts, printed = list(map(_ATTEMPT.validate_python, reply["attempts"])), self.worker.take_log()
-        preloads.remember(self._workspace, self._kernel.file, reply["compilers"])
+        reply, printed = _REPLY.validate_python(said), self.worker.take_log()
+        attempts = [_attempt(blank, measured) for measured in reply.attempts]
+        preloads.remember(self._workspace, self._kernel.file, reply.compilers)
         trees = {tree.root: tree.source for tree in self._workspace.trees}
         for line in (line for attempt in attempts for line in attempt.measurements):
             line.log = line.log or printed
             if line.status != Status.SKIPPED:
-                line.sources = provenance.of_origins(reply["origins"][line.impl], trees)
+                line.sources = provenance.of_origins(reply.origins[line.impl], trees)
         return attempts
 
     def _load(self, worker: Worker) -> None:
@@ -95,3 +98,10 @@ class Supervisor:
                 text = getattr(record, name)
                 setattr(record, name, (text and self._workspace.publishable(text)) or None)
         return attempt
+
+
+def _attempt(planned: Attempt, measured: Measured) -> Attempt:
+    """The stored record. An implementation that had ended before the request keeps its earlier result."""
+    found = {line.impl: line for line in measured.measurements}
+    lines = [found[line.impl] if line.status == Status.OK else replace(line) for line in planned.measurements]
+    return replace(planned, **vars(replace(measured, measurements=lines)))

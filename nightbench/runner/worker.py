@@ -1,4 +1,4 @@
-"""The host's end of a worker process: requests with deadlines, and who is to blame when one fails."""
+"""The host's end of a worker process: requests with deadlines, and which implementation failed one."""
 
 import contextlib
 import json
@@ -65,7 +65,7 @@ class Worker(contextlib.ExitStack):
         self.machine, self._python, self._stop = machine, workspace.python, stop or threading.Event()
         # Files without names, which not even kill -9 leaves behind.
         self._log = self.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
-        self._blame = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._current_impl = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._socket, theirs = socket.socketpair()
         self.enter_context(self._socket)
         self._logged = 0
@@ -78,7 +78,7 @@ class Worker(contextlib.ExitStack):
             "PYTHONUNBUFFERED": "1",
         }
         with theirs:
-            descriptors = (theirs.fileno(), self._blame.fileno())
+            descriptors = (theirs.fileno(), self._current_impl.fileno())
             command = [workspace.python, str(_BOOT), *map(str, descriptors)]
             self._process = self.enter_context(
                 guarded(command, env=env, cwd=home.folder("work"), log=self._log, descriptors=descriptors)
@@ -182,4 +182,7 @@ class Worker(contextlib.ExitStack):
         return WorkerFailure(status, reason, self.take_log(), self._running())
 
     def _running(self) -> str | None:
-        return os.pread(self._blame.fileno(), 4096, 0).partition(b"\n")[0].decode(errors="replace") or None
+        return (
+            os.pread(self._current_impl.fileno(), 4096, 0).partition(b"\n")[0].decode(errors="replace")
+            or None
+        )

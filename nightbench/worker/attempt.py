@@ -1,9 +1,6 @@
 """One attempt at a row: requirements, the gate, timing, and the gate again."""
 
-from __future__ import annotations
-
 import copy
-import dataclasses
 import gc
 import importlib
 import secrets
@@ -14,18 +11,18 @@ from typing import Any
 
 import torch
 
-from ..benchmark import Benchmark, _evaluate, _Implementation
+from ..definition import Definition, Implementation, evaluate
 from ..method import Method
-from ..records import Attempt, Conditions, Measurement, Role, Status, part
-from . import blame, failures, tensors
-from .binding import Binding, Placement, copies_for
+from ..protocol import Measured, RowRequest
+from ..records import Conditions, Role, Status, part
+from . import cpu_vs_gpu, current_impl, failures, tensors
+from .binding import Binding, InputCopy, copies_for
 from .calibration.ceilings import dtype_family
 from .check.gate import TIMED_SEED, Gate
-from .check.leaks import leaked_bytes
+from .timing.harness import Harness, harness_for
 from .timing.host_time import host_time
-from .timing.interleaved import Take, interleaved
-from .timing.rig import Rig, rig_for
-from .timing.sampler import Entrant
+from .timing.interleaved import SampleSet, interleaved
+from .timing.sampler import ImplCalls
 from .timing.timers import cupti
 from .timing.timers.base import Untimeable
 
@@ -33,37 +30,42 @@ _MODULES_WORTH_FREEZING = 100
 _frozen_modules = 0
 
 
-def measure(bench: Benchmark, blank: Attempt, method: Method, device: str) -> list[Attempt]:
-    """Fill in `blank`, whose implementations may have failed already. Disturbed attempts come first."""
+def measure(definition: Definition, request: RowRequest, method: Method, device: str) -> list[Measured]:
+    """Check and time one row. Disturbed attempts come first."""
     began = time.perf_counter()
-    lines = {line.impl: line for line in blank.measurements}
-    gate = ready_gate(bench, blank, device)
-    if not gate.standing():
-        return [blank]
-    blank.seed = 1 + secrets.randbelow(2**31) if method.seed is None else method.seed
-    gate.check(blank.seed)
-    _describe_work(blank, bench, gate.inputs)
-    if "cpu_vs_gpu" in bench._views:
-        _look_for_leaks(gate, lines)
-    blank.check_s = time.perf_counter() - began
-    if any(impl.on_cpu for impl in bench._implementations.values()):
-        # The one clock that both devices share, and the one state of the caches that both can be given.
-        method = dataclasses.replace(method, timer="wall", cache="warm")
-    rig = rig_for(device, method)
-    takes: list[Take] = []
-    # One that fails while it is timed may have spoiled the shared inputs, so the rest start over.
-    while gate.standing() and not takes:
-        takes = _time(gate, lines, rig)
-    blank.timing_s = time.perf_counter() - began - blank.check_s
-    return [_filled(blank, take, rig, replaced=take is not takes[-1]) for take in takes] or [blank]
+    gate = ready_gate(definition, request, device)
+    row = Measured(measurements=list(gate.results.values()))
+    if not gate.passing():
+        return [row]
+    row.seed = 1 + secrets.randbelow(2**31) if method.seed is None else method.seed
+    gate.check(row.seed)
+    _describe_work(row, definition, request, gate.inputs)
+    if cpu_vs_gpu.applies_to(definition):
+        method = cpu_vs_gpu.shared_method(method)
+        for impl in gate.passing():
+            _look_for_leaks(gate, impl, cpu_vs_gpu.device_of(impl, device))
+    row.check_s = time.perf_counter() - began
+    harness = harness_for(device, method)
+    sets: list[SampleSet] = []
+    # One that fails while it is timed may have damaged the shared inputs, so the rest start over.
+    while gate.passing() and not sets:
+        sets = _time(gate, harness)
+    row.timing_s = time.perf_counter() - began - row.check_s
+    return [_filled(row, sampled, harness, replaced=sampled is not sets[-1]) for sampled in sets] or [row]
 
 
-def ready_gate(bench: Benchmark, blank: Attempt, device: str) -> Gate:
+def ready_gate(definition: Definition, request: RowRequest, device: str) -> Gate:
     """The row's gate, with the last row forgotten and what cannot run here marked as skipped."""
     _start_afresh(device)
-    lines = {line.impl: line for line in blank.measurements}
-    gate = Gate(bench, bench._configs[blank.config], blank.mode, device, lines)
-    _skip_unavailable(gate, lines, device)
+    results = definition.blank_results(request.ended)
+    gate = Gate(definition, definition.configs[request.config], request.mode, device, results)
+    for impl in gate.passing():
+        with failures.recorded_in(results[impl.name]):
+            no_candidate = all(
+                r.status == Status.SKIPPED for r in results.values() if r.role == Role.CANDIDATE
+            )
+            if reason := "no candidate can run here" if no_candidate else _missing(impl, device):
+                results[impl.name].status, results[impl.name].reason = Status.SKIPPED, reason
     return gate
 
 
@@ -80,17 +82,7 @@ def _start_afresh(device: str) -> None:
         torch.cuda.empty_cache()
 
 
-def _skip_unavailable(gate: Gate, lines: dict[str, Measurement], device: str) -> None:
-    for impl in gate.standing():
-        if all(line.status == Status.SKIPPED for line in lines.values() if line.role == Role.CANDIDATE):
-            lines[impl.name].status, lines[impl.name].reason = Status.SKIPPED, "no candidate can run here"
-            continue
-        with failures.charged_to(lines[impl.name]):
-            if reason := _missing(impl, device):
-                lines[impl.name].status, lines[impl.name].reason = Status.SKIPPED, reason
-
-
-def _missing(impl: _Implementation, device: str) -> str | None:
+def _missing(impl: Implementation, device: str) -> str | None:
     needs = impl.requires
     if device == "cpu" and (needs.device == "cuda" or needs.min_arch or needs.max_arch):
         return "needs a CUDA GPU"
@@ -115,71 +107,81 @@ def _missing(impl: _Implementation, device: str) -> str | None:
     return None
 
 
-def _describe_work(blank: Attempt, bench: Benchmark, inputs: tuple[Any, ...]) -> None:
-    params = bench._configs[blank.config]
-    blank.inputs = tensors.describe(inputs)
-    blank.flops_dtype = dtype_family(tensors.tensors(inputs))
+def _describe_work(row: Measured, definition: Definition, request: RowRequest, inputs: Any) -> None:
+    params = definition.configs[request.config] | {"mode": request.mode}
+    row.inputs, row.flops_dtype = tensors.describe(inputs), dtype_family(tensors.tensors(inputs))
     for quantity in ("flops", "bytes"):
-        if quantity in bench._hooks:
-            amount = _evaluate(bench._hooks[quantity], params | {"mode": blank.mode})
-            setattr(blank, quantity, None if amount is None else float(amount))
+        amount = evaluate(definition.hooks.get(quantity), params)
+        setattr(row, quantity, None if amount is None else float(amount))
 
 
-def _look_for_leaks(gate: Gate, lines: dict[str, Measurement]) -> None:
-    for impl in gate.standing():
-        with failures.charged_to(lines[impl.name]):
-            lines[impl.name].leaked_bytes = leaked_bytes(gate, impl)
+def _look_for_leaks(gate: Gate, impl: Implementation, device: str) -> None:
+    with failures.recorded_in(gate.results[impl.name]):
+        gate.results[impl.name].leaked_bytes = cpu_vs_gpu.leaked_bytes(
+            lambda: gate.bind(impl, gate.copy_inputs(impl, TIMED_SEED)).call.once(), device
+        )
 
 
-def _time(gate: Gate, lines: dict[str, Measurement], rig: Rig) -> list[Take]:
-    """The takes, or none if an implementation failed on the way."""
-    impls = gate.standing()
-    footprint = sum(lines[impl.name].peak_bytes or 0 for impl in impls)
-    copies = copies_for(footprint, "cuda" if rig.on_gpu else "cpu")
-    shared = [Placement(tensors.clone(gate.inputs), TIMED_SEED) for _ in range(copies)]
+def _time(gate: Gate, harness: Harness) -> list[SampleSet]:
+    """The sample sets, or none if an implementation failed on the way."""
+    impls, results = gate.passing(), gate.results
+    footprint = sum(results[impl.name].peak_bytes or 0 for impl in impls)
+    copies = copies_for(footprint, "cuda" if harness.on_gpu else "cpu")
+    shared = [InputCopy(tensors.clone(gate.inputs), TIMED_SEED) for _ in range(copies)]
     try:
         bindings = {impl.name: _bind(gate, impl, shared) for impl in impls}
-        takes = interleaved({i.name: Entrant(i.role, [b.call for b in bindings[i.name]]) for i in impls}, rig)
-        if rig.on_gpu and not any(impl.on_cpu for impl in impls):
-            if takes[-1].timer != "proton":
+        sets = interleaved(
+            {i.name: ImplCalls(i.role, [b.call for b in bindings[i.name]]) for i in impls}, harness
+        )
+        if harness.on_gpu and not any(impl.on_cpu for impl in impls):
+            if sets[-1].timer != "proton":
                 cupti.detach()
-            for name, samples in takes[-1].samples.items():
-                timed = host_time(bindings[name][0].call, statistics.median(samples), rig)
-                lines[name].host_us, lines[name].host_bound = timed
+            for name, samples in sets[-1].samples.items():
+                timed = host_time(bindings[name][0].call, statistics.median(samples), harness)
+                results[name].host_us, results[name].host_bound = timed
         for impl in impls:
-            blame.running(impl.name)
+            current_impl.report(impl.name)
             gate.recheck(impl, bindings[impl.name][0])
     except Exception as error:
-        culprit = error.name if isinstance(error, Untimeable) else blame.current()
-        if culprit not in lines:
+        failed = error.name if isinstance(error, Untimeable) else current_impl.name()
+        if failed not in results:
             raise
-        failures.record(lines[culprit], error)
-        takes = []
-    blame.running(None)
-    return takes
+        failures.record(results[failed], error)
+        sets = []
+    current_impl.report(None)
+    return sets
 
 
-def _bind(gate: Gate, impl: _Implementation, shared: list[Placement]) -> list[Binding]:
-    blame.running(impl.name)
+def _bind(gate: Gate, impl: Implementation, shared: list[InputCopy]) -> list[Binding]:
+    current_impl.report(impl.name)
     own = impl.updates or impl.on_cpu
-    return [gate.bind(impl, gate.place(impl, TIMED_SEED) if own else placement) for placement in shared]
+    return [
+        gate.bind(impl, gate.copy_inputs(impl, TIMED_SEED) if own else input_copy) for input_copy in shared
+    ]
 
 
-def _filled(blank: Attempt, take: Take, rig: Rig, *, replaced: bool) -> Attempt:
-    attempt = copy.deepcopy(blank)
-    vars(attempt).update(part(take.conditions, Conditions))
-    attempt.replaced, attempt.timer, attempt.method_note = replaced, take.timer, "; ".join(take.notes) or None
-    attempt.warmup, attempt.repeat = rig.method.warmup, rig.method.repeat
-    attempt.cache, attempt.regime = (rig.method.cache, rig.method.regime) if rig.on_gpu else ("warm", None)
-    for line in attempt.measurements:
-        if line.status != Status.OK:
-            line.host_us = line.host_bound = None
+def _filled(row: Measured, sampled: SampleSet, harness: Harness, *, replaced: bool) -> Measured:
+    attempt = copy.deepcopy(row)
+    vars(attempt).update(part(sampled.conditions, Conditions))
+    attempt.replaced, attempt.timer, attempt.method_note = (
+        replaced,
+        sampled.timer,
+        "; ".join(sampled.notes) or None,
+    )
+    attempt.warmup, attempt.repeat = harness.method.warmup, harness.method.repeat
+    attempt.cache, attempt.regime = (
+        (harness.method.cache, harness.method.regime) if harness.on_gpu else ("warm", None)
+    )
+    for result in attempt.measurements:
+        if result.status != Status.OK:
+            result.host_us = result.host_bound = None
             continue
-        name = line.impl
-        line.samples_us, line.tier, line.stopped = take.samples[name], take.tiers[name], take.stopped[name]
-        if name in take.launches:
-            line.launches, line.launch_count = (
-                list(dict.fromkeys(take.launches[name])),
-                len(take.launches[name]),
-            )
+        name = result.impl
+        result.samples_us, result.tier, result.stopped = (
+            sampled.samples[name],
+            sampled.tiers[name],
+            sampled.stopped[name],
+        )
+        if launches := sampled.launches.get(name):
+            result.launches, result.launch_count = list(dict.fromkeys(launches)), len(launches)
     return attempt

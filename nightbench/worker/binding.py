@@ -1,29 +1,25 @@
 """Turns an implementation and a copy of the inputs into a call, forward or backward."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from ..benchmark import _Implementation, _named
+from ..definition import Implementation, Params, named_params
 from . import tensors
-from .timing.call import Call
+from .timing.harness import Call
 
 
 def as_arguments(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, tuple | list) else (value,)
 
 
-def applied(
-    function: Callable[..., Any], arguments: tuple[Any, ...], params: dict[str, Any]
-) -> Callable[[], Any]:
-    return functools.partial(function, *arguments, **_named(function, params, len(arguments)))
+def applied(function: Callable[..., Any], arguments: tuple[Any, ...], params: Params) -> Callable[[], Any]:
+    return functools.partial(function, *arguments, **named_params(function, params, len(arguments)))
 
 
-class Placement:
+class InputCopy:
     """One copy of a row's inputs, with a place in memory for what is computed from them."""
 
     def __init__(self, inputs: tuple[Any, ...], seed: int, row_device: str | None = None) -> None:
@@ -37,12 +33,12 @@ class Placement:
         self.result = None
         self.result = function()
 
-    def changed_from(self, pristine: tuple[Any, ...], ignoring: Any) -> list[int]:
-        """Positions of the inputs that differ from `pristine`, other than in the tensors of `ignoring`."""
+    def changed_from(self, originals: tuple[Any, ...], ignoring: Any) -> list[int]:
+        """Positions of the inputs that differ from `originals`, other than in the tensors of `ignoring`."""
         ignored = tensors.addresses(ignoring)
         return [
             position
-            for position, (used, original) in enumerate(zip(self._tensors, pristine, strict=True))
+            for position, (used, original) in enumerate(zip(self._tensors, originals, strict=True))
             for after, before in zip(used, tensors.tensors(original), strict=True)
             if tensors.address(after) not in ignored and not tensors.identical(after, before)
         ]
@@ -61,26 +57,24 @@ class Placement:
 
 
 class Binding:
-    def __init__(
-        self, impl: _Implementation, placement: Placement, params: dict[str, Any], mode: str
-    ) -> None:
-        self.placement, self.backward = placement, mode == "bwd"
-        self._impl, self._params, self.arguments = impl, params, placement.inputs
+    def __init__(self, impl: Implementation, input_copy: InputCopy, params: Params, mode: str) -> None:
+        self.input_copy, self.backward = input_copy, mode == "bwd"
+        self._impl, self._params, self.arguments = impl, params, input_copy.inputs
         if impl.prepare:
             self.arguments = as_arguments(applied(impl.prepare, self.arguments, params)())
         if any(position >= len(self.arguments) for position in impl.updates):
             raise IndexError(f"updates={impl.updates}, but the function gets {len(self.arguments)} arguments")
         # By position among the inputs, which `prepare` may have moved. What it made counts down from -1.
-        positions = {id(value): position for position, value in enumerate(placement.inputs)}
+        positions = {id(value): position for position, value in enumerate(input_copy.inputs)}
         self.updated = {positions.get(id(self.arguments[p]), -1 - p): self.arguments[p] for p in impl.updates}
         self._updated_tensors = tensors.tensors(self.updated)
         self._originals = tensors.clone(self._updated_tensors)
         self._function = applied(impl.function, self.arguments, params)
-        self._leaves = [tensor for tensor in tensors.tensors(placement.inputs) if tensor.requires_grad]
+        self._leaves = [tensor for tensor in tensors.tensors(input_copy.inputs) if tensor.requires_grad]
         self.output: Any = None  # of the forward pass that a backward call is about to consume
         self.differentiable: list[int] = []
         self.output_gradients: list[torch.Tensor] = []
-        timed = functools.partial(placement.run, self._backward if self.backward else self._function)
+        timed = functools.partial(input_copy.run, self._backward if self.backward else self._function)
         setup = self._forward if self.backward else self._restore if impl.updates else None
         self.call = Call(impl.name, timed, setup, impl.on_cpu)
 
@@ -100,7 +94,7 @@ class Binding:
         if not outputs:
             raise RuntimeError("no output requires a gradient, so there is no backward pass to time")
         self.differentiable, self._outputs = list(outputs), list(outputs.values())
-        self.output_gradients = [self.placement.output_gradient(*pair) for pair in outputs.items()]
+        self.output_gradients = [self.input_copy.output_gradient(*pair) for pair in outputs.items()]
 
     def _backward(self) -> object:
         outputs, self._outputs, self.output = self._outputs, [], None

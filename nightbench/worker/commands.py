@@ -1,7 +1,5 @@
 """What the host can ask of a worker. Arguments and replies are plain JSON."""
 
-from __future__ import annotations
-
 import json
 import os
 import platform
@@ -13,17 +11,19 @@ from typing import Any
 
 import torch
 
-from ..benchmark import Benchmark
+from ..definition import Definition
 from ..errors import NightbenchError
 from ..method import Method
-from ..records import SELF_TIMED, Attempt, Measurement
-from . import attempt, compilers, loader, origins, rehearsal
+from ..protocol import RowReply, RowRequest
+from ..records import SELF_TIMED
+from . import attempt, compilers, loader, origins
 from .adapters import json_lines, perf_report
-from .adapters.self_timed import SelfTimed
+from .adapters.self_timed import SelfTimedDefinition
 from .calibration import experiments, probe
 from .calibration.ceilings import measure_ceilings
+from .precompile import precompile
 from .process import refuse_interpreter
-from .timing.rig import gpu_uuid
+from .timing.harness import gpu_uuid
 
 
 class Commands:
@@ -39,7 +39,7 @@ class Commands:
         self._uuid, self._method = uuid, Method(**method)
         self._device = "cuda" if uuid else "cpu"
         self._self_timed = self_timed
-        self._benchmarks: dict[str, Benchmark] = {}
+        self._definitions: dict[str, Definition] = {}
         self._command_root: Path | None = None  # if what is loaded is a shell command
         self._compilers = compilers.Usage()
 
@@ -68,36 +68,30 @@ class Commands:
     def describe(self, file: str, root: str) -> list[dict[str, Any]]:
         script = self._self_timed.get(file, {}).get("script")
         with loader.siblings_forgotten(Path(root, script or file)):
-            return [_description(bench) for bench in self._load(Path(file), Path(root))]
+            return [_description(definition) for definition in self._load(Path(file), Path(root))]
 
     def load(self, file: str, root: str) -> None:
         with self._compilers.loading():
-            self._benchmarks = {bench.name: bench for bench in self._load(Path(file), Path(root))}
+            self._definitions = {each.name: each for each in self._load(Path(file), Path(root))}
         self._command_root = Path(root) if self._self_timed.get(file, {}).get("command") else None
         if self._uuid and file not in self._self_timed:
             compilers.keep_one_assembler(torch.cuda.get_device_capability())
 
-    def measure(self, blank: dict[str, Any]) -> dict[str, Any]:
-        row = _attempt(blank)
-        bench = self._benchmarks[row.kernel]
+    def measure(self, row: dict[str, Any]) -> dict[str, Any]:
+        request = RowRequest(**row)
+        definition = self._definitions[request.kernel]
         refuse_interpreter()
-        if isinstance(bench, SelfTimed):
-            attempts = bench.measure(row)
+        if isinstance(definition, SelfTimedDefinition):
+            attempts = definition.measure(request)
         else:
-            attempts = attempt.measure(bench, row, self._method, self._device)
+            attempts = attempt.measure(definition, request, self._method, self._device)
         origins.refuse_shadowed(self._roots, self._pythonpath)
-        return {
-            "compilers": self._compilers.preloadable(),
-            "attempts": [asdict(taken) for taken in attempts],
-            "origins": {
-                impl.name: origins.origins(impl, self._roots, self._command_root)
-                for impl in bench._implementations.values()
-            },
-        }
+        impls = definition.implementations.values()
+        used = {impl.name: origins.origins(impl, self._roots, self._command_root) for impl in impls}
+        return asdict(RowReply(attempts, used, self._compilers.preloadable()))
 
-    def rehearse(self, blank: dict[str, Any]) -> None:
-        row = _attempt(blank)
-        rehearsal.rehearse(self._benchmarks[row.kernel], row, self._device)
+    def precompile(self, row: dict[str, Any]) -> None:
+        precompile(self._definitions[row["kernel"]], RowRequest(**row), self._device)
 
     def calibrate(self, experiment: str, **arguments: Any) -> Any:
         return getattr(experiments, experiment)(**arguments)
@@ -105,47 +99,39 @@ class Commands:
     def probe(self, gpu: bool) -> dict[str, Any]:
         return probe.probe_gpu() if gpu else probe.probe()
 
-    def _load(self, file: Path, root: Path) -> list[Benchmark]:
+    def _load(self, file: Path, root: Path) -> list[Definition]:
         os.chdir(root)
         try:
             if entry := self._self_timed.get(str(file)):
                 return [*self._self_timed_in(root, **entry)]
             loader.add_siblings(file, self._pythonpath)
-            return loader.benchmarks_in(file, root, self._pythonpath)
+            return loader.definitions_in(file, root, self._pythonpath)
         finally:
             # Also after a failed import, which another version of a package may well have caused.
             origins.refuse_shadowed(self._roots, self._pythonpath)
 
     def _self_timed_in(
         self, root: Path, name: str, script: str | None, command: str, candidate: list[str], unit: str | None
-    ) -> list[SelfTimed]:
+    ) -> list[SelfTimedDefinition]:
         refuse_interpreter()
         if script is None:
-            return [json_lines.benchmark_of(command, name, candidate, unit)]
+            return [json_lines.definition_of(command, name, candidate, unit)]
         sys.path.insert(len(self._pythonpath), str((root / script).parent))
-        return perf_report.benchmarks_in(root / script, name, candidate, unit)
+        return perf_report.definitions_in(root / script, name, candidate, unit)
 
 
-def _attempt(fields: dict[str, Any]) -> Attempt:
-    lines = [Measurement(**line) for line in fields.pop("measurements")]
-    return Attempt(**fields, measurements=lines)
-
-
-def _description(bench: Benchmark) -> dict[str, Any]:
+def _description(definition: Definition) -> dict[str, Any]:
     return {
-        "name": bench.name,
-        "note": bench._note,
-        "views": json.dumps(bench._views, sort_keys=True),
-        "timer": SELF_TIMED if isinstance(bench, SelfTimed) else None,
-        "modes": bench._modes,
-        "rated": bool({"flops", "bytes"} & bench._hooks.keys()),
-        "impls": [
-            {"impl": impl.name, "role": impl.role, "note": impl.note, "on_cpu": impl.on_cpu}
-            for impl in bench._implementations.values()
-        ],
+        "name": definition.name,
+        "note": definition.note,
+        "views": json.dumps(definition.views, sort_keys=True),
+        "timer": SELF_TIMED if isinstance(definition, SelfTimedDefinition) else None,
+        "modes": definition.modes,
+        "rated": bool({"flops", "bytes"} & definition.hooks.keys()),
+        "impls": [asdict(result) for result in definition.blank_results({}).values()],
         "configs": [
-            {"label": label, "params": _params_json(params), "suites": bench._suites_of(params)}
-            for label, params in bench._configs.items()
+            {"label": label, "params": _params_json(params), "suites": definition.suites_of(params)}
+            for label, params in definition.configs.items()
         ],
     }
 

@@ -3,8 +3,6 @@
 Nothing here compiles, or opens CUDA.
 """
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import importlib.machinery

@@ -1,7 +1,5 @@
 """Turns an exception into a status and a reason."""
 
-from __future__ import annotations
-
 import contextlib
 import traceback
 from collections.abc import Iterator
@@ -10,7 +8,7 @@ import torch
 
 from ..errors import NightbenchError
 from ..records import Outcome, Status
-from . import blame
+from . import current_impl
 from .check.answer import Wrong
 from .process import ProcessChanged, matmul_precision, refuse_changed_precision
 from .timing.timers.base import Untimeable
@@ -28,10 +26,8 @@ def reason_for(error: BaseException) -> str:
 def status_for(error: BaseException) -> Status:
     if isinstance(error, Wrong):
         return Status.WRONG
-    exhausted = isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(
-        error
-    )
-    return Status.OOM if exhausted else Status.ERROR
+    no_memory = isinstance(error, torch.OutOfMemoryError | MemoryError)
+    return Status.OOM if no_memory or "can't allocate memory" in str(error) else Status.ERROR
 
 
 def gpu_is_lost() -> bool:
@@ -45,7 +41,7 @@ def gpu_is_lost() -> bool:
 
 
 def record(outcome: Outcome, error: Exception) -> None:
-    """Charge the error to one implementation, or raise it again if the process cannot go on."""
+    """Record the error as one implementation's, or raise it again if the process cannot go on."""
     if isinstance(error, ProcessChanged) or gpu_is_lost():
         raise error
     if not isinstance(error, Wrong | Untimeable):
@@ -54,9 +50,9 @@ def record(outcome: Outcome, error: Exception) -> None:
 
 
 @contextlib.contextmanager
-def charged_to(outcome: Outcome) -> Iterator[None]:
+def recorded_in(outcome: Outcome) -> Iterator[None]:
     """Whatever goes wrong inside, a crash or a hang too, fails this implementation alone."""
-    blame.running(outcome.impl)
+    current_impl.report(outcome.impl)
     precision = matmul_precision()
     try:
         try:
@@ -65,4 +61,4 @@ def charged_to(outcome: Outcome) -> Iterator[None]:
             refuse_changed_precision(precision)
     except Exception as error:
         record(outcome, error)
-    blame.running(None)
+    current_impl.report(None)

@@ -1,7 +1,5 @@
 """Imports a benchmark file by path, so that its code comes from the tree that was asked for."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import importlib
@@ -12,10 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from ..benchmark import _MADE_HERE, Benchmark
+from ..benchmark import Benchmark
+from ..definition import MADE_HERE, Definition
 
 
-def benchmarks_in(file: Path, root: Path, pythonpath: list[Path]) -> list[Benchmark]:
+def definitions_in(file: Path, root: Path, pythonpath: list[Path]) -> list[Definition]:
     top = file.parent
     while (top / "__init__.py").exists():
         top = top.parent
@@ -29,10 +28,10 @@ def benchmarks_in(file: Path, root: Path, pythonpath: list[Path]) -> list[Benchm
             module = _import_under_private_name(file, root)
     finally:
         sys.dont_write_bytecode = writes_bytecode
-    held = [*vars(module).get(_MADE_HERE, ()), *vars(module).values()]
-    found = list({id(value): value for value in held if type(value) is Benchmark}.values())
-    for bench in found:
-        bench._validate()
+    imported = (value.definition for value in vars(module).values() if type(value) is Benchmark)
+    found = list({id(each): each for each in (*vars(module).get(MADE_HERE, ()), *imported)}.values())
+    for definition in found:
+        definition.validate()
     return found
 
 

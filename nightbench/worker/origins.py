@@ -1,7 +1,5 @@
 """Where the code of an implementation comes from, and whether that is the pinned place."""
 
-from __future__ import annotations
-
 import contextlib
 import dis
 import functools
@@ -14,7 +12,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from ..benchmark import _Implementation
+from ..definition import Implementation
 from ..errors import NightbenchError
 
 _SOURCE_FOLDERS = (".", "src", "python", "lib")
@@ -66,7 +64,7 @@ def refuse_shadowed(roots: tuple[Path, ...], pythonpath: Sequence[Path]) -> None
 
 
 def origins(
-    impl: _Implementation, roots: tuple[Path, ...], runs_in: Path | None = None
+    impl: Implementation, roots: tuple[Path, ...], runs_in: Path | None = None
 ) -> list[dict[str, Any]]:
     """The files in the trees, and the packages outside them, that the implementation's code refers to.
 
@@ -160,7 +158,6 @@ def _package(name: str) -> dict[str, Any]:
         # A wheel built from a checkout, such as DeepGEMM's, names its commit only here, after a "+".
         if not version or distribution.version.startswith(f"{version}+"):
             version = distribution.version
-        sha = sha or json.loads(distribution.read_text("direct_url.json") or "{}").get("vcs_info", {}).get(
-            "commit_id"
-        )
+        origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+        sha = sha or origin.get("vcs_info", {}).get("commit_id")
     return {"name": name, "version": version and str(version), "sha": sha and str(sha)}

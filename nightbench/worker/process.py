@@ -1,7 +1,5 @@
 """Settings of the whole process that decide whether a time means anything."""
 
-from __future__ import annotations
-
 import os
 
 import torch

@@ -1,7 +1,5 @@
 """Answers the host's requests, one JSON line each, on a socket that user code does not print to."""
 
-from __future__ import annotations
-
 import contextlib
 import faulthandler
 import gc
@@ -14,16 +12,16 @@ import traceback
 from typing import Any
 
 from ..errors import UsageError
-from . import blame
+from . import current_impl
 
 
-def serve(socket_descriptor: int, blame_descriptor: int) -> None:
+def serve(socket_descriptor: int, impl_descriptor: int) -> None:
     # A crash leaves its stack in the log, and so does a hang, when the host signals before it kills.
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
-    for descriptor in (socket_descriptor, blame_descriptor):
+    for descriptor in (socket_descriptor, impl_descriptor):
         os.set_inheritable(descriptor, False)
-    blame.report_to(blame_descriptor)
+    current_impl.report_to(impl_descriptor)
     channel = socket.socket(fileno=socket_descriptor)
     requests = map(json.loads, channel.makefile("rb"))
     settings = next(requests)
@@ -40,7 +38,7 @@ def serve(socket_descriptor: int, blame_descriptor: int) -> None:
     gc.enable()
     commands = Commands(**settings)
     for request in requests:
-        blame.running(None)
+        current_impl.report(None)
         reply: dict[str, Any]
         try:
             reply = {"value": getattr(commands, request.pop("command"))(**request)}

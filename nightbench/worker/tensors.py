@@ -1,7 +1,5 @@
 """Finding, copying and comparing the tensors in nested arguments, byte for byte."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
@@ -59,15 +57,15 @@ def clone(tree: Any) -> Any:
     """A copy at new addresses that keeps strides, offsets and the aliasing between views."""
     originals = tensors(tree)
     copies = copy.deepcopy([tensor.detach() for tensor in originals])
-    return _rebuilt(tree, [_dressed_as(*pair) for pair in zip(originals, copies, strict=True)])
+    return _rebuilt(tree, [_with_attributes_of(*pair) for pair in zip(originals, copies, strict=True)])
 
 
 def on_cpu(tree: Any) -> Any:
     originals = tensors(tree)
-    return _rebuilt(tree, [_dressed_as(tensor, tensor.detach().cpu()) for tensor in originals])
+    return _rebuilt(tree, [_with_attributes_of(tensor, tensor.detach().cpu()) for tensor in originals])
 
 
-def _dressed_as(original: torch.Tensor, copied: torch.Tensor) -> torch.Tensor:
+def _with_attributes_of(original: torch.Tensor, copied: torch.Tensor) -> torch.Tensor:
     if original.is_pinned():
         copied = copied.pin_memory()
     if isinstance(original, torch.nn.Parameter):
@@ -91,7 +89,7 @@ def identical(one: torch.Tensor, other: torch.Tensor) -> bool:
 
 
 def overwrite(targets: Sequence[torch.Tensor], sources: Sequence[torch.Tensor]) -> None:
-    """Copy bytes in place. Addresses and version counters stay, so a cache keyed on them is caught out."""
+    """Copy bytes in place. Addresses and version counters stay, so a cache keyed on them is exposed."""
     for target, source in zip(targets, sources, strict=True):
         _bytes(target).copy_(_bytes(source))
 
@@ -99,8 +97,8 @@ def overwrite(targets: Sequence[torch.Tensor], sources: Sequence[torch.Tensor]) 
 def refilled(old: Any, source: Any) -> Any:
     """The values of `source`, held in the tensors of `old` where they fit."""
     targets, sources = tensors(old), tensors(source)
-    dressed = any(vars(tensor) or (tensor.is_leaf and tensor.grad is not None) for tensor in sources)
-    if old is None or dressed or list(map(_layout, targets)) != list(map(_layout, sources)):
+    has_attributes = any(vars(tensor) or (tensor.is_leaf and tensor.grad is not None) for tensor in sources)
+    if old is None or has_attributes or list(map(_layout, targets)) != list(map(_layout, sources)):
         return clone(source)
     overwrite(targets, sources)
     return _rebuilt(source, targets)

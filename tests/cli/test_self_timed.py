@@ -87,10 +87,10 @@ def test_a_perf_report_script_and_a_command_become_labelled_rows_at_the_pinned_c
 def test_output_that_is_unclear_is_refused_with_its_cause(tmp_path, printed, message):
     (tmp_path / "out").write_text(printed)
     with pytest.raises(NightbenchError, match=message):
-        json_lines.benchmark_of(f"cat {tmp_path / 'out'}", "k", ["ours"], None)
+        json_lines.definition_of(f"cat {tmp_path / 'out'}", "k", ["ours"], None)
 
 
 def test_a_failing_command_gives_its_last_words_and_all_of_them_reach_the_log(capsys):
     with pytest.raises(NightbenchError, match=r"exited with code 127: .*absent.* not found$"):
-        json_lines.benchmark_of("echo first >&2; nightbench-absent", "k", ["ours"], None)
+        json_lines.definition_of("echo first >&2; nightbench-absent", "k", ["ours"], None)
     assert capsys.readouterr().err.startswith("first\n")

@@ -11,7 +11,7 @@ import torch
 from gating import bundled, gated
 
 import nightbench.kernels
-from nightbench.worker.loader import benchmarks_in
+from nightbench.worker.loader import definitions_in
 
 CORE = {
     "fp16_bf16_gemm": 10,
@@ -27,8 +27,12 @@ ROWS = CORE | {"gate_linear": 24, "cumsum": 24, "addmm": 3, "chain": 4, "cpu_vs_
 @pytest.mark.parametrize("family", ROWS)
 def test_rows_and_suites(family):
     bench = bundled(family)
-    bench._validate()
-    suites = [bench._suites_of(params) for params in bench._configs.values() for _ in bench._modes]
+    bench.definition.validate()
+    suites = [
+        bench.definition.suites_of(params)
+        for params in bench.definition.configs.values()
+        for _ in bench.definition.modes
+    ]
     assert (bench.name, len(suites)) == (family, ROWS[family])
     assert 0 < sum("smoke" in names for names in suites) <= 2
     assert sum("core" in names for names in suites) == CORE.get(family, 0)
@@ -43,9 +47,9 @@ def test_benchmarks_load_without_triton():
 @pytest.mark.parametrize("family", ["addmm", "chain"])
 def test_without_a_gpu_torchs_fusion_is_the_candidate(family):
     bench = bundled(family)
-    roles = {name: impl.role for name, impl in bench._implementations.items()}
+    roles = {name: impl.role for name, impl in bench.definition.implementations.items()}
     assert roles == {"triton": "candidate", "torch-native": "candidate", "torch-separate": "baseline"}
-    for label, params in bench._configs.items():
+    for label, params in bench.definition.configs.items():
         assert label.startswith("cpu_fp32_")
         lines = gated(bench, "cpu", "torch-native", "torch-separate", **params).values()
         assert [(line.status, line.checked_against) for line in lines] == [("ok", "reference")] * 2
@@ -55,16 +59,17 @@ def test_cpu_vs_gpu_checks_even_its_smallest_product():
     bench = bundled("cpu_vs_gpu")
     for op in ("matmul", "decode", "matmul_add", "add", "multiply"):
         assert gated(bench, "cpu", "torch-cpu", op=op, n=8)["torch-cpu"].status == "ok"
-    in_tf32 = replace(bench._implementations["torch-cpu"], function=lambda a, b: a.half().float() @ b)
-    with patch.dict(bench._implementations, {"torch-cpu": in_tf32}):
+    in_tf32 = replace(
+        bench.definition.implementations["torch-cpu"], function=lambda a, b: a.half().float() @ b
+    )
+    with patch.dict(bench.definition.implementations, {"torch-cpu": in_tf32}):
         assert gated(bench, "cpu", "torch-cpu", op="matmul", n=8)["torch-cpu"].status == "wrong"
 
 
 def test_the_other_shapes_are_ten_new_rows_of_each_family():
     root = Path(nightbench.kernels.__file__).parent
-    benches = benchmarks_in(root / "_other_shapes.py", root, [])
-    assert len(benches) == 4
-    for bench in benches:
-        bench._validate()
-        assert len(bench._configs) == 10
-        assert not bench._configs.keys() & bundled(bench.name.removesuffix("_other"))._configs.keys()
+    definitions = definitions_in(root / "_other_shapes.py", root, [])
+    assert len(definitions) == 4
+    for other in definitions:
+        assert len(other.configs) == 10
+        assert not other.configs.keys() & bundled(other.name.removesuffix("_other")).definition.configs.keys()

@@ -87,8 +87,8 @@ def test_a_refusal_names_the_cause(arguments, options, error, message):
 
 def test_rows_and_suites():
     bench = bundled("flash_attention4")
-    bench._validate()
-    suites = {label: bench._suites_of(params) for label, params in bench._configs.items()}
+    bench.definition.validate()
+    suites = {label: bench.definition.suites_of(params) for label, params in bench.definition.configs.items()}
     assert set(suites) == {
         f"s{s}_h32kv{g}{causal}"
         for s in (1024, 2048, 4096, 8192)

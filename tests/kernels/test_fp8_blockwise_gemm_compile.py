@@ -97,8 +97,10 @@ def test_the_quantiser_scales_each_block_to_448():
 
 def test_rows_and_suites():
     bench = gating.bundled("fp8_blockwise_gemm")
-    bench._validate()
-    assert {label: bench._suites_of(params) for label, params in bench._configs.items()} == {
+    bench.definition.validate()
+    assert {
+        label: bench.definition.suites_of(params) for label, params in bench.definition.configs.items()
+    } == {
         "smoke_1024x1024x1024": ["smoke", "core"],
         "deepgemm_m4096_n2112_k7168": ["core"],
         "deepgemm_m4096_n576_k7168": ["core"],

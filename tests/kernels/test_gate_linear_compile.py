@@ -85,8 +85,8 @@ def test_a_refusal_names_the_cause(arguments, options, error, message):
 
 def test_rows_and_suites():
     bench = bundled("gate_linear")
-    bench._validate()
-    suites = {label: bench._suites_of(params) for label, params in bench._configs.items()}
+    bench.definition.validate()
+    suites = {label: bench.definition.suites_of(params) for label, params in bench.definition.configs.items()}
     assert set(suites) == {f"4096x{256 << step}{end}" for step in range(6) for end in ("", "_residual")}
     assert [names for names in suites.values() if names] == [["smoke"]]
-    assert (bench._modes, bench._views) == (("fwd", "bwd"), {"sweep": "d1"})
+    assert (bench.definition.modes, bench.definition.views) == (("fwd", "bwd"), {"sweep": "d1"})

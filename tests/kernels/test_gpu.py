@@ -1,6 +1,7 @@
 """What only a real card shows: offsets past 2**31, streams, graphs, a second device and large rows."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ from gating import gated
 
 import nightbench.kernels
 from nightbench.kernels import fused_addmm, matmul_nt, row_cumsum, scale_bias_relu
-from nightbench.worker.loader import benchmarks_in
+from nightbench.worker.loader import definitions_in
 
 pytestmark = pytest.mark.gpu
 
@@ -70,9 +71,9 @@ def test_calls_run_on_the_device_of_their_tensors():
 @pytest.mark.parametrize("family", range(4), ids=["16-bit", "fp8", "nvfp4", "attention"])
 def test_the_other_shapes_pass_the_gate(family, row):
     root = Path(nightbench.kernels.__file__).parent
-    bench = benchmarks_in(root / "_other_shapes.py", root, [])[family]
+    bench = SimpleNamespace(definition=definitions_in(root / "_other_shapes.py", root, [])[family])
     if torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("some of these baselines run on Hopper alone")
-    impls = [name for name in bench._implementations if name.startswith(("triton", "torch"))]
-    lines = gated(bench, "cuda", *impls, **list(bench._configs.values())[row])
+    impls = [name for name in bench.definition.implementations if name.startswith(("triton", "torch"))]
+    lines = gated(bench, "cuda", *impls, **list(bench.definition.configs.values())[row])
     assert {name: line.reason for name, line in lines.items() if line.status != "ok"} == {}

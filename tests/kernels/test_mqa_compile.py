@@ -8,7 +8,7 @@ import torch
 from cards import AMPERE, BLACKWELL, HOPPER, machine_code
 from gating import bundled
 
-from nightbench.benchmark import _evaluate
+from nightbench.definition import evaluate
 from nightbench.kernels import mqa_logits_fp4, mqa_logits_fp8
 from nightbench.kernels._mqa import chunked, workload
 from nightbench.kernels.fp4_mqa_logits import _format as mxfp4
@@ -161,14 +161,14 @@ def test_the_reference_follows_the_definition_from_any_start(width):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_labels_and_suites(family):
     bench = bundled(family)
-    bench._validate()
+    bench.definition.validate()
     axes = [2048, 4096], [4096, 8192], ["f32", "bf16"], ["dense", "compressed"], ["cp", "nocp"]
-    assert list(bench._configs) == [
+    assert list(bench.definition.configs) == [
         "s{}_skv{}_h64_d128_{}_{}_{}".format(*row) for row in itertools.product(*axes)
     ]
-    assert [bench._suites_of(params) for params in bench._configs.values()] == [["smoke", "core"]] + [
-        ["core"]
-    ] * 31
+    assert [bench.definition.suites_of(params) for params in bench.definition.configs.values()] == [
+        ["smoke", "core"]
+    ] + [["core"]] * 31
 
 
 @pytest.mark.parametrize(
@@ -186,11 +186,11 @@ def test_ranges_with_their_width_mask_and_work(s, n, split, first_ends):
     lengths = [first + place for first in first_ends for place in range(s // 2)]
     _, starts, ends = workload.weights_and_ranges(s, n, 64, split, "cpu")
     assert (starts.tolist(), ends.tolist()) == ([0] * s, lengths)
-    hooks = bundled("fp8_mqa_logits")._hooks
-    params = bundled("fp8_mqa_logits")._configs[f"s{s}_skv{n}_h64_d128_bf16_compressed_{split}"]
+    hooks = bundled("fp8_mqa_logits").definition.hooks
+    params = bundled("fp8_mqa_logits").definition.configs[f"s{s}_skv{n}_h64_d128_bf16_compressed_{split}"]
     assert params["width"] == max(lengths)
     assert (
         hooks["mask"](starts[::99], ends[::99], n=n, width=params["width"]).sum(1).tolist() == lengths[::99]
     )
-    assert _evaluate(hooks["flops"], params) == 2 * 64 * 128 * sum(lengths)
-    assert _evaluate(hooks["bytes"], params) == s * (64 * 132 + 8) + max(lengths) * 132 + 2 * sum(lengths)
+    assert evaluate(hooks["flops"], params) == 2 * 64 * 128 * sum(lengths)
+    assert evaluate(hooks["bytes"], params) == s * (64 * 132 + 8) + max(lengths) * 132 + 2 * sum(lengths)

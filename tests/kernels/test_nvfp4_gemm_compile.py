@@ -126,8 +126,11 @@ def test_the_baselines_adapters_pass_the_gate(monkeypatch):
 
 
 def test_rows_and_suites():
-    family.bench._validate()
-    assert {label: family.bench._suites_of(params) for label, params in family.bench._configs.items()} == {
+    family.bench.definition.validate()
+    assert {
+        label: family.bench.definition.suites_of(params)
+        for label, params in family.bench.definition.configs.items()
+    } == {
         "1024x1024x1024": ["smoke", "core"],
         "2048x2048x2048": ["core"],
         "4096x4096x4096": ["core"],

@@ -86,16 +86,19 @@ def test_without_a_gpu_nothing_is_said_of_one(tmp_path, time):
 
 def test_the_bundled_rows_pass_in_fp32_and_would_fail_in_tf32():
     bench = family.bench
-    bench._validate()
-    assert len(bench._configs) == 29 and "decode_1x512x512" in bench._configs
-    assert sum("smoke" in bench._suites_of(params) for params in bench._configs.values()) == 2
+    bench.definition.validate()
+    assert len(bench.definition.configs) == 29 and "decode_1x512x512" in bench.definition.configs
+    assert (
+        sum("smoke" in bench.definition.suites_of(params) for params in bench.definition.configs.values())
+        == 2
+    )
     torch.manual_seed(0)
-    for params in (params for params in bench._configs.values() if params["n"] <= 512):
+    for params in (params for params in bench.definition.configs.values() if params["n"] <= 512):
         operands = family.inputs(**params, device="cpu")
         expected = family.reference(*operands, op=params["op"])
-        allowed = bench._rtol * (expected.abs() + expected.square().mean().sqrt())
+        allowed = bench.definition.rtol * (expected.abs() + expected.square().mean().sqrt())
         ten_bits = [operand.half().float() for operand in operands]
         for given, passes in ((operands, True), (ten_bits, False)):
             assert ((family.run(*given, op=params["op"]) - expected).abs() <= allowed).all() == passes
         assert expected.dtype == torch.float64
-        assert "threads=" in bench._implementations["torch-cpu"].path(*operands)
+        assert "threads=" in bench.definition.implementations["torch-cpu"].path(*operands)

@@ -85,4 +85,4 @@ def test_a_view_that_cannot_be_drawn_is_refused(views, message):
     with pytest.raises(NightbenchError, match=message):
         bench = doubling(configs=grid(n=[1, 2], dtype=["fp16"]), views=views)
         bench.candidate("ours")(lambda x: x + x)
-        bench._validate()
+        bench.definition.validate()

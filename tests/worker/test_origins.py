@@ -27,10 +27,10 @@ bench.baseline("heir")(lambda x: Heir.run(x))
 
 def test_a_class_uses_what_its_methods_name_and_not_all_that_its_file_imports(tmp_path):
     (tmp_path / "b.py").write_text(FILE)
-    (bench,) = loader.benchmarks_in(tmp_path / "b.py", tmp_path, [])
+    (definition,) = loader.definitions_in(tmp_path / "b.py", tmp_path, [])
     used = {
         name: {origin["name"] for origin in origins.origins(impl, (tmp_path,)) if "name" in origin}
-        for name, impl in bench._implementations.items()
+        for name, impl in definition.implementations.items()
     }
     assert used == {"plain": {"torch"}, "heir": {"numpy", "torch"}}
 
@@ -50,6 +50,6 @@ def test_a_package_is_named_with_the_commit_that_its_wheel_was_built_from(
     (site / f"{package}.py").write_text("__version__ = '2.5.0'")
     monkeypatch.syspath_prepend(site)
     (repo / "b.py").write_text(f"{FILE}\nimport {package} as peer\nbench.baseline('peer')(lambda x: peer)")
-    (bench,) = loader.benchmarks_in(repo / "b.py", repo, [])
-    found = origins.origins(bench._implementations["peer"], (repo,))
+    (definition,) = loader.definitions_in(repo / "b.py", repo, [])
+    found = origins.origins(definition.implementations["peer"], (repo,))
     assert [origin["version"] for origin in found if origin.get("name") == package] == [recorded]

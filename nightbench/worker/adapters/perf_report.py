@@ -1,7 +1,5 @@
 """Runs a `triton.testing.perf_report` script unchanged, and takes over the reports that it asks for."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys
@@ -15,7 +13,7 @@ import torch
 
 from ...errors import UsageError
 from ...units import unit_in
-from .self_timed import Figure, SelfTimed, speed_unit
+from .self_timed import Reported, SelfTimedDefinition, speed_unit
 
 _OWN_OPTIONS = ("show_plots", "print_data", "save_path", "return_df", "diff_col", "save_precision")
 
@@ -44,14 +42,16 @@ class _Report:
             return self.function(**arguments)
 
 
-def benchmarks_in(script: Path, name: str, candidates: Sequence[str], unit: str | None) -> list[SelfTimed]:
+def definitions_in(
+    script: Path, name: str, candidates: Sequence[str], unit: str | None
+) -> list[SelfTimedDefinition]:
     # A memory report has no speed in it.
     reports = [r for r in _reports(script) if getattr(unit_in(r.table.ylabel), "kind", None) != "memory"]
     if not reports:
         raise UsageError(f"{script.name} runs no triton.testing.perf_report of speed")
     titles = [f"{name}/{report.table.plot_name or place}" for place, report in enumerate(reports, 1)]
     return [
-        _benchmark(title if len(reports) > 1 else name, report, candidates, unit)
+        _definition(title if len(reports) > 1 else name, report, candidates, unit)
         for title, report in zip(titles, reports, strict=True)
     ]
 
@@ -84,7 +84,9 @@ def _unless_it_exits_cleanly() -> Iterator[None]:
             raise
 
 
-def _benchmark(name: str, report: _Report, candidates: Sequence[str], given_unit: str | None) -> SelfTimed:
+def _definition(
+    name: str, report: _Report, candidates: Sequence[str], given_unit: str | None
+) -> SelfTimedDefinition:
     table = report.table
     unit = speed_unit(given_unit) if given_unit else unit_in(table.ylabel)
     if unit is None:
@@ -93,17 +95,16 @@ def _benchmark(name: str, report: _Report, candidates: Sequence[str], given_unit
     for point in table.x_vals:
         values = point if isinstance(point, list | tuple) else [point] * len(table.x_names)
         sizes = dict(zip(table.x_names, values, strict=True))
-        configs["_".join(f"{key}={value}" for key, value in sizes.items())] = (
-            sizes | table.args | report.passed_on
-        )
+        label = "_".join(f"{key}={value}" for key, value in sizes.items())
+        configs[label] = sizes | table.args | report.passed_on
     providers = dict(zip(map(str, table.line_names), table.line_vals, strict=True))
 
-    def figure(label: str, impl: str) -> Figure:
+    def figure(label: str, impl: str) -> Reported:
         returned = report(**configs[label], **{table.line_arg: providers[impl]})
-        return Figure(returned[0] if isinstance(returned, list | tuple) else returned, unit)
+        return Reported(returned[0] if isinstance(returned, list | tuple) else returned, unit)
 
     wanted = {candidate.casefold() for candidate in candidates}
     by_value = [impl for impl, value in providers.items() if str(value).casefold() in wanted]
-    bench = SelfTimed(name, configs, figure)
-    bench.add_all(providers, [*candidates, *by_value], report.function)
-    return bench
+    definition = SelfTimedDefinition(name, configs, figure=figure)
+    definition.add_all(providers, [*candidates, *by_value], report.function)
+    return definition

@@ -1,37 +1,28 @@
 """Benchmarks that time themselves. Their figures are recorded as given, and nothing is checked."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...benchmark import Benchmark
+from ...definition import Definition, Implementation, checked_name
 from ...errors import UsageError
-from ...records import Attempt, Measurement, Role, Status
+from ...protocol import Measured, RowRequest
+from ...records import SELF_TIMED, Measurement, Role, Status
 from ...units import EXAMPLES, Unit, unit_named
 from .. import failures
 from ..check.answer import Wrong
 
 
-class Figure(NamedTuple):
+class Reported(NamedTuple):
     number: Any
     unit: Unit
     correct: bool = True
 
 
-class SelfTimed(Benchmark):
-    """`figure(label, impl)` takes one measurement, or gives None where there is no such line."""
-
-    def __init__(
-        self,
-        name: str,
-        configs: Mapping[str, Mapping[str, Any]],
-        figure: Callable[[str, str], Figure | None],
-    ) -> None:
-        labels = iter(configs)
-        super().__init__(name, configs.values(), lambda: next(labels))
-        self._figure = figure
+@dataclass(kw_only=True)
+class SelfTimedDefinition(Definition):
+    figure: Callable[[str, str], Reported | None]  # takes one measurement, by label and implementation
 
     def add_all(self, impls: Iterable[str], candidates: Iterable[str], code: Callable[..., Any]) -> None:
         """`code` is never called from here. Provenance is found from what it refers to."""
@@ -40,18 +31,26 @@ class SelfTimed(Benchmark):
             raise UsageError(
                 f"set candidate to the implementation that is ours: {', '.join(map(repr, names))}"
             )
+        for text in (self.name, *self.configs, *names):
+            checked_name(f"{self.name}: a name or a label", text)
         for name in names:
-            (self.candidate if name.casefold() in ours else self.baseline)(name)(code)
+            role = Role.CANDIDATE if name.casefold() in ours else Role.BASELINE
+            self.implementations[name] = Implementation(name, role, code)
 
-    def measure(self, blank: Attempt) -> list[Attempt]:
-        for line in (line for line in blank.measurements if line.status == Status.OK):
-            with failures.charged_to(line):
-                _record(line, self._figure(blank.config, line.impl))
-        if len({line.unit for line in blank.measurements if line.status == Status.OK}) > 1:
-            for line in (line for line in blank.measurements if line.status == Status.OK):
-                line.status, line.reason = Status.ERROR, "the row's implementations report in different units"
-                line.samples_us, line.value, line.unit = [], None, None
-        return [blank]
+    def measure(self, request: RowRequest) -> list[Measured]:
+        results = list(self.blank_results(request.ended).values())
+        for result in (result for result in results if result.status == Status.OK):
+            with failures.recorded_in(result):
+                _record(result, self.figure(request.config, result.impl))
+        passing = [result for result in results if result.status == Status.OK]
+        if len({result.unit for result in passing}) > 1:
+            for result in passing:
+                result.status, result.reason = (
+                    Status.ERROR,
+                    "the row's implementations report in different units",
+                )
+                result.samples_us, result.value, result.unit = [], None, None
+        return [Measured(measurements=results, timer=SELF_TIMED)]
 
 
 def speed_unit(name: str) -> Unit:
@@ -61,12 +60,10 @@ def speed_unit(name: str) -> Unit:
     return unit
 
 
-def _record(line: Measurement, figure: Figure | None) -> None:
+def _record(result: Measurement, figure: Reported | None) -> None:
     if figure is None:
-        line.status, line.reason = (
-            Status.ERROR if line.role == Role.CANDIDATE else Status.SKIPPED,
-            "no line was printed for it",
-        )
+        result.status = Status.ERROR if result.role == Role.CANDIDATE else Status.SKIPPED
+        result.reason = "no line was printed for it"
         return
     if not figure.correct:
         raise Wrong("its own check failed")
@@ -74,6 +71,6 @@ def _record(line: Measurement, figure: Figure | None) -> None:
     if isinstance(figure.number, bool) or not 0 < number < math.inf:
         raise ValueError(f"it reported {figure.number!r}, which is no time or rate")
     if figure.unit.kind == "time":
-        line.samples_us = [number]
+        result.samples_us = [number]
     else:
-        line.value, line.unit = number, figure.unit.stored_as
+        result.value, result.unit = number, figure.unit.stored_as

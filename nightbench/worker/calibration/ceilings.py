@@ -1,7 +1,5 @@
 """The most that this card does: measured on the work that suits it best, and as its hardware allows."""
 
-from __future__ import annotations
-
 import statistics
 from collections.abc import Callable, Sequence
 
@@ -9,10 +7,9 @@ import torch
 
 from ...method import Method
 from ...records import Ceiling, Role
-from ..timing.call import Call
+from ..timing.harness import Call, GpuHarness
 from ..timing.interleaved import interleaved
-from ..timing.rig import GpuRig
-from ..timing.sampler import Entrant
+from ..timing.sampler import ImplCalls
 
 _SIZE = 8192
 _COPY_BYTES = 1 << 29
@@ -32,12 +29,12 @@ def dtype_family(inputs: Sequence[torch.Tensor]) -> str | None:
 
 def measure_ceilings() -> list[Ceiling]:
     card = torch.cuda.get_device_properties(torch.cuda.current_device())
-    rig = GpuRig(Method(repeat=6))
+    harness = GpuHarness(Method(repeat=6))
 
     def per_second(amount: float, function: Callable[[], object]) -> float:
         function()
-        take = interleaved({"best": Entrant(Role.CANDIDATE, [Call("best", function)])}, rig)[-1]
-        return 1e6 * amount / statistics.median(take.samples["best"])
+        sampled = interleaved({"best": ImplCalls(Role.CANDIDATE, [Call("best", function)])}, harness)[-1]
+        return 1e6 * amount / statistics.median(sampled.samples["best"])
 
     source = torch.randn(_COPY_BYTES // 4, device="cuda")
     target = torch.empty_like(source)

@@ -1,7 +1,5 @@
 """The measurements behind `nightbench calibrate`. Every one goes through `time_pair`, as users' calls do."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from dataclasses import asdict
@@ -11,9 +9,9 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ...timing import time_pair
-from ..timing.pace import Pace
-from ..timing.rig import gpu_uuid
-from ..timing.watch import watch
+from ..timing.cooldown import Cooldown
+from ..timing.harness import gpu_uuid
+from ..timing.monitor import gpu_monitor
 
 _Function = Callable[..., object]
 _HOST_DELAY_S = 200e-6
@@ -62,7 +60,7 @@ def _do_bench_us(function: Callable[[], object]) -> float | None:
 
 def _rest() -> None:
     """Let the card recover, so that no trial inherits the heat of the one before."""
-    Pace(watch(gpu_uuid()), resting=True).settle(fully=True)
+    Cooldown(gpu_monitor(gpu_uuid()), resting=True).wait_for_clock(fully=True)
 
 
 def known_lengths(timer: str, lengths_us: list[float]) -> list[dict[str, Any]]:

@@ -1,7 +1,5 @@
 """What `nightbench doctor` needs to know from inside the worker's interpreter."""
 
-from __future__ import annotations
-
 import importlib.metadata
 import os
 from typing import Any
@@ -11,8 +9,8 @@ import torch
 from ...timing import time_pair
 from ..failures import reason_for
 from ..process import interpreting
-from ..timing.rig import gpu_uuid
-from ..timing.watch import watch
+from ..timing.harness import gpu_uuid
+from ..timing.monitor import gpu_monitor
 
 
 def probe() -> dict[str, Any]:
@@ -34,9 +32,9 @@ def probe() -> dict[str, Any]:
 
 
 def probe_gpu() -> dict[str, Any]:
-    card = watch(gpu_uuid())
+    card = gpu_monitor(gpu_uuid())
     timing = time_pair(torch.neg, torch.neg, (torch.ones(1024, device="cuda"),), repeat=2)
-    found: dict[str, Any] = {"nvml": not card.blind, "neighbours": card.read().neighbours}
+    found: dict[str, Any] = {"nvml": card.available, "neighbours": card.read().neighbours}
     found["cupti_error"] = None if timing.timer == "cupti" else "; ".join(timing.notes)
     try:
         import triton

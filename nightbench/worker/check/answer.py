@@ -1,7 +1,5 @@
 """Runs an implementation once, and keeps what it computed for the gate."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 from collections.abc import Iterator
@@ -12,7 +10,7 @@ import torch
 
 from .. import tensors
 from ..binding import Binding
-from .poison import poisoned_allocations, spoil
+from .poison import poison_outputs, poisoned_allocations
 
 
 class Wrong(Exception):
@@ -33,11 +31,11 @@ class Answer:
         return [torch.as_tensor(leaf).detach() for leaf in tensors.leaves(self.result) if leaf is not None]
 
 
-def answer(binding: Binding, device: str, pristine: tuple[Any, ...], *, declared: bool = True) -> Answer:
-    """A reference has not `declared` its updates, so they are found by comparing with `pristine`."""
-    call, placement = binding.call, binding.placement
-    placement.result = None
-    torch.manual_seed(placement.seed + 1)  # Dropout draws the same numbers on every side.
+def answer(binding: Binding, device: str, originals: tuple[Any, ...], *, declared: bool = True) -> Answer:
+    """A reference has not `declared` its updates, so they are found by comparing with `originals`."""
+    call, input_copy = binding.call, binding.input_copy
+    input_copy.result = None
+    torch.manual_seed(input_copy.seed + 1)  # Dropout draws the same numbers on every side.
     with poisoned_allocations(device), _garbage_kept():
         before = _start_counting_memory(device)
         if call.setup:
@@ -48,13 +46,13 @@ def answer(binding: Binding, device: str, pristine: tuple[Any, ...], *, declared
         if device == "cuda":
             torch.cuda.synchronize()
             extra_bytes = torch.cuda.max_memory_allocated() - before
-    returned, placement.result = placement.result, None
+    returned, input_copy.result = input_copy.result, None
     output, gradients = (output, list(returned)) if binding.backward else (returned, [])
     updated = dict(binding.updated)
-    for position in placement.changed_from(pristine, ignoring=updated):
+    for position in input_copy.changed_from(originals, ignoring=updated):
         if declared:
             raise Wrong(f"it changed input {position}; if that is meant, declare updates={position}")
-        updated[position] = placement.inputs[position]
+        updated[position] = input_copy.inputs[position]
     result = output
     if output is None:
         in_order = tuple(updated[position] for position in sorted(updated))
@@ -64,7 +62,9 @@ def answer(binding: Binding, device: str, pristine: tuple[Any, ...], *, declared
         position for position, value in updated.items() if not tensors.addresses(value) & in_result
     }
     kept = tensors.clone((result, updated, gradients))
-    spoil([tensor for tensor in tensors.tensors(output) if tensors.address(tensor) not in in_arguments])
+    poison_outputs(
+        [tensor for tensor in tensors.tensors(output) if tensors.address(tensor) not in in_arguments]
+    )
     return Answer(kept[0], kept[1], side_effects, binding.differentiable, kept[2], extra_bytes)
 
 

@@ -1,7 +1,5 @@
 """Makes memory that a kernel leaves unwritten read as NaN, and never as an earlier right answer."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 from collections.abc import Iterator, Sequence
@@ -28,7 +26,7 @@ def poisoned_allocations(device: str) -> Iterator[None]:
         libc.mallopt(_M_PERTURB, 0)
 
 
-def spoil(outputs: Sequence[torch.Tensor]) -> None:
+def poison_outputs(outputs: Sequence[torch.Tensor]) -> None:
     """Overwrite results that have been copied, in case the implementation hands them out again.
 
     A view may be of a table that the implementation keeps, and zeros may be padding that it relies on.

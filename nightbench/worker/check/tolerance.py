@@ -1,7 +1,5 @@
 """Whether one tensor is close enough to the expected one."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -88,14 +86,8 @@ def has_nan(tensor: torch.Tensor) -> bool:
 
 
 def _sum_of_squares(values: torch.Tensor) -> float:
-    return (
-        float(
-            torch.linalg.vector_norm(
-                values if values.is_floating_point() else values.double(), dtype=torch.float64
-            )
-        )
-        ** 2
-    )
+    floats = values if values.is_floating_point() else values.double()
+    return float(torch.linalg.vector_norm(floats, dtype=torch.float64)) ** 2
 
 
 def _rms(expected: torch.Tensor) -> float:

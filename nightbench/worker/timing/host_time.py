@@ -1,18 +1,15 @@
 """What a call costs a Python loop."""
 
-from __future__ import annotations
-
 import statistics
 import time
 
-from .call import Call
-from .rig import Rig
+from .harness import Call, Harness
 
 _BURST_US, _MOST_CALLS, _BURSTS = 4000, 50, 5
 _AGREEING = 1.02
 
 
-def host_time(call: Call, device_us: float, rig: Rig) -> tuple[float, bool]:
+def host_time(call: Call, device_us: float, harness: Harness) -> tuple[float, bool]:
     """Wall time per call of back-to-back calls with one final wait, and whether the host sets that pace.
 
     The caller detaches the profiler first.
@@ -20,15 +17,15 @@ def host_time(call: Call, device_us: float, rig: Rig) -> tuple[float, bool]:
     # A call with a setup cannot run back to back, so it is timed singly.
     count = 1 if call.setup else max(1, min(int(_BURST_US / device_us), _MOST_CALLS))
     queued_us, done_us = [], []
-    for _ in rig.steps([call] * (_BURSTS if device_us < _BURST_US else 1)):
+    for _ in harness.steps([call] * (_BURSTS if device_us < _BURST_US else 1)):
         if call.setup:
             call.setup()
-        rig.synchronise()
+        harness.synchronise()
         began = time.perf_counter()
         for _ in range(count):
             call.run()
         queued_us.append(1e6 * (time.perf_counter() - began) / count)
-        rig.synchronise()
+        harness.synchronise()
         done_us.append(1e6 * (time.perf_counter() - began) / count)
         if len(done_us) > _BURSTS / 2 and max(done_us) < _AGREEING * min(done_us):
             break  # The rest could not move the median out from among these.

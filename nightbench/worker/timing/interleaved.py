@@ -1,30 +1,27 @@
 """Times implementations against each other: pilot, warm up, sample, and sample again if disturbed."""
 
-from __future__ import annotations
-
 import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...method import Method
 from ...records import Conditions, Role
-from .call import Call
-from .pace import STEP_OVERHEAD_S
-from .rig import Rig
-from .sampler import Entrant, Sampler, tiers
+from .cooldown import STEP_OVERHEAD_S
+from .harness import Call, Harness
+from .monitor import summarise
+from .sampler import ImplCalls, Sampler, tiers
 from .timers import timer_for
 from .timers.base import ProfilerUnavailable, Timer, Untimeable
 from .timers.cupti import Cupti
 from .timers.traced import TracedTimer, device_time
-from .watch import summarise
 
-_MOST_TAKES = 3
+_MOST_SAMPLE_SETS = 3
 _WARMUP_US, _MOST_WARMUP_CALLS = 3000, 10
 _EVENT_TIMERS = ("events", "cudagraph")
 
 
 @dataclass
-class Take:
+class SampleSet:
     """One complete sampling of all implementations."""
 
     timer: str
@@ -36,45 +33,45 @@ class Take:
     launches: dict[str, list[str]] = field(default_factory=dict)
 
 
-def interleaved(entrants: Mapping[str, Entrant], rig: Rig) -> list[Take]:
-    """Every take in order: the last counts, and those before it were disturbed. Each call has run before."""
-    rig.pace.settle(fully=True)
-    notes = [rig.note] if rig.note else []
-    timer = timer_for(rig.method.timer, rig)
-    if rig.method.timer not in (timer.name, Method.timer):
-        notes.append(f"timed with {timer.name}, because {rig.method.timer} needs a GPU")
+def interleaved(impls: Mapping[str, ImplCalls], harness: Harness) -> list[SampleSet]:
+    """Every sample set in order: the last counts, and those before it were disturbed."""
+    harness.cooldown.wait_for_clock(fully=True)
+    notes = [harness.note] if harness.note else []
+    timer = timer_for(harness.method.timer, harness)
+    if harness.method.timer not in (timer.name, Method.timer):
+        notes.append(f"timed with {timer.name}, because {harness.method.timer} needs a GPU")
     try:
-        return _takes(entrants, timer, notes)
+        return _sample_sets(impls, timer, notes)
     except ProfilerUnavailable as error:
         note = f"timed with events, because {timer.name} failed: {error}"
-        return _takes(entrants, timer_for("events", rig), [*notes, note])
+        return _sample_sets(impls, timer_for("events", harness), [*notes, note])
 
 
-def _warm_up(entrant: Entrant, time_us: float, rig: Rig) -> None:
+def _warm_up(impl: ImplCalls, time_us: float, harness: Harness) -> None:
     # By default a long call gets none: it has been run already, and more would only heat the card.
-    asked = rig.method.warmup
+    asked = harness.method.warmup
     count = min(int(_WARMUP_US / time_us), _MOST_WARMUP_CALLS) if asked is None else asked
-    for call in rig.steps([entrant.calls[index % len(entrant.calls)] for index in range(count)]):
+    for call in harness.steps([impl.calls[index % len(impl.calls)] for index in range(count)]):
         call.once()
 
 
-def _takes(entrants: Mapping[str, Entrant], timer: Timer, notes: list[str]) -> list[Take]:
-    times_us, launches = _pilot([entrant.calls[0] for entrant in entrants.values()], timer)
-    takes: list[Take] = []
-    while len(takes) < _MOST_TAKES and (not takes or takes[-1].conditions.disturbed):
-        takes.append(Take(timer.name, list(notes), launches=launches))
-        _sample(takes[-1], entrants, timer, times_us)
-    return takes
+def _sample_sets(impls: Mapping[str, ImplCalls], timer: Timer, notes: list[str]) -> list[SampleSet]:
+    times_us, launches = _pilot([impl.calls[0] for impl in impls.values()], timer)
+    sets: list[SampleSet] = []
+    while len(sets) < _MOST_SAMPLE_SETS and (not sets or sets[-1].conditions.disturbed):
+        sets.append(SampleSet(timer.name, list(notes), launches=launches))
+        _sample(sets[-1], impls, timer, times_us)
+    return sets
 
 
 def _pilot(calls: list[Call], timer: Timer) -> tuple[dict[str, float], dict[str, list[str]]]:
     """Each call's rough time, and the names of what it launches where a profiler can tell."""
     names = [call.name for call in calls]
-    if not timer.rig.on_gpu or any(call.on_cpu for call in calls):
+    if not timer.harness.on_gpu or any(call.on_cpu for call in calls):
         # The least of a few, since one interrupted call would put its implementation in the wrong tier.
         return {call.name: min(timer.time([call] * 2)) for call in calls}, {}
     try:
-        traces = (timer if isinstance(timer, TracedTimer) else Cupti(timer.rig)).trace(calls)
+        traces = (timer if isinstance(timer, TracedTimer) else Cupti(timer.harness)).trace(calls)
     except ProfilerUnavailable:
         if isinstance(timer, TracedTimer):
             raise
@@ -97,26 +94,28 @@ def _refuse_unseen(times_us: Mapping[str, float], floors_us: Mapping[str, float]
             raise Untimeable(name, f"the {timer.name} timer cannot see the call's work: {cause}")
 
 
-def _sample(take: Take, entrants: Mapping[str, Entrant], timer: Timer, times_us: Mapping[str, float]) -> None:
-    rig = timer.rig
+def _sample(
+    sampled: SampleSet, impls: Mapping[str, ImplCalls], timer: Timer, times_us: Mapping[str, float]
+) -> None:
+    harness = timer.harness
     baselines = sorted(
-        (name for name in entrants if entrants[name].role == Role.BASELINE), key=times_us.__getitem__
+        (name for name in impls if impls[name].role == Role.BASELINE), key=times_us.__getitem__
     )
-    in_ratios = {name for name in entrants if entrants[name].role == Role.CANDIDATE} | set(baselines[:1])
+    in_ratios = {name for name in impls if impls[name].role == Role.CANDIDATE} | set(baselines[:1])
     readings = []
     for index, names in enumerate(tiers(times_us)):
-        sampler = Sampler({name: entrants[name] for name in names}, timer)
+        sampler = Sampler({name: impls[name] for name in names}, timer)
         for name in names:
-            _warm_up(entrants[name], times_us[name], rig)
-        rig.pace.settle(fully=False)
-        if rig.on_gpu and rig.method.regime == "sustained" and not sampler.heat(times_us):
-            take.notes.append("the card did not reach a steady state")
-        rig.pace.start_readings()
-        calls_s = sum(times_us[name] * 1e-6 * (2 + rig.lead_calls.get(name, 0)) for name in names)
+            _warm_up(impls[name], times_us[name], harness)
+        harness.cooldown.wait_for_clock(fully=False)
+        if harness.on_gpu and harness.method.regime == "sustained" and not sampler.heat(times_us):
+            sampled.notes.append("the card did not reach a steady state")
+        harness.cooldown.start_readings()
+        calls_s = sum(times_us[name] * 1e-6 * (2 + harness.lead_calls.get(name, 0)) for name in names)
         stopped = sampler.sample(calls_s + STEP_OVERHEAD_S * len(names))
         if in_ratios.intersection(names) or not in_ratios:
-            readings += rig.pace.end_readings()
-        take.samples |= sampler.samples
-        take.tiers |= dict.fromkeys(names, index)
-        take.stopped |= dict.fromkeys(names, stopped)
-    take.conditions = summarise(readings, rig.method.regime)
+            readings += harness.cooldown.end_readings()
+        sampled.samples |= sampler.samples
+        sampled.tiers |= dict.fromkeys(names, index)
+        sampled.stopped |= dict.fromkeys(names, stopped)
+    sampled.conditions = summarise(readings, harness.method.regime)

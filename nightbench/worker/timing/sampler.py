@@ -1,7 +1,5 @@
 """Interleaved sampling, until the ratios are tight enough or the budget is spent."""
 
-from __future__ import annotations
-
 import itertools
 import statistics
 import time
@@ -10,7 +8,7 @@ from dataclasses import dataclass
 
 from ... import stats
 from ...records import Role
-from .call import Call
+from .harness import Call
 from .timers.base import Timer
 
 _TIER_GAP = 10
@@ -24,7 +22,7 @@ _HEAT_WINDOW_S, _LEAST_HEAT_S, _MOST_HEAT_S, _STEADY = 0.5, 2.0, 10.0, 0.01
 
 
 @dataclass
-class Entrant:
+class ImplCalls:
     role: Role
     calls: Sequence[Call]  # one for each copy of the inputs
 
@@ -49,17 +47,16 @@ def order(names: Sequence[str], round_index: int) -> list[str]:
 class Sampler:
     """Samples one tier. Sample i of every implementation comes from round i, on the same inputs."""
 
-    def __init__(self, entrants: Mapping[str, Entrant], timer: Timer) -> None:
-        self._entrants, self._timer, self._method = entrants, timer, timer.rig.method
-        self.samples: dict[str, list[float]] = {name: [] for name in entrants}
+    def __init__(self, impls: Mapping[str, ImplCalls], timer: Timer) -> None:
+        self._impls, self._timer, self._method = impls, timer, timer.harness.method
+        self.samples: dict[str, list[float]] = {name: [] for name in impls}
         self._rounds = 0
 
     def heat(self, times_us: Mapping[str, float]) -> bool:
         """Load the card, through the same loop that will sample it, until times are steady."""
-        for name in self._entrants:
-            self._timer.rig.lead_calls[name] = min(
-                int(_SUSTAINED_LEAD_US / times_us[name]) + 1, _MOST_LEAD_CALLS
-            )
+        for name in self._impls:
+            count = min(int(_SUSTAINED_LEAD_US / times_us[name]) + 1, _MOST_LEAD_CALLS)
+            self._timer.harness.lead_calls[name] = count
         began, levels = time.perf_counter(), []
         while (now := time.perf_counter()) < began + _MOST_HEAT_S:
             window: list[float] = []
@@ -78,8 +75,8 @@ class Sampler:
                 self._batch(self._method.repeat - self._rounds)
             return "repeat"
         began = time.perf_counter()
-        deadline = began + self._method.seconds_each * len(self._entrants)
-        copies = max(len(entrant.calls) for entrant in self._entrants.values())
+        deadline = began + self._method.seconds_each * len(self._impls)
+        copies = max(len(impl.calls) for impl in self._impls.values())
         self._batch(max(_LEAST_ROUNDS, _even(_FIRST_BATCH_S / round_s)))
         while self._rounds < 2 * copies or self._margin() > self._method.precision:
             now = time.perf_counter()
@@ -93,7 +90,7 @@ class Sampler:
         return "precise"
 
     def _batch(self, rounds: int) -> None:
-        rounds = min(rounds, max(2, _even(_MOST_CALLS_A_BATCH / len(self._entrants))))
+        rounds = min(rounds, max(2, _even(_MOST_CALLS_A_BATCH / len(self._impls))))
         calls = self._calls(self._rounds, rounds)
         for call, time_us in zip(calls, self._timer.time(calls), strict=True):
             self.samples[call.name].append(round(time_us, 4))
@@ -101,15 +98,15 @@ class Sampler:
 
     def _calls(self, first: int, rounds: int) -> list[Call]:
         return [
-            self._entrants[name].calls[index // 2 % len(self._entrants[name].calls)]
+            self._impls[name].calls[index // 2 % len(self._impls[name].calls)]
             for index in range(first, first + rounds)
-            for name in order(list(self._entrants), index)
+            for name in order(list(self._impls), index)
         ]
 
     def _margin(self) -> float:
         """The widest interval among the ratios that will be published, or the times where there is none."""
         candidates, baselines = (
-            [self.samples[name] for name, entrant in self._entrants.items() if entrant.role == role]
+            [self.samples[name] for name, impl in self._impls.items() if impl.role == role]
             for role in (Role.CANDIDATE, Role.BASELINE)
         )
         pairs = list(itertools.product(sorted(baselines, key=statistics.median)[:1], candidates))

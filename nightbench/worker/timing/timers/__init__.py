@@ -1,8 +1,6 @@
 """The timers, one file each, behind the interface in `base`."""
 
-from __future__ import annotations
-
-from ..rig import Rig
+from ..harness import Harness
 from .base import Timer
 from .cudagraph import CudaGraph
 from .cupti import Cupti
@@ -13,5 +11,5 @@ from .wall import Wall
 _TIMERS = {timer.name: timer for timer in (Cupti, Proton, Events, CudaGraph, Wall)}
 
 
-def timer_for(name: str, rig: Rig) -> Timer:
-    return _TIMERS[name](rig) if rig.on_gpu else Wall(rig)
+def timer_for(name: str, harness: Harness) -> Timer:
+    return _TIMERS[name](harness) if harness.on_gpu else Wall(harness)

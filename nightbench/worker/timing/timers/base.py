@@ -1,13 +1,10 @@
 """What every timer offers."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
-from ..call import Call
-from ..rig import Rig
+from ..harness import Call, Harness
 
 
 class ProfilerUnavailable(Exception):
@@ -25,8 +22,8 @@ class Untimeable(Exception):
 class Timer(ABC):
     name: ClassVar[str]
 
-    def __init__(self, rig: Rig) -> None:
-        self.rig = rig
+    def __init__(self, harness: Harness) -> None:
+        self.harness = harness
 
     @abstractmethod
     def time(self, calls: Sequence[Call]) -> list[float]:

@@ -1,7 +1,5 @@
 """CUPTI's timestamps of kernels, copies and fills, read through torch's profiler."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 from collections.abc import Callable
@@ -20,7 +18,7 @@ class Cupti(TracedTimer):
         if torch._C._autograd._profiler_enabled():
             raise ProfilerUnavailable("torch.profiler is already running")
         profiler = torch.autograd.profiler.profile(use_device="cuda", use_cpu=False, use_kineto=True)
-        self.rig.synchronise()
+        self.harness.synchronise()
         with contextlib.ExitStack() as stack:
             try:
                 stack.enter_context(profiler)

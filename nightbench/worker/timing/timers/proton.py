@@ -1,7 +1,5 @@
 """Triton's Proton profiler. It records kernels, and neither copies nor fills."""
 
-from __future__ import annotations
-
 import json
 import tempfile
 from collections.abc import Callable
@@ -15,7 +13,7 @@ class Proton(TracedTimer):
     name = "proton"
 
     def _record(self, work: Callable[[], None]) -> list[Activity]:
-        self.rig.synchronise()
+        self.harness.synchronise()
         with tempfile.TemporaryDirectory() as folder:
             try:
                 import triton.profiler as proton

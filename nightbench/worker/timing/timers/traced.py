@@ -1,14 +1,12 @@
 """Device time from a profiler's record of everything that ran on the GPU."""
 
-from __future__ import annotations
-
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ....stats import busy_time
-from ..call import Call
+from ..harness import Call
 from .base import ProfilerUnavailable, Timer, Untimeable
 
 _TRIES = 3
@@ -60,17 +58,17 @@ class TracedTimer(Timer):
             activities = self._record(lambda: self._run(calls))
             if not activities:
                 raise ProfilerUnavailable("it recorded nothing; another profiler may hold CUPTI")
-            if windows := split(activities, [self.rig.untimed_before(call) for call in calls]):
+            if windows := split(activities, [self.harness.untimed_before(call) for call in calls]):
                 return windows
         raise ProfilerUnavailable("its records did not match the calls that were made")
 
     def _run(self, calls: Sequence[Call]) -> None:
-        rig = self.rig
-        rig.mark()
-        rig.flush()
-        for call in rig.steps(calls):
-            rig.stage(call, fenced=True)
-            rig.synchronise()  # Every stream of the call starts on an idle card, however slow the host is.
+        harness = self.harness
+        harness.mark()
+        harness.flush()
+        for call in harness.steps(calls):
+            harness.stage(call, fenced=True)
+            harness.synchronise()  # Each of its streams starts on an idle card, however slow the host is.
             call.run()
-        rig.mark()
-        rig.synchronise()
+        harness.mark()
+        harness.synchronise()

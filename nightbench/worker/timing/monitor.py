@@ -1,6 +1,4 @@
-"""The state of the device: a card's clock, power and company through NVML, or the wait for a CPU."""
-
-from __future__ import annotations
+"""The state of the device: a card's clock, power and other processes through NVML, or the wait for a CPU."""
 
 import contextlib
 import functools
@@ -25,7 +23,7 @@ _SHORTEST_CPU_SPAN_S = 0.04  # One lost time slice is no disturbance.
 
 
 @dataclass(frozen=True)
-class Reading:
+class DeviceState:
     at: float
     clock_mhz: int | None = None
     power_mw: int | None = None
@@ -37,16 +35,16 @@ class Reading:
     waited_s: dict[str, float] = field(default_factory=dict)  # for a core, by thread, since it started
 
 
-class CpuWatch:
-    def read(self) -> Reading:
+class CpuMonitor:
+    def read(self) -> DeviceState:
         waited_s = {}
         for thread in Path("/proc/self/task").iterdir():
             with contextlib.suppress(OSError):  # The thread has ended, or this kernel keeps no such count.
                 waited_s[thread.name] = int((thread / "schedstat").read_text().split()[1]) / 1e9
-        return Reading(time.perf_counter(), waited_s=waited_s)
+        return DeviceState(time.perf_counter(), waited_s=waited_s)
 
 
-class Watch:
+class GpuMonitor:
     """Reads one card. A figure that NVML cannot give is None."""
 
     def __init__(self, uuid: str) -> None:
@@ -65,10 +63,10 @@ class Watch:
             return
 
     @property
-    def blind(self) -> bool:
-        return self._handle is None
+    def available(self) -> bool:
+        return self._handle is not None
 
-    def read(self) -> Reading:
+    def read(self) -> DeviceState:
         clock = self._ask("ClockInfo", 1)  # NVML_CLOCK_SM
         bits = self._ask("CurrentClocksThrottleReasons") or 0
         reasons = tuple(name for bit, name in _REASONS.items() if bits & bit)
@@ -76,7 +74,7 @@ class Watch:
         if awake and not reasons:
             self._rested_mhz = max(self._rested_mhz, clock)
         rested = self._rested_mhz or self._ask("MaxClockInfo", 1) or 0
-        return Reading(
+        return DeviceState(
             at=time.perf_counter(),
             clock_mhz=clock,
             power_mw=self._ask("PowerUsage"),
@@ -98,12 +96,12 @@ class Watch:
 
 
 @functools.cache
-def watch(uuid: str) -> Watch:
-    """One watch for each card, so that its rested clock is remembered from row to row."""
-    return Watch(uuid)
+def gpu_monitor(uuid: str) -> GpuMonitor:
+    """One monitor for each card, so that its rested clock is remembered from row to row."""
+    return GpuMonitor(uuid)
 
 
-def summarise(readings: Sequence[Reading], regime: str) -> Conditions:
+def summarise(readings: Sequence[DeviceState], regime: str) -> Conditions:
     clocks = [r.clock_mhz for r in readings if r.clock_mhz is not None]
     powers = [r.power_mw / 1000 for r in readings if r.power_mw is not None]
     return Conditions(
@@ -116,7 +114,7 @@ def summarise(readings: Sequence[Reading], regime: str) -> Conditions:
     )
 
 
-def _disturbance(readings: Sequence[Reading], regime: str) -> str | None:
+def _disturbance(readings: Sequence[DeviceState], regime: str) -> str | None:
     if any(r.neighbours for r in readings):
         return "another process was on the GPU"
     first, last = readings[0], readings[-1]

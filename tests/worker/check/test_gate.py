@@ -58,7 +58,7 @@ BROKEN = {
 
 @on_each_device
 @pytest.mark.parametrize("fault", BROKEN)
-def test_a_broken_kernel_is_wrong_and_spoils_nothing_for_the_others(fault, device):
+def test_a_broken_kernel_is_wrong_and_the_others_are_unaffected(fault, device):
     make, reason = BROKEN[fault]
     bench = doubling()
     bench.candidate("broken")(make())
@@ -101,7 +101,7 @@ def test_all_sides_get_the_same_inputs_which_are_fresh_and_can_be_repeated():
     assert first_two(seed=seed) == (seed, fresh, timed)
 
 
-def test_the_error_is_stored_and_baselines_are_held_to_the_reference_too():
+def test_the_error_is_stored_and_baselines_are_checked_against_the_reference_too():
     bench = doubling(rtol=0.01)
     bench.reference(lambda x: x.double() * 2)
     bench.candidate("close")(lambda x: x * 2.002)
@@ -201,10 +201,10 @@ def test_a_module_among_the_inputs_is_copied_checked_and_differentiated(device):
     bench.baseline("torch")(lambda x, layer: layer(x))
     bench.candidate("right")(lambda x, layer: x @ layer.weight.T)
     bench.candidate("no dW")(lambda x, layer: x @ layer.weight.T.detach())
-    bench.candidate("vandal")(lambda x, layer: layer.weight.data.zero_() is None or layer(x))
+    bench.candidate("zeroes")(lambda x, layer: layer.weight.data.zero_() is None or layer(x))
     found = lines(bench, device, mode="bwd")
     assert (found["torch"].status, found["right"].status) == ("ok", "ok")
-    assert "gradient 1 is missing" in found["no dW"].reason and "changed input 1" in found["vandal"].reason
+    assert "gradient 1 is missing" in found["no dW"].reason and "changed input 1" in found["zeroes"].reason
 
 
 @dataclass
@@ -352,7 +352,7 @@ def test_the_twelfth_shape_is_compiled_as_if_alone():
     bench = Benchmark("sweep", grid(n=range(2, 14)))
     bench.inputs(lambda n: torch.randn(n))
     bench.candidate("compiled")(torch.compile(lambda x: x.sin() + 1, backend=backend))
-    for config in bench._configs:
+    for config in bench.definition.configs:
         attempts(bench, config=config)
     assert shapes == [[(n,)] for n in range(2, 14)]
 

@@ -1,20 +1,33 @@
-"""The state that every timed call starts from, whichever timer watches it."""
-
-from __future__ import annotations
+"""A timed call, and the state that it starts from, whichever timer is used."""
 
 import functools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
 
 from ...method import Method
-from .. import blame
-from .call import Call
-from .pace import Pace
-from .watch import CpuWatch, watch
+from .. import current_impl
+from .cooldown import Cooldown
+from .monitor import CpuMonitor, gpu_monitor
 
 _FLUSH_ROW = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """One implementation bound to one copy of its inputs."""
+
+    name: str
+    run: Callable[[], object]
+    setup: Callable[[], object] | None = None  # untimed, before each run: a forward pass, or restoring inputs
+    on_cpu: bool = False  # so there is no GPU work to wait for
+
+    def once(self) -> None:
+        if self.setup:
+            self.setup()
+        self.run()
 
 
 @functools.cache
@@ -27,15 +40,15 @@ def gpu_uuid() -> str:
     return f"GPU-{torch.cuda.get_device_properties(torch.cuda.current_device()).uuid}"
 
 
-class Rig:
-    """The CPU's rig: there is no cache to flush and no queue to wait for."""
+class Harness:
+    """The CPU's harness: there is no cache to flush and no queue to wait for."""
 
     on_gpu = False
     note: str | None = None
 
     def __init__(self, method: Method) -> None:
         self.method = method
-        self.pace = Pace(CpuWatch(), resting=False)
+        self.cooldown = Cooldown(CpuMonitor(), resting=False)
         self.lead_calls: dict[str, int] = {}  # untimed calls before each timed one, by implementation
 
     def synchronise(self) -> None:
@@ -68,24 +81,24 @@ class Rig:
         """Yield each call for a timer to stage and run, then wait for the device and rest it."""
         for call in calls:
             began = time.perf_counter()
-            blame.running(call.name)
+            current_impl.report(call.name)
             yield call
             self.synchronise()
-            self.pace.worked(began)
-        blame.running(None)
+            self.cooldown.rest(began)
+        current_impl.report(None)
 
     def _lead(self, call: Call) -> int:
         return self.lead_calls.get(call.name, int(self.on_gpu and self.method.cache == "warm"))
 
 
-class GpuRig(Rig):
+class GpuHarness(Harness):
     on_gpu = True
 
     def __init__(self, method: Method) -> None:
         super().__init__(method)
-        card = watch(gpu_uuid())
-        self.pace = Pace(card, resting=method.regime == "burst")
-        if card.blind:
+        card = gpu_monitor(gpu_uuid())
+        self.cooldown = Cooldown(card, resting=method.regime == "burst")
+        if not card.available:
             self.note = "NVML is not available to the worker, so clocks and neighbours were not watched"
         self._buffer = _flush_buffer(torch.cuda.current_device())
         self._sums = self._buffer.new_empty(len(self._buffer))
@@ -106,5 +119,5 @@ class GpuRig(Rig):
             self.mark()
 
 
-def rig_for(device: str, method: Method) -> Rig:
-    return GpuRig(method) if device == "cuda" else Rig(method)
+def harness_for(device: str, method: Method) -> Harness:
+    return GpuHarness(method) if device == "cuda" else Harness(method)

@@ -9,14 +9,14 @@ import pytest
 from fakes import QUERIES_OF_STATE, Card, FakeGpu, install_nvml
 
 from nightbench.method import Method
-from nightbench.worker.timing import pace, sampler
-from nightbench.worker.timing.call import Call
+from nightbench.worker.timing import cooldown, sampler
+from nightbench.worker.timing.harness import Call
 from nightbench.worker.timing.interleaved import interleaved
-from nightbench.worker.timing.sampler import Entrant, order, tiers
+from nightbench.worker.timing.monitor import DeviceState, summarise
+from nightbench.worker.timing.sampler import ImplCalls, order, tiers
 from nightbench.worker.timing.timers.base import Untimeable
 from nightbench.worker.timing.timers.cupti import Cupti
 from nightbench.worker.timing.timers.events import Events
-from nightbench.worker.timing.watch import Reading, summarise
 
 POWER_CAP, THERMAL = 0x4, 0x20
 
@@ -25,20 +25,20 @@ POWER_CAP, THERMAL = 0x4, 0x20
 def card(monkeypatch):
     card = Card("GPU-0", pids=[4_000_000])  # ourselves, under the host's PID
     install_nvml(monkeypatch, [card])
-    monkeypatch.setattr(pace, "_SETTLE_S", 0.01)
-    monkeypatch.setattr(Cupti, "_record", lambda timer, work: timer.rig.record(work))
-    monkeypatch.setattr(Events, "__init__", lambda timer, rig: setattr(timer, "rig", rig))
-    monkeypatch.setattr(Events, "_time", lambda timer, call: timer.rig.between_events(call))
+    monkeypatch.setattr(cooldown, "_LONGEST_WAIT_S", 0.01)
+    monkeypatch.setattr(Cupti, "_record", lambda timer, work: timer.harness.record(work))
+    monkeypatch.setattr(Events, "__init__", lambda timer, harness: setattr(timer, "harness", harness))
+    monkeypatch.setattr(Events, "_time", lambda timer, call: timer.harness.between_events(call))
     return card
 
 
-def race(ours, theirs=lambda gpu: gpu.launch("theirs", 10), setup=None, **settings):
+def time_both(ours, theirs=lambda gpu: gpu.launch("theirs", 10), setup=None, **settings):
     gpu = FakeGpu(Method(**settings), "GPU-0")
-    entrants = {
-        "ours": Entrant("candidate", [Call("ours", lambda: ours(gpu), setup and (lambda: setup(gpu)))]),
-        "theirs": Entrant("baseline", [Call("theirs", lambda: theirs(gpu))]),
+    impls = {
+        "ours": ImplCalls("candidate", [Call("ours", lambda: ours(gpu), setup and (lambda: setup(gpu)))]),
+        "theirs": ImplCalls("baseline", [Call("theirs", lambda: theirs(gpu))]),
     }
-    return interleaved(entrants, gpu)
+    return interleaved(impls, gpu)
 
 
 def ten(gpu):
@@ -50,13 +50,13 @@ def test_three_kernels_a_copy_and_a_second_stream_are_counted_without_gaps_or_se
     def ours(gpu):
         gpu.launch("first", 4)
         gpu.launch("beside", 6, stream=1)
-        gpu.now += 200  # the host dawdles
+        gpu.now += 200  # the host is slow
         gpu.launch("third", 3)
         gpu.launch("Memcpy DtoD", 2)
 
-    (take,) = race(ours, setup=lambda gpu: gpu.launch("forward", 500), repeat=5, cache=cache)
-    assert take.samples == {"ours": [11] * 5, "theirs": [10] * 5}
-    assert take.launches["ours"] == ["first", "beside", "third", "Memcpy DtoD"]
+    (sampled,) = time_both(ours, setup=lambda gpu: gpu.launch("forward", 500), repeat=5, cache=cache)
+    assert sampled.samples == {"ours": [11] * 5, "theirs": [10] * 5}
+    assert sampled.launches["ours"] == ["first", "beside", "third", "Memcpy DtoD"]
 
 
 @pytest.mark.parametrize("profiler", [True, False])
@@ -64,23 +64,23 @@ def test_launching_nothing_is_an_error_and_never_zero(card, monkeypatch, profile
     if not profiler:
         monkeypatch.setattr(Cupti, "_record", lambda timer, work: [])
     with pytest.raises(Untimeable, match="launched nothing") as raised:
-        race(lambda gpu: None, repeat=2)
+        time_both(lambda gpu: None, repeat=2)
     assert raised.value.name == "ours"
 
 
 def test_events_refuse_work_on_a_stream_that_they_cannot_see(card):
     with pytest.raises(Untimeable, match="a stream that it does not join"):
-        race(lambda gpu: gpu.launch("aside", 50, stream=1), timer="events", repeat=2)
+        time_both(lambda gpu: gpu.launch("aside", 50, stream=1), timer="events", repeat=2)
 
 
 @pytest.mark.parametrize(
     "trace", [lambda found: [], lambda found: found[:-2]], ids=["no start", "lost records"]
 )
-def test_when_the_profiler_fails_both_sides_use_events_and_the_take_says_so(card, monkeypatch, trace):
-    monkeypatch.setattr(Cupti, "_record", lambda timer, work: trace(timer.rig.record(work)))
-    (take,) = race(ten, repeat=2)
-    assert take.timer == "events" and take.samples == {"ours": [11.25] * 2, "theirs": [11.25] * 2}
-    assert take.notes[0].startswith("timed with events, because cupti failed")
+def test_when_the_profiler_fails_both_sides_use_events_and_the_samples_say_so(card, monkeypatch, trace):
+    monkeypatch.setattr(Cupti, "_record", lambda timer, work: trace(timer.harness.record(work)))
+    (sampled,) = time_both(ten, repeat=2)
+    assert sampled.timer == "events" and sampled.samples == {"ours": [11.25] * 2, "theirs": [11.25] * 2}
+    assert sampled.notes[0].startswith("timed with events, because cupti failed")
 
 
 @pytest.mark.parametrize("count", [2, 3, 4, 5])
@@ -94,7 +94,7 @@ def test_every_implementation_takes_every_place_equally_often(count):
 def test_warmup_and_repeat_count_calls(card):
     def calls(**settings):
         made = []
-        race(lambda gpu: made.append(ten(gpu)), **settings)
+        time_both(lambda gpu: made.append(ten(gpu)), **settings)
         return len(made)
 
     assert calls(warmup=100, repeat=30) - calls(warmup=0, repeat=1) == 100 + 29
@@ -106,9 +106,9 @@ def test_sampling_stops_when_tight_or_when_the_budget_is_spent_and_says_which(ca
     def noisy(gpu):
         gpu.launch("ours", rng.uniform(8, 12))
 
-    assert race(ten)[-1].stopped["ours"] == "precise"
-    assert race(noisy, budget_s=0.01)[-1].stopped["ours"] == "budget"
-    loose, tight = (race(noisy, budget_s=60, precision=precision)[-1] for precision in (0.05, 0.01))
+    assert time_both(ten)[-1].stopped["ours"] == "precise"
+    assert time_both(noisy, budget_s=0.01)[-1].stopped["ours"] == "budget"
+    loose, tight = (time_both(noisy, budget_s=60, precision=precision)[-1] for precision in (0.05, 0.01))
     assert loose.stopped["ours"] == tight.stopped["ours"] == "precise"
     assert len(loose.samples["ours"]) < len(tight.samples["ours"]) == len(tight.samples["theirs"])
 
@@ -116,17 +116,17 @@ def test_sampling_stops_when_tight_or_when_the_budget_is_spent_and_says_which(ca
 @pytest.mark.parametrize(("outlier_us", "rounds"), [(50_000, 4), (60_000, 6)])
 def test_a_long_call_gets_four_rounds_or_enough_to_trim_an_outlier(card, outlier_us, rounds):
     lengths = iter([50_000, outlier_us])
-    (take,) = race(
+    (sampled,) = time_both(
         lambda gpu: gpu.launch("ours", next(lengths, 50_000)),
         lambda gpu: gpu.launch("theirs", 50_000),
         budget_s=0.001,
     )
-    assert min(len(take.samples["ours"]), 6) == rounds
+    assert min(len(sampled.samples["ours"]), 6) == rounds
 
 
 def test_a_far_slower_baseline_is_sampled_afterwards_and_less(card):
     made = []
-    (take,) = race(
+    (sampled,) = time_both(
         lambda gpu: made.append("ours") or ten(gpu),
         lambda gpu: made.append("slow") or gpu.launch("slow", 5000),
     )
@@ -136,12 +136,14 @@ def test_a_far_slower_baseline_is_sampled_afterwards_and_less(card):
         "ours",
         "slow",
     ]  # pilot, then samples
-    assert take.tiers == {"ours": 0, "theirs": 1} and len(take.samples["theirs"]) < len(take.samples["ours"])
+    assert sampled.tiers == {"ours": 0, "theirs": 1} and len(sampled.samples["theirs"]) < len(
+        sampled.samples["ours"]
+    )
     assert tiers({"c": 900, "a": 1, "b": 8}) == [["a", "b"], ["c"]]
 
 
 @pytest.mark.parametrize(
-    ("trouble", "label"),
+    ("disturbance", "label"),
     [
         ({"pids": [4_000_000, 77]}, "another process was on the GPU"),
         ({"clock": 1200}, "the clock fell to 1200 MHz"),
@@ -149,29 +151,29 @@ def test_a_far_slower_baseline_is_sampled_afterwards_and_less(card):
     ],
 )
 @pytest.mark.parametrize("passes", [True, False])
-def test_a_disturbed_take_is_replaced_whole_a_bounded_number_of_times(
-    card, monkeypatch, trouble, label, passes
+def test_a_disturbed_sample_set_is_replaced_whole_a_bounded_number_of_times(
+    card, monkeypatch, disturbance, label, passes
 ):
-    calm, made = dict(vars(card)), []
-    monkeypatch.setattr(pace, "_READ_EVERY_S", 0)
+    undisturbed, made = dict(vars(card)), []
+    monkeypatch.setattr(cooldown, "_READ_EVERY_S", 0)
 
     def ours(gpu):
         made.append(ten(gpu))
-        vars(card).update(trouble if len(made) >= 3 and not (passes and len(made) > 8) else calm)
+        vars(card).update(disturbance if len(made) >= 3 and not (passes and len(made) > 8) else undisturbed)
 
-    takes = race(ours, warmup=0, repeat=8)
-    assert [take.conditions.disturbed for take in takes] == ([label, None] if passes else [label] * 3)
-    assert all(len(samples) == 8 for take in takes for samples in take.samples.values())
+    sets = time_both(ours, warmup=0, repeat=8)
+    assert [sampled.conditions.disturbed for sampled in sets] == ([label, None] if passes else [label] * 3)
+    assert all(len(samples) == 8 for sampled in sets for samples in sampled.samples.values())
 
 
 def test_a_power_cap_that_holds_all_night_labels_a_burst_but_is_what_sustained_asks_for(card, monkeypatch):
     card.clock, card.reasons = 1400, POWER_CAP
     monkeypatch.setattr(sampler, "_HEAT_WINDOW_S", 0.005)
     monkeypatch.setattr(sampler, "_LEAST_HEAT_S", 0)
-    assert "power_cap" in race(ten, repeat=2)[-1].conditions.disturbed
-    (take,) = race(ten, repeat=2, regime="sustained")
-    assert take.samples["ours"] == [10, 10] and take.notes == []
-    assert vars(take.conditions) == {
+    assert "power_cap" in time_both(ten, repeat=2)[-1].conditions.disturbed
+    (sampled,) = time_both(ten, repeat=2, regime="sustained")
+    assert sampled.samples["ours"] == [10, 10] and sampled.notes == []
+    assert vars(sampled.conditions) == {
         "clock_mhz": 1400,
         "min_clock_mhz": 1400,
         "power_w": 300,
@@ -180,22 +182,22 @@ def test_a_power_cap_that_holds_all_night_labels_a_burst_but_is_what_sustained_a
         "disturbed": None,
     }
     card.reasons = THERMAL
-    assert "sw_thermal" in race(ten, repeat=2, regime="sustained")[-1].conditions.disturbed
+    assert "sw_thermal" in time_both(ten, repeat=2, regime="sustained")[-1].conditions.disturbed
 
 
 def test_a_locked_clock_is_no_disturbance(card):
     card.clock, card.reasons = 1200, 0x2
-    assert [take.conditions.disturbed for take in race(ten, repeat=2)] == [None]
+    assert [sampled.conditions.disturbed for sampled in time_both(ten, repeat=2)] == [None]
 
 
 def test_rests_follow_the_work_and_lengthen_when_the_clock_sags(card, monkeypatch):
     rests, gpu = [], FakeGpu(Method(), "GPU-0")
-    monkeypatch.setattr(pace.time, "sleep", rests.append)
+    monkeypatch.setattr(cooldown.time, "sleep", rests.append)
     for now, clock in ((10.0, 1980), (11.0, 1500)):
-        monkeypatch.setattr(pace.time, "perf_counter", lambda now=now: now)
+        monkeypatch.setattr(cooldown.time, "perf_counter", lambda now=now: now)
         card.clock = clock
-        gpu.pace.worked(now - 0.01)
-        gpu.pace.worked(now - 0.00005)
+        gpu.cooldown.rest(now - 0.01)
+        gpu.cooldown.rest(now - 0.00005)
     assert rests == pytest.approx([0.01, 0.02], rel=0.02)
 
 
@@ -204,14 +206,14 @@ def test_without_answers_from_nvml_the_fields_are_null(card, monkeypatch, instal
     install_nvml(monkeypatch, [card], unsupported=QUERIES_OF_STATE)
     if not installed:
         monkeypatch.setitem(sys.modules, "pynvml", None)
-    (take,) = race(ten, repeat=2)
-    assert not any(vars(take.conditions).values())
+    (sampled,) = time_both(ten, repeat=2)
+    assert not any(vars(sampled.conditions).values())
 
 
 def test_waiting_for_a_core_disturbs_a_cpu_measurement():
     def disturbed(waited_s):
         return summarise(
-            [Reading(0, waited_s={"1": 5}), Reading(1, waited_s={"1": 5 + waited_s})], "burst"
+            [DeviceState(0, waited_s={"1": 5}), DeviceState(1, waited_s={"1": 5 + waited_s})], "burst"
         ).disturbed
 
     assert (disturbed(0.01), disturbed(0.5)) == (None, "other processes competed for the CPU")

@@ -1,7 +1,5 @@
 """Which implementation is running now, kept in a file that the host reads if this process dies or hangs."""
 
-from __future__ import annotations
-
 import os
 
 _file: int | None = None
@@ -13,12 +11,12 @@ def report_to(descriptor: int) -> None:
     _file = descriptor
 
 
-def current() -> str | None:
+def name() -> str | None:
     return _current
 
 
-def running(name: str | None) -> None:
+def report(impl: str | None) -> None:
     global _current
-    if name != _current and _file is not None:
-        os.pwrite(_file, f"{name or ''}\n".encode(), 0)
-    _current = name
+    if impl != _current and _file is not None:
+        os.pwrite(_file, f"{impl or ''}\n".encode(), 0)
+    _current = impl

@@ -1,7 +1,5 @@
 """Whether an answer agrees with the expected one, part by part."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,8 +16,8 @@ _Pair = tuple[str, torch.Tensor, torch.Tensor]
 
 
 @dataclass
-class Standard:
-    """What a row's implementations are held to."""
+class Expectation:
+    """The expected answer of a row, and how others are compared with it."""
 
     rtol: float | None
     atol: float | None
@@ -38,9 +36,9 @@ class Standard:
         if self.has_nan(given):
             raise Wrong("its result has NaN or unwritten elements")
 
-    def hold(self, given: Answer, line: Outcome) -> None:
-        """Raise Wrong unless `given` agrees, and store its error in `line`."""
-        line.checked_against = self.source
+    def check(self, given: Answer, outcome: Outcome) -> None:
+        """Raise Wrong unless `given` agrees, and store its error in `outcome`."""
+        outcome.checked_against = self.source
         if self.expected is None:
             self.refuse_nan(given)
             return
@@ -51,8 +49,8 @@ class Standard:
         ):
             found = difference(got.detach(), expected.detach(), self.rtol, self.atol)
             if found.max_error is not None and found.max_abs_error is not None:
-                line.max_error = max(line.max_error or 0, found.max_error)
-                line.max_abs_error = max(line.max_abs_error or 0, found.max_abs_error)
+                outcome.max_error = max(outcome.max_error or 0, found.max_error)
+                outcome.max_abs_error = max(outcome.max_abs_error or 0, found.max_abs_error)
             if found.problem:
                 unset = self.rtol is self.atol is None and found.max_error is not None
                 hint = ", at the default tolerance" if unset else ""

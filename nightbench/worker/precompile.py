@@ -5,8 +5,6 @@ implementation down in the measurement. Triton's and Inductor's tuners are made 
 and anything else that reads a GPU timer is cut short.
 """
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Callable
@@ -14,8 +12,8 @@ from typing import Any, NoReturn
 
 import torch
 
-from ..benchmark import Benchmark, _Implementation
-from ..records import Attempt
+from ..definition import Definition, Implementation
+from ..protocol import RowRequest
 from . import failures
 from .attempt import ready_gate
 from .check.gate import TIMED_SEED, Gate
@@ -25,26 +23,25 @@ class _Tuning(BaseException):
     """Not an Exception, which a tuner would take for a bad config, and then cache another."""
 
 
-def rehearse(bench: Benchmark, blank: Attempt, device: str) -> None:
-    lines = {line.impl: line for line in blank.measurements}
-    gate = ready_gate(bench, blank, device)
-    if not gate.standing():
+def precompile(definition: Definition, request: RowRequest, device: str) -> None:
+    gate = ready_gate(definition, request, device)
+    if not gate.passing():
         return
     torch.cuda.Event.elapsed_time = _stop  # type: ignore[method-assign,assignment]
     torch.autograd.profiler.profile._prepare_trace = _stop  # type: ignore[method-assign]
     with contextlib.suppress(_Tuning):
         gate.make_inputs(TIMED_SEED)
-        for impl in gate.standing():
+        for impl in gate.passing():
             # The first call may be what imports a tuner.
-            with failures.charged_to(lines[impl.name]):
+            with failures.recorded_in(gate.results[impl.name]):
                 if not _finishes(gate, impl):
                     _finishes(gate, impl)
 
 
-def _finishes(gate: Gate, impl: _Implementation) -> bool:
-    _disarm_tuners()
+def _finishes(gate: Gate, impl: Implementation) -> bool:
+    _compile_without_tuning()
     try:
-        gate.bind(impl, gate.place(impl, TIMED_SEED)).call.once()
+        gate.bind(impl, gate.copy_inputs(impl, TIMED_SEED)).call.once()
     except _Tuning:
         return False
     return True
@@ -54,7 +51,7 @@ def _stop(*_: object) -> NoReturn:
     raise _Tuning
 
 
-def _disarm_tuners() -> None:
+def _compile_without_tuning() -> None:
     if triton := sys.modules.get("triton.runtime.autotuner"):
         triton.Autotuner.do_bench = property(lambda _: _run_untimed)
         triton.Autotuner.check_disk_cache = lambda _tuner, _key, _configs, try_all: try_all()

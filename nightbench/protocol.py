@@ -1,0 +1,39 @@
+"""What the host and a worker say to each other about a row. The host makes stored attempts of the reply."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .records import Conditions, Measurement, Row, Status
+
+
+@dataclass(kw_only=True)
+class RowRequest(Row):
+    ended: dict[str, Status] = field(default_factory=dict)  # implementations not to be run again, and why
+
+
+@dataclass(kw_only=True)
+class Measured(Conditions):
+    """The fields of an `Attempt` that only the worker knows."""
+
+    measurements: list[Measurement]
+    inputs: str | None = None
+    flops: float | None = None
+    bytes: float | None = None
+    flops_dtype: str | None = None
+    seed: int | None = None
+    timer: str | None = None
+    cache: str | None = None
+    regime: str | None = None
+    warmup: int | None = None
+    repeat: int | None = None
+    method_note: str | None = None
+    replaced: bool = False
+    check_s: float | None = None
+    timing_s: float | None = None
+
+
+@dataclass
+class RowReply:
+    attempts: list[Measured]  # the last one counts, and those before it were disturbed
+    origins: dict[str, list[dict[str, Any]]]  # the files and packages behind each implementation
+    compilers: list[str]  # that this file's next worker may import ahead
