@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without bytecode, each of the tests' many interpreters would compile torch and Prefect again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint install
 

@@ -2,7 +2,7 @@ import gc
 import os
 
 import pytest
-import torch
+from forking import fork_servers
 from projects import Inbox, Project, Ssh
 
 from nightbench.flows.runtime.server import embedded_server
@@ -19,21 +19,39 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        pytest.skip("needs an NVIDIA GPU")
+    if item.get_closest_marker("gpu"):
+        import torch  # Here, since many tests need none.
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_environment():
+    """A git with no user name, none of the user's services, and commands and workers that are forked."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        patch.setenv("OMP_NUM_THREADS", "1")
+        for name in ("PREFECT_API_URL", "NIGHTBENCH_CONFIG", "NIGHTBENCH_NOTIFY"):
+            patch.delenv(name, raising=False)
+        with fork_servers() as variables:
+            for name, value in variables.items():
+                patch.setenv(name, value)
+            yield
 
 
 @pytest.fixture(autouse=True)
 def isolated(request, tmp_path_factory, monkeypatch):
-    """A cache of its own, a git with no user name, and no GPU unless the test asks for one."""
+    """A cache of its own, and no GPU unless the test asks for one."""
     monkeypatch.setenv("NIGHTBENCH_HOME", str(tmp_path_factory.mktemp("home")))
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    for name in ("PREFECT_API_URL", "NIGHTBENCH_CONFIG", "NIGHTBENCH_NOTIFY"):
+    for name in ("PREFECT_API_URL", "NIGHTBENCH_CONFIG"):  # A command run in this process sets them.
         monkeypatch.delenv(name, raising=False)
-    if not request.node.get_closest_marker("gpu"):
+    on_gpu = request.node.get_closest_marker("gpu")
+    if not on_gpu:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    if on_gpu or request.node.get_closest_marker("fresh"):
+        monkeypatch.delenv("FORKED_PREFIX")
 
 
 @pytest.fixture(scope="session")

@@ -31,7 +31,6 @@ if n == 4: torch.empty(1 << 60, dtype=torch.uint8)
     assert "last words" in crashed["log"] and '"<mine>/bench/b.py", line' in hung["log"]
 
 
-@pytest.mark.slow
 def test_a_baseline_that_kills_the_process_is_only_a_note(project):
     killer = """
 calls = []

@@ -4,7 +4,6 @@ import json
 import sys
 
 import httpx
-import pytest
 from projects import benchmark, cli
 
 ONE_RERUN = "[rerun]\ntimes = 1"
@@ -44,7 +43,6 @@ def test_the_working_tree_is_compared_in_turns_and_left_as_it_is(project, tmp_pa
     assert not (project.folder / "results").exists()
 
 
-@pytest.mark.slow
 def test_bisect_passes_a_commit_that_does_not_load_and_names_the_slow_one(project):
     def version(seconds):
         return {"bench/b.py": benchmark(ours=f"time.sleep({seconds})")}
@@ -62,7 +60,6 @@ def test_bisect_passes_a_commit_that_does_not_load_and_names_the_slow_one(projec
     assert found["followed"]["speedup"] < 0.5
 
 
-@pytest.mark.slow
 def test_the_flow_fails_with_its_page_as_an_artifact_when_a_side_does_not_load(project, prefect):
     project.repo.commit({"bench/b.py": benchmark()})
     project.repo.commit({"bench/b.py": "1 / 0"})

@@ -57,7 +57,6 @@ def test_the_wheel_holds_every_file_of_the_package(source):
     assert "nightbench/templates/dashboard/page.js" in files and files <= set(held)
 
 
-@pytest.mark.slow
 def test_from_a_wheel_run_measures_the_bundled_kernels_with_no_server_started(source, tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", source], check=True, capture_output=True)
     program = installed(tmp_path / "env", next(source.glob("dist/*.whl")))
@@ -73,7 +72,6 @@ def test_from_a_wheel_run_measures_the_bundled_kernels_with_no_server_started(so
 
 
 @pytest.mark.usefixtures("prefect")
-@pytest.mark.slow
 def test_from_a_git_url_init_gives_a_project_that_runs_as_it_is(source, tmp_path):
     program = installed(tmp_path / "env", f"git+file://{source}")
     (empty := tmp_path / "my project").mkdir()

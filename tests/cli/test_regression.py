@@ -1,6 +1,5 @@
 """From a slow row to its commit, unattended. A self-timed command gives times that no load can move."""
 
-import pytest
 from projects import Repo
 
 ENTRY = '[repos.mine.self_timed.gemm]\ncommand = "sh bench.sh"\ncandidate = "ours"\n'
@@ -14,7 +13,6 @@ def at(project, time_us, subject):
     return project.repo.commit({"bench.sh": "\n".join(f"echo '{line}'" for line in lines)}, subject)
 
 
-@pytest.mark.slow
 def test_a_regression_is_bisected_told_once_and_stays_on_the_page_with_its_commit(project, prefect, inbox):
     def page():
         pages = Repo(project.folder / "baselines.git", "--bare")

@@ -67,7 +67,6 @@ def test_a_pinned_commit_becomes_a_pushed_page_with_its_low_row_measured_three_t
     eventually(recorded)
 
 
-@pytest.mark.slow
 def test_a_trial_is_stored_but_joins_the_page_only_with_publish(project, inbox):
     project.repo.commit({"bench/b.py": benchmark(ours="x = x + 1")})
     project.repo.git("tag", "wrong")
@@ -88,7 +87,6 @@ def test_a_trial_is_stored_but_joins_the_page_only_with_publish(project, inbox):
     assert (project.folder / trial_page).read_text().startswith("# Trial")
 
 
-@pytest.mark.slow
 def test_a_rejected_push_exits_3_and_publish_retries_without_measuring(project, tmp_path, inbox):
     remote = Repo(tmp_path / "docs.git", "--bare")
     hook = remote.path / "hooks/pre-receive"

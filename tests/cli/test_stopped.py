@@ -13,7 +13,7 @@ from projects import Repo, alive, benchmark, cli, eventually
 
 from nightbench import load_attempts
 
-pytestmark = pytest.mark.usefixtures("prefect")
+pytestmark = [pytest.mark.usefixtures("prefect"), pytest.mark.fresh]
 
 # Between the second and the last of the files that finish a run.
 KILLED_WHILE_STORING = """
@@ -68,7 +68,6 @@ if vars(ours).get("row") != n:
 """
 
 
-@pytest.mark.slow
 def test_a_run_killed_in_every_phase_is_resumed_at_its_commit_and_measures_only_what_is_missing(
     project, tmp_path, inbox
 ):
@@ -151,7 +150,6 @@ class Line:
             await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
 
 
-@pytest.mark.slow
 def test_neither_a_full_disk_nor_a_dead_prefect_server_loses_a_row(
     project, tmp_path, monkeypatch, prefect, inbox
 ):

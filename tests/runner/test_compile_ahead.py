@@ -55,6 +55,7 @@ def pinned(project, file):
     return Workspace(config, [check_out(config, "mine", None, [])], config.measure.method())
 
 
+@pytest.mark.fresh
 def test_other_processes_compile_first_and_neither_a_crash_nor_a_tuner_leaves_a_mark(project, caplog):
     ours = "if n == 3: os.abort()\njit(f'ours{n}')"
     file = benchmark(configs="grid(n=range(8))", head=JIT, ours=ours, theirs="jit(f'tuned{n}', tune)")

@@ -13,7 +13,6 @@ STORE = "s3://team/results"
 
 
 @pytest.mark.usefixtures("prefect")
-@pytest.mark.slow
 def test_an_outage_stops_the_run_and_resume_measures_only_what_is_missing(project, s3, tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "2")
     calls, go_on = tmp_path / "calls", tmp_path / "go on"

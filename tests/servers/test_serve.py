@@ -35,7 +35,7 @@ def stop_and_see_nothing_left(serve, how):
     return code
 
 
-@pytest.mark.slow
+@pytest.mark.fresh
 def test_serve_schedules_publishes_and_leaves_nothing_behind(project, tmp_path, monkeypatch):
     monkeypatch.setenv("PREFECT_RUNNER_POLL_FREQUENCY", "1")
     hanging, touched = tmp_path / "hanging", tmp_path / "touched"

@@ -54,6 +54,7 @@ def team(tmp_path, s3):
         print(f"--- {log.name}\n{log.read_text()[-6000:]}")
 
 
+@pytest.mark.fresh
 def test_a_team_runs_by_schedule_by_hand_and_as_a_fleet(team, project, s3, tmp_path):
     config, pids = project.folder / "nightbench.toml", tmp_path / "pids"
     project.repo.commit(kernels(hang=pids))
