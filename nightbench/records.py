@@ -1,4 +1,4 @@
-"""What a measurement leaves behind. The worker fills these in, and the store's schema is made from them.
+"""The stored records. The store's schema is made from their fields.
 
 Stored files must open in every later release: add fields with defaults, and never rename or retype one.
 """
@@ -144,7 +144,7 @@ class Context(Row, Machine, Conditions):
 
 @dataclass(kw_only=True)
 class Outcome:
-    """How one implementation fared."""
+    """One implementation's status, checks and resource use."""
 
     impl: str
     role: Role
@@ -278,7 +278,7 @@ class Run(Machine):
 
     @property
     def defines_all_rows(self) -> bool:
-        """A file that failed to load has not removed its rows, and neither has an import."""
+        """Whether the catalog is complete: not after a file failed to load, and not for an import."""
         return not (self.problems or self.imported_from)
 
 
@@ -401,7 +401,7 @@ class RunManifest:
 
     @property
     def refs(self) -> dict[str, str]:
-        """Once the run has begun, its commits."""
+        """The refs asked for or, once they are resolved, their commits."""
         return self.request.refs | {source.name: source.sha for source in self.run.sources if source.sha}
 
 

@@ -1,4 +1,4 @@
-"""The first slow or wrong commit: for a person who gives two refs, and for a night that found a change."""
+"""Finds the first slow or wrong commit, for `nightbench bisect` and for the nightly run."""
 
 import logging
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ def bisect(config: Config, repo: str | None, good_ref: str, bad_ref: str, select
 
 
 def blame(devices: LeasedDevices, good: Pins, bad: Pins, key: Key, impl: str, deadline: float) -> Blame:
-    """Suspects on a lease that the caller holds, until `deadline` on the monotonic clock.
+    """Search on a lease that the caller holds, until `deadline` on the monotonic clock.
 
     `impl` may be wrong or slower at `bad`. It raises only if the devices are stopped.
     """

@@ -1,4 +1,4 @@
-"""The measured search for the commit behind one implementation's change on one row."""
+"""Finds the commit that changed one implementation on one row, by measuring commits between two ends."""
 
 import logging
 import math
@@ -24,7 +24,7 @@ _MOST_OF_IT = 0.75
 
 
 def in_words(change: Change) -> str:
-    """What B is, against A."""
+    """Describe B against A, as a percentage slower or faster."""
     if change.speedup is None:
         return change.verdict.replace("_", " ") + (f" ({change.reason})" if change.reason else "")
     longer = 1 / change.speedup - 1
@@ -32,12 +32,12 @@ def in_words(change: Change) -> str:
 
 
 def briefly(error: NightbenchError, side_by_side: SideBySide) -> str:
-    """Its first sentence, which leaves out a build's log."""
+    """The error's first sentence, without a build's log."""
     return publishable(str(error).partition("\n")[0].partition(". ")[0], side_by_side.config)
 
 
 def confirming_reruns(side_by_side: SideBySide) -> int:
-    """For a move that earlier processes have shown, so that the first pair is already a rerun."""
+    """The reruns needed for a move that was seen before, where the first pair already counts as one."""
     return max(1, side_by_side.config.rerun.times - 1)
 
 

@@ -1,4 +1,4 @@
-"""Two versions of one repo, from their refs to a verdict on every row."""
+"""Checks out two versions of one repo, and compares every selected row."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""What two versions' attempts at a row say of each implementation. Pure functions."""
+"""Computes each implementation's speedup and verdict from two versions' attempts at a row."""
 
 import math
 import statistics
@@ -75,7 +75,7 @@ class _Speedup(NamedTuple):
 
 
 def judge(pairs: Sequence[Pair], tests: int) -> list[Change]:
-    """A row's first pair and its reruns, among `tests` lines that had a chance to move."""
+    """Judge a row's first pair and its reruns. `tests` is the number of lines that are being compared."""
     first = pairs[0].b[:1] + pairs[0].a[:1]
     roles: dict[str, Role] = {}
     for line in (line for attempt in first for line in attempt.measurements):
@@ -144,7 +144,7 @@ def _obstacle(a: _Lines, b: _Lines) -> tuple[Verdict, str | None] | None:
 
 
 def _devices_took_turns(attempt: Attempt) -> bool:
-    """A launch then takes longer, right after the CPU's call."""
+    """Whether a CPU and a GPU side alternated. A launch takes longer right after the CPU's call."""
     timed = [line for line in attempt.measurements if line.status == Status.OK]
     on_cpu, on_gpu = ({line.tier for line in timed if line.on_cpu == side} for side in (True, False))
     return bool(attempt.device_uuid and on_cpu & on_gpu)

@@ -1,4 +1,4 @@
-"""The search for the first bad commit in a graph. It knows nothing of git or of measuring."""
+"""Narrows a commit graph down to the first bad commit, without git or measuring."""
 
 from collections.abc import Mapping, Sequence
 
@@ -32,7 +32,7 @@ class Suspects:
         return max(untested, key=lambda c: min(abs(behind[c] - mark) for mark in avoided), default=None)
 
     def learn(self, commit: str, bad: bool | None) -> None:
-        """None is for a commit that cannot be tested."""
+        """Record whether a commit is bad. None means that it cannot be tested."""
         if bad is None:
             self._skipped.add(commit)
         else:

@@ -1,4 +1,4 @@
-"""A succession of workers at one device, in which a fresh one takes over from one that has failed."""
+"""A worker that is replaced by a fresh process whenever it fails."""
 
 import logging
 from collections.abc import Callable

@@ -50,7 +50,7 @@ class Workspace:
 
     @property
     def self_timed(self) -> dict[str, dict[str, object]]:
-        """The config's entries, by the path that stands in for each."""
+        """The config's self-timed entries, each under its stand-in path."""
         repos = ((tree, self.config.repos.get(tree.source.name)) for tree in self.trees)
         return {
             str(stand_in(tree.root, name)): {"name": name, **entry.model_dump()}
@@ -60,7 +60,7 @@ class Workspace:
 
     @property
     def jit_folder(self) -> Path | None:
-        """None for a working tree, which uses the user's own caches."""
+        """The JIT caches of these pins. None for a working tree, which uses the user's own."""
         keys = [tree.key for tree in self.trees]
         if not (keys and all(keys)):
             return None
@@ -68,11 +68,11 @@ class Workspace:
 
     @property
     def fingerprint(self) -> str:
-        """Equal only where two attempts would be measured alike."""
+        """A hash of the code, the method and the toolchain."""
         return home.key([tree.key for tree in self.trees], asdict(self.method), _toolchain(self.python))
 
     def seen_from(self, root: Path) -> "Workspace":
-        """With a benchmark's own repo first on the path, since two repos may use one package name."""
+        """A copy with this repo first on the path, since two repos may use one package name."""
         return replace(self, trees=sorted(self.trees, key=lambda tree: tree.root != root))
 
     def environment(self) -> dict[str, str]:

@@ -29,7 +29,7 @@ class Shard:
 
 
 def gathered(store: Store, shards: Sequence[Shard], started_at: datetime) -> list[tuple[Run, list[Attempt]]]:
-    """Each run with the attempts that count. Every one of them names every host that failed."""
+    """Each group's run and attempts. Every run's problems name all hosts that failed."""
     groups: dict[str, list[Shard]] = defaultdict(list)
     for shard in shards:
         groups[shard.run_id].append(shard)

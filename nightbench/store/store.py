@@ -93,7 +93,7 @@ class Store:
         return list(itertools.islice(self._readable_ledgers(names), count))[::-1]
 
     def state(self) -> tuple[str, ...]:
-        """It changes whenever a run finishes or is accepted."""
+        """A value that changes whenever a run finishes or is accepted."""
         return (*self.place.names("runs"), *self.place.names("ledgers"))
 
     def devices(self) -> list[str]:
@@ -110,11 +110,11 @@ class Store:
         return self.place.names("open")
 
     def attempted_run_ids(self) -> list[str]:
-        """Finished or not."""
+        """The runs that have attempts, finished or not."""
         return sorted({name.removesuffix(".parquet") for name in self.place.names("attempts")})
 
     def manifests(self, run_id: str) -> list[RunManifest]:
-        """Oldest first."""
+        """A run's manifests, oldest first."""
         return self._records(self._parts(f"open/{run_id}"), RunManifest)
 
     def runs(self) -> list[Run]:
@@ -126,7 +126,7 @@ class Store:
         return next(iter(self._records([name], Run)), None) if self.place.file(name) else None
 
     def named_run(self, run_id: str) -> Run:
-        """The one that a user asks for."""
+        """The run that a user asks for. An unknown id is a usage error."""
         stored = [name.removesuffix(".parquet") for name in self.place.names("runs")]
         if run_id in stored and (run := self.run(run_id)):
             return run
@@ -134,7 +134,7 @@ class Store:
         raise UsageError(f"no run {run_id!r} in {self}; {latest}")
 
     def latest_run(self) -> Run:
-        """The last one that is no trial."""
+        """The last finished run that is not a trial."""
         for name in reversed(self._parts("runs")):
             for run in self._records([name], Run):
                 if not run.trial:
