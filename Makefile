@@ -9,7 +9,7 @@ run: install
 	$(BIN)/nightbench run $(ARGS)
 
 test: install
-	$(BIN)/pytest --numprocesses=3 --dist=loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

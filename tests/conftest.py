@@ -1,5 +1,6 @@
 import gc
 import os
+from types import SimpleNamespace
 
 import pytest
 from forking import fork_servers
@@ -7,14 +8,12 @@ from projects import Inbox, Project, Ssh
 
 from nightbench.flows.runtime.server import embedded_server
 
+LONGEST_FILES = ("test_team.py", "test_stopped.py", "test_serve.py", "test_install.py", "test_interpreter.py")
 
-@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
+
 def pytest_collection_modifyitems(items):
-    """The longest tests start first, so that no core idles at the end. One process starts Prefect."""
-    items.sort(key=lambda item: item.path.name not in ("test_team.py", "test_interpreter.py"))
-    for item in items:
-        if "prefect_url" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("prefect"))
+    """The longest files start first, so that no core idles at the end."""
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
     gc.freeze()  # Each collection would walk through all that was imported.
 
 
@@ -27,7 +26,7 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def shared_environment():
+def environment():
     """A git with no user name, none of the user's services, and commands and workers that are forked."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
@@ -41,17 +40,32 @@ def shared_environment():
             yield
 
 
+def isolate(node, patch, home):
+    """A cache of its own, and no GPU unless the test asks for one."""
+    patch.setenv("NIGHTBENCH_HOME", str(home))
+    for name in ("PREFECT_API_URL", "NIGHTBENCH_CONFIG"):  # A command run in this process sets them.
+        patch.delenv(name, raising=False)
+    on_gpu = node.get_closest_marker("gpu")
+    if not on_gpu:
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+    if on_gpu or node.get_closest_marker("fresh"):
+        patch.delenv("FORKED_PREFIX")
+
+
 @pytest.fixture(autouse=True)
 def isolated(request, tmp_path_factory, monkeypatch):
-    """A cache of its own, and no GPU unless the test asks for one."""
-    monkeypatch.setenv("NIGHTBENCH_HOME", str(tmp_path_factory.mktemp("home")))
-    for name in ("PREFECT_API_URL", "NIGHTBENCH_CONFIG"):  # A command run in this process sets them.
-        monkeypatch.delenv(name, raising=False)
-    on_gpu = request.node.get_closest_marker("gpu")
-    if not on_gpu:
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    if on_gpu or request.node.get_closest_marker("fresh"):
-        monkeypatch.delenv("FORKED_PREFIX")
+    if "shared" not in request.fixturenames:
+        isolate(request.node, monkeypatch, tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="class")
+def shared(request, tmp_path_factory):
+    """One folder, project, inbox, cache and environment for a slow set-up and the tests of a class."""
+    folder = tmp_path_factory.mktemp("shared")
+    with pytest.MonkeyPatch.context() as patch, Inbox() as inbox:
+        isolate(request.node, patch, tmp_path_factory.mktemp("home"))
+        patch.setenv("NIGHTBENCH_NOTIFY", inbox.url)
+        yield SimpleNamespace(folder=folder, project=Project(folder), inbox=inbox, setenv=patch.setenv)
 
 
 @pytest.fixture(scope="session")

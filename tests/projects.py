@@ -89,9 +89,10 @@ class Project:
         return cli(self.folder, *arguments, code=code)
 
     def start(self, *arguments):
+        """A command to send signals to. Neither it nor its workers are forked."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         # A shell's background job ignores Ctrl-C, and so would all that it starts.
-        command = ["env", "--default-signal=INT", *NIGHTBENCH, *arguments]
+        command = ["env", "--default-signal=INT", "--unset=FORKED_PREFIX", *NIGHTBENCH, *arguments]
         return subprocess.Popen(command, cwd=self.folder, **pipes)
 
     def bench(self, *arguments, code=0):
@@ -100,6 +101,9 @@ class Project:
 
     def results(self):
         return load_results(self.folder / "results")
+
+    def published_commits(self):
+        return int(Repo(self.folder / "baselines.git", "--bare").git("rev-list", "--count", "baselines"))
 
 
 class Inbox(HTTPServer):

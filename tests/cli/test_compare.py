@@ -1,16 +1,20 @@
-"""`compare` and `bisect`, with real workers. Each costs seconds, so a test holds several cases."""
+"""`compare` and `bisect`, with real workers."""
 
 import json
 import sys
+from types import SimpleNamespace
 
 import httpx
+import pytest
 from projects import benchmark, cli
 
 ONE_RERUN = "[rerun]\ntimes = 1"
 
 
-def test_the_working_tree_is_compared_in_turns_and_left_as_it_is(project, tmp_path):
-    calls = tmp_path / "calls"
+@pytest.fixture(scope="class")
+def compared(shared):
+    """A commit, A, compared with a working tree, B, in which each row has changed in another way."""
+    project, calls = shared.project, shared.folder / "calls"
 
     def files(side, configs, ours):
         note = f"if n == 1: print('{side}', os.getpid(), file=open('{calls}', 'a'))"
@@ -23,24 +27,34 @@ def test_the_working_tree_is_compared_in_turns_and_left_as_it_is(project, tmp_pa
     project.repo.write(b)
     project.configure(ONE_RERUN)
     status = project.repo.git("status", "--porcelain", "--ignored")
-
     done = project.cli("compare", "main", "--markdown", code=1)
+    return SimpleNamespace(**vars(shared), done=done, calls=calls.read_text(), status_before=status)
 
-    rows = [line.split(" | ") for line in done.stdout.splitlines() if "| `ours` |" in line]
-    assert {row[1]: row[-1].removesuffix(" |") for row in rows} == {
-        "`n1`": "regressed",
-        "`n2`": "wrong",
-        "`n3`": "not_comparable",
-        "`n4`": "removed",
-        "`n5`": "new",
-    }
-    turns = list(dict.fromkeys(calls.read_text().splitlines()))
-    assert [turn[0] for turn in turns] == list("ABAB")  # two pairs of processes
-    assert f"{turns[1]}\n{turns[0]}\n" in calls.read_text()  # A again, after B
-    assert '"Tune <script>|`x`", dirty (uncommitted changes)``' in done.stdout
-    assert str(tmp_path) not in done.stdout and "not measured" not in done.stderr
-    assert project.repo.git("status", "--porcelain", "--ignored") == status
-    assert not (project.folder / "results").exists()
+
+class TestComparingTheWorkingTree:
+    def test_each_row_gets_its_verdict(self, compared):
+        rows = [line.split(" | ") for line in compared.done.stdout.splitlines() if "| `ours` |" in line]
+        assert {row[1]: row[-1].removesuffix(" |") for row in rows} == {
+            "`n1`": "regressed",
+            "`n2`": "wrong",
+            "`n3`": "not_comparable",
+            "`n4`": "removed",
+            "`n5`": "new",
+        }
+
+    def test_the_sides_are_measured_in_turns(self, compared):
+        turns = list(dict.fromkeys(compared.calls.splitlines()))
+        assert [turn[0] for turn in turns] == list("ABAB")  # two pairs of processes
+        assert f"{turns[1]}\n{turns[0]}\n" in compared.calls  # A again, after B
+
+    def test_the_page_names_the_uncommitted_changes_and_no_path(self, compared):
+        done = compared.done
+        assert '"Tune <script>|`x`", dirty (uncommitted changes)``' in done.stdout
+        assert str(compared.folder) not in done.stdout and "not measured" not in done.stderr
+
+    def test_the_tree_and_the_store_are_left_alone(self, compared):
+        assert compared.project.repo.git("status", "--porcelain", "--ignored") == compared.status_before
+        assert not (compared.project.folder / "results").exists()
 
 
 def test_bisect_passes_a_commit_that_does_not_load_and_names_the_slow_one(project):
@@ -60,18 +74,26 @@ def test_bisect_passes_a_commit_that_does_not_load_and_names_the_slow_one(projec
     assert found["followed"]["speedup"] < 0.5
 
 
-def test_the_flow_fails_with_its_page_as_an_artifact_when_a_side_does_not_load(project, prefect):
+def final_state(project, flow, *arguments):
+    script = f"""
+import logging; logging.disable()
+from nightbench.flows.{flow} import {flow}
+state = {flow}(*{arguments}, return_state=True)
+print(state.type.value, state.message)
+"""
+    return cli(project.folder, program=[sys.executable, "-c", script]).stdout
+
+
+def test_the_compare_flow_fails_with_its_page_as_an_artifact_when_a_side_does_not_load(project, prefect):
     project.repo.commit({"bench/b.py": benchmark()})
     project.repo.commit({"bench/b.py": "1 / 0"})
-    script = """
-from nightbench.flows.bisect import bisect
-from nightbench.flows.compare import compare
-for state in compare("main~1", "main", return_state=True), bisect("main", "-x", "k", return_state=True):
-    print(state.type.value, state.message)
-"""
-    command = [sys.executable, "-c", f"import logging; logging.disable()\n{script}"]
-    incomplete, refused = cli(project.folder, program=command).stdout.splitlines()
-    assert incomplete.startswith("FAILED") and "1 failed. A benchmark file did not load" in incomplete
-    assert refused.startswith("FAILED") and "'-x' is refused" in refused
+    state = final_state(project, "compare", "main~1", "main")
+    assert state.startswith("FAILED") and "1 failed. A benchmark file did not load" in state
     artifact = httpx.get(f"{prefect}/artifacts/compare/latest", trust_env=False).json()
     assert "ZeroDivisionError" in artifact["data"]
+
+
+def test_the_bisect_flow_refuses_an_option_for_a_ref(project, prefect):
+    project.repo.commit({"bench/b.py": benchmark()})
+    state = final_state(project, "bisect", "main", "-x", "k")
+    assert state.startswith("FAILED") and "'-x' is refused" in state

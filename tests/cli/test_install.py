@@ -37,9 +37,9 @@ def installed(folder, source):
     return [folder / "bin/nightbench"]
 
 
-@pytest.fixture
-def source(tmp_path):
-    repo = Repo(tmp_path / "source")
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    repo = Repo(tmp_path_factory.mktemp("source"))
     for name in ("nightbench", "flows", "tasks", "kernels", "templates"):
         shutil.copytree(
             ROOT / name, repo.path / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
@@ -48,18 +48,22 @@ def source(tmp_path):
     return repo.path
 
 
-def test_the_wheel_holds_every_file_of_the_package(source):
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", source]
-    subprocess.run(build, check=True, capture_output=True)
-    held = zipfile.ZipFile(next(source.glob("dist/*.whl"))).namelist()
+@pytest.fixture(scope="module")
+def wheel(source):
+    """Built from the source distribution, so that it lacks whatever that lacks."""
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", source], check=True, capture_output=True)
+    return next(source.glob("dist/*.whl"))
+
+
+def test_the_wheel_holds_every_file_of_the_package(source, wheel):
+    held = zipfile.ZipFile(wheel).namelist()
     walk = os.walk(source / "nightbench", followlinks=True)
     files = {str(Path(folder, name).relative_to(source)) for folder, _, names in walk for name in names}
     assert "nightbench/templates/dashboard/page.js" in files and files <= set(held)
 
 
-def test_from_a_wheel_run_measures_the_bundled_kernels_with_no_server_started(source, tmp_path):
-    subprocess.run([sys.executable, "-m", "build", "--no-isolation", source], check=True, capture_output=True)
-    program = installed(tmp_path / "env", next(source.glob("dist/*.whl")))
+def test_from_a_wheel_run_measures_the_bundled_kernels_with_no_server_started(wheel, tmp_path):
+    program = installed(tmp_path / "env", wheel)
     (empty := tmp_path / "empty").mkdir()
     shown = cli(
         empty, "run", "--suite", "smoke", "--kernel", "chain", "--kernel", "cumsum", program=program
@@ -79,7 +83,11 @@ def test_from_a_git_url_init_gives_a_project_that_runs_as_it_is(source, tmp_path
     cli(empty, "run", program=program)
     assert set(load_results(empty / "results").status) == {"ok"}
     assert "softmax" in Repo(empty).git("grep", "softmax", "baselines")
-    assert "exists already" in cli(empty, "init", code=2, program=program).stderr
+
+
+def test_init_refuses_to_run_twice(tmp_path):
+    cli(tmp_path, "init")
+    assert "exists already" in cli(tmp_path, "init", code=2).stderr
 
 
 def test_init_leaves_an_existing_repos_head_and_index_alone(project):
@@ -124,4 +132,8 @@ def test_doctor_names_each_problem_with_its_cure(project):
     assert shown.count("problem ") == 3
     for part in ("did you mean 'main'", "absent.git", "No module named 'torch'", "cure: install torch there"):
         assert part in shown
+
+
+def test_calibrate_says_that_it_needs_a_gpu(project):
+    project.repo.commit({})
     assert "there is no GPU" in project.cli("calibrate", code=3).stderr

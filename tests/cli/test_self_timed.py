@@ -1,5 +1,7 @@
 """Scripts and commands that time themselves, run as they are."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from nightbench import NightbenchError
@@ -46,31 +48,46 @@ candidate = "ours"
 """
 
 
-def test_a_perf_report_script_and_a_command_become_labelled_rows_at_the_pinned_commit(project, prefect):
+@pytest.fixture(scope="class")
+def night(shared, prefect_url):
+    shared.setenv("PREFECT_API_URL", prefect_url)
+    project = shared.project
     files = {"perf/softmax.py": SCRIPT, "perf/sizes.py": "SIZES = [10, 30]", "perf/gemm.sh": COMMAND}
     sha = project.repo.commit(files)
     project.repo.write({"perf/gemm.sh": "exit 1"})
     project.configure(f"[rerun]\ntimes = 1\n{ENTRIES}", benchmarks="[]")
-
-    assert "self-timed" in project.cli("run", code=1).stdout
-
-    frame = project.results()
-    lines = frame.set_index(["kernel", "config", "impl"]).sort_index()
-    assert set(frame.timer) == {"self-timed"} and frame.checked_against.isna().all()
-    rate, time = (
-        lines.loc["softmax/rate", "M=10_N=10", "Triton"],
-        lines.loc["softmax/time", "M=1_N=2", "Triton"],
-    )
-    assert (rate.value, rate.unit, rate.ratio) == (60, "GB/s", pytest.approx(1.5)) and lines.time_us.isna()[
-        rate.name
-    ]
-    assert (time.time_us, time.ratio, time.runs) == (6000, pytest.approx(2 / 3), 2)
-    assert lines.reason["softmax/rate", "M=30_N=30", "Triton"] == "RuntimeError: too large"
-    assert lines.ratio["gemm", "small", "ours"] == pytest.approx(1.2)
-    assert lines.status["gemm", "large"].to_dict() == {"ours": "wrong", "cublas": "skipped"}
-    assert sha in str(lines.sources["gemm", "small", "ours"])
+    shown = project.cli("run", code=1).stdout
+    lines = project.results().set_index(["kernel", "config", "impl"]).sort_index()
     page = next(project.folder.glob("results/pages/*.md")).read_text()
-    assert "timed by their own script" in page and sha in page and "softmax/memory" not in page
+    return SimpleNamespace(sha=sha, shown=shown, lines=lines, page=page)
+
+
+class TestANightOfAScriptAndACommand:
+    def test_rows_are_labelled_as_self_timed(self, night):
+        assert set(night.lines.timer) == {"self-timed"} and night.lines.checked_against.isna().all()
+        assert "self-timed" in night.shown and "timed by their own script" in night.page
+
+    def test_a_rate_stays_a_rate(self, night):
+        rate = night.lines.loc["softmax/rate", "M=10_N=10", "Triton"]
+        assert (rate.value, rate.unit, rate.ratio) == (60, "GB/s", pytest.approx(1.5))
+        assert night.lines.time_us.isna()[rate.name]
+
+    def test_a_time_is_converted_and_a_low_row_is_rerun(self, night):
+        time = night.lines.loc["softmax/time", "M=1_N=2", "Triton"]
+        assert (time.time_us, time.ratio, time.runs) == (6000, pytest.approx(2 / 3), 2)
+
+    def test_a_point_that_raises_keeps_its_error(self, night):
+        assert night.lines.reason["softmax/rate", "M=30_N=30", "Triton"] == "RuntimeError: too large"
+
+    def test_a_plot_of_neither_time_nor_rate_is_left_out(self, night):
+        assert "softmax/memory" not in night.page
+
+    def test_a_commands_lines_become_rows(self, night):
+        assert night.lines.ratio["gemm", "small", "ours"] == pytest.approx(1.2)
+        assert night.lines.status["gemm", "large"].to_dict() == {"ours": "wrong", "cublas": "skipped"}
+
+    def test_the_pinned_commit_is_named(self, night):
+        assert night.sha in str(night.lines.sources["gemm", "small", "ours"]) and night.sha in night.page
 
 
 @pytest.mark.parametrize(

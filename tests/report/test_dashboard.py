@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 from dashboards import REPO_URL, confirmed, row, run_id, sha, started_at, store_run, write_site
 from playwright.sync_api import expect, sync_playwright
+from servers.programs import program
 
 from nightbench.records import Row, Source
 from nightbench.report import dashboard
@@ -34,8 +35,7 @@ def store(tmp_path):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs chromium on PATH")
+    chromium = shutil.which("chromium-browser") or program("chromium")
     with sync_playwright() as playwright:
         flags = ["--disable-gpu", "--disable-quic"]
         yield playwright.chromium.launch(

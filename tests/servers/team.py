@@ -61,10 +61,9 @@ class Team(contextlib.ExitStack):
 
     def start_worker(self, config, queue, *more_queues):
         """With a home, a cache and a copy of the config of its own, as on another machine."""
-        root = self.folder / queue
-        (home := root / "nightbench").mkdir(parents=True)
+        (home := self.home(queue)).mkdir(parents=True)
         (home / "nightbench.toml").write_text(config.read_text().replace('"../', f'"{self.folder}/'))
-        command, env = unit("nightbench-worker@.service", root, queue)
+        command, env = unit("nightbench-worker@.service", home.parent, queue)
         command += [f"--work-queue={name}" for name in more_queues]
         env |= self.host_env | {
             "HOME": str(home),
@@ -73,7 +72,9 @@ class Team(contextlib.ExitStack):
             "PREFECT_WORKER_QUERY_SECONDS": "1",
         }
         self.workers[queue] = self.enter_context(Service(command, self.folder / f"{queue}.log", env, home))
-        return home
+
+    def home(self, queue):
+        return self.folder / queue / "nightbench"
 
     def commits(self):
         return int(self.pages.git("rev-list", "--count", "--all"))

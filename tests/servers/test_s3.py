@@ -3,13 +3,13 @@
 import subprocess
 
 import pytest
-from nights import attempt, store_night
 from projects import NIGHTBENCH, Repo, benchmark, eventually
 
 from nightbench import NightbenchError, load_attempts, load_results
 from nightbench.store.store import Store
 
 STORE = "s3://team/results"
+CONFIG = f'[rerun]\ntimes = 0\n[store]\npath = "{STORE}"'
 
 
 @pytest.mark.usefixtures("prefect")
@@ -19,7 +19,7 @@ def test_an_outage_stops_the_run_and_resume_measures_only_what_is_missing(projec
     ours = f"print(n, file=open('{calls}', 'a'))\n"
     ours += f"while n == 2 and not os.path.exists('{go_on}'): time.sleep(0.05)"
     project.repo.commit({"bench/b.py": benchmark(configs="grid(n=[1, 2])", ours=ours)})
-    project.configure(f'[rerun]\ntimes = 0\n[store]\npath = "{STORE}"')
+    project.configure(CONFIG)
     with subprocess.Popen([*NIGHTBENCH, "run"], cwd=project.folder, stderr=subprocess.PIPE, text=True) as run:
         try:
             eventually(
@@ -38,30 +38,48 @@ def test_an_outage_stops_the_run_and_resume_measures_only_what_is_missing(projec
     calls.unlink()
     project.cli("run", "--resume")
     assert set(calls.read_text().split()) == {"2"}
+    assert load_results(STORE).query("impl == 'ours'").status.tolist() == ["ok", "ok"]
     assert sorted(name.split("/")[2] for name in s3.files()) == ["attempts", "ledgers", "rows", "runs"]
 
-    monkeypatch.setenv("NIGHTBENCH_HOME", str(tmp_path / "another machine"))
-    assert load_results(STORE).query("impl == 'ours'").status.tolist() == ["ok", "ok"]
-    assert set(load_attempts(STORE).config) == {"n1", "n2"}
-    project.cli("report", "--out", "pages")
-    assert "Nothing to commit" in project.cli("publish").stdout
-    (page,) = project.folder.glob("pages/*.md")
-    published = Repo(project.folder / "baselines.git", "--bare").git(
-        "show", f"baselines:baselines/{page.name}"
-    )
-    assert published == page.read_text().strip()
+
+@pytest.fixture(scope="class")
+def night(shared, s3, prefect_url):
+    """A project whose night is in the bucket, as a machine with an empty cache sees it."""
+    shared.setenv("PREFECT_API_URL", prefect_url)
+    project = shared.project
+    project.repo.commit({"bench/b.py": benchmark(configs="grid(n=[1, 2])")})
+    project.configure(CONFIG)
+    project.cli("run")
+    shared.setenv("NIGHTBENCH_HOME", str(shared.folder / "another machine"))
+    return project
 
 
-def test_mistakes_are_named_and_never_taken_for_an_empty_history(s3, monkeypatch):
-    store_night(Store(STORE), [attempt()])
-    assert len(load_results(f"{STORE}/")) == 2
-    with pytest.raises(NightbenchError, match="is not a folder of results"):
-        load_results("s3://team/misspelt")
-    with pytest.raises(NightbenchError, match="cannot store results in s3://absent/results"):
-        Store("s3://absent/results").place.require_writable()
-    with pytest.raises(NightbenchError, match="takes no credentials") as refusal:
-        load_results(f"s3://nightbench:{s3.secret}@team/results")
-    assert s3.secret not in str(refusal.value)
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not the secret")
-    with pytest.raises(NightbenchError, match=f"cannot read {STORE}"):
-        Store(STORE).runs()
+class TestAStoredNight:
+    def test_another_machine_reads_it(self, night):
+        assert load_results(f"{STORE}/").query("impl == 'ours'").status.tolist() == ["ok", "ok"]
+        assert set(load_attempts(STORE).config) == {"n1", "n2"}
+
+    def test_another_machine_makes_the_same_page(self, night):
+        night.cli("report", "--out", "pages")
+        assert "Nothing to commit" in night.cli("publish").stdout
+        (page,) = night.folder.glob("pages/*.md")
+        pages = Repo(night.folder / "baselines.git", "--bare")
+        assert pages.git("show", f"baselines:baselines/{page.name}") == page.read_text().strip()
+
+    def test_a_misspelt_folder_is_not_taken_for_an_empty_history(self, night):
+        with pytest.raises(NightbenchError, match="is not a folder of results"):
+            load_results("s3://team/misspelt")
+
+    def test_an_absent_bucket_is_named(self, night):
+        with pytest.raises(NightbenchError, match="cannot store results in s3://absent/results"):
+            Store("s3://absent/results").place.require_writable()
+
+    def test_credentials_in_the_uri_are_refused_and_not_shown(self, night, s3):
+        with pytest.raises(NightbenchError, match="takes no credentials") as refusal:
+            load_results(f"s3://nightbench:{s3.secret}@team/results")
+        assert s3.secret not in str(refusal.value)
+
+    def test_a_wrong_secret_is_not_taken_for_an_empty_history(self, night, monkeypatch):
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not the secret")
+        with pytest.raises(NightbenchError, match=f"cannot read {STORE}"):
+            Store(STORE).runs()

@@ -5,18 +5,24 @@ import signal
 import socket
 import subprocess
 from datetime import datetime
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import httpx
 import pytest
-from projects import NIGHTBENCH, Repo, alive, benchmark
+from projects import NIGHTBENCH, alive, benchmark
 from servers.api import Api, until
 from servers.programs import descendants
+
+ZONE = ZoneInfo("Asia/Kolkata")
+HOUR = (datetime.now(ZONE).hour + 12) % 24
+SCHEDULED = f'[rerun]\ntimes = 0\n[schedule]\ncron = "5 {HOUR} * * *"\ntimezone = "{ZONE}"'
 
 
 @contextlib.contextmanager
 def serving(project):
-    command = [*NIGHTBENCH, "serve", "--port", "0"]
+    command = ["env", "--default-signal=INT", "PREFECT_RUNNER_POLL_FREQUENCY=1"]
+    command += [*NIGHTBENCH, "serve", "--port", "0"]
     with subprocess.Popen(command, cwd=project.folder, stdout=subprocess.PIPE, text=True) as serve:
         try:
             label, url = serve.stdout.readline().split()
@@ -35,44 +41,65 @@ def stop_and_see_nothing_left(serve, how):
     return code
 
 
-@pytest.mark.fresh
-def test_serve_schedules_publishes_and_leaves_nothing_behind(project, tmp_path, monkeypatch):
-    monkeypatch.setenv("PREFECT_RUNNER_POLL_FREQUENCY", "1")
-    hanging, touched = tmp_path / "hanging", tmp_path / "touched"
-    project.repo.commit({"bench/b.py": benchmark(ours=f"os.system('touch {hanging}; setsid sleep 600')")})
-    project.repo.git("tag", "hangs")
-    project.repo.commit({"bench/b.py": benchmark()})
-    zone = ZoneInfo("Asia/Kolkata")
-    hour = (datetime.now(zone).hour + 12) % 24
-    project.configure(f'[rerun]\ntimes = 0\n[schedule]\ncron = "5 {hour} * * *"\ntimezone = "{zone}"')
+@pytest.fixture(scope="class")
+def served(shared):
+    shared.project.repo.commit({"bench/b.py": benchmark()})
+    shared.project.configure(SCHEDULED)
+    with serving(shared.project) as (_, api):
+        yield SimpleNamespace(project=shared.project, api=api)
 
-    with serving(project) as (serve, api):
-        # With no password, anyone on the machine can call the API, which must not run their commands.
-        step = {"prefect.deployments.steps.run_shell_script": {"script": f"touch {touched}"}}
+
+class TestWhileServing:
+    def test_a_run_by_hand_publishes_and_runs_no_command_of_the_caller(self, served, tmp_path):
+        api, touch = served.api, f"touch {tmp_path}/touched"
+        step = {"prefect.deployments.steps.run_shell_script": {"script": touch}}
         manual = f"/deployments/{api.deployment('nightly/manual')['id']}"
         api.patch(manual, json={"pull_steps": [step]}).raise_for_status()
-        run = api.offer("nightly/manual", job_variables={"command": f"touch {touched}"}).json()["id"]
-        option = api.trigger("nightly/manual", pins={"mine": f"--upload-pack=touch {touched}"})
-        assert api.ending(run).startswith("Completed") and "is refused" in api.ending(option)
-        assert not touched.exists()
-        assert Repo(project.folder / "baselines.git", "--bare").git("rev-list", "--count", "baselines") == "1"
+        run = api.offer("nightly/manual", job_variables={"command": touch}).json()["id"]
+        assert api.ending(run).startswith("Completed") and not (tmp_path / "touched").exists()
+        assert served.project.published_commits() == 1
 
-        ui = httpx.get(api.base_url.join("/"), follow_redirects=True, trust_env=False)
+    def test_a_pin_cannot_be_an_option_of_git(self, served, tmp_path):
+        run = served.api.trigger("nightly/manual", pins={"mine": f"--upload-pack=touch {tmp_path}/touched"})
+        assert "is refused" in served.api.ending(run) and not (tmp_path / "touched").exists()
+
+    def test_the_ui_is_served(self, served):
+        ui = httpx.get(served.api.base_url.join("/"), follow_redirects=True, trust_env=False)
         assert ui.is_success and "<title>Prefect" in ui.text
-        foreign = api.get("/health", headers={"Origin": "http://example.com"})
-        assert "access-control-allow-origin" not in foreign.headers
-        first = until(lambda: api.runs_of("nightly"))[0]["expected_start_time"]
-        assert f"{datetime.fromisoformat(first).astimezone(zone):%H:%M}" == f"{hour:02}:05"
-        assert "already serving this config" in project.cli("serve", "--port", "0", code=3).stderr
-        assert stop_and_see_nothing_left(serve, signal.SIGINT) == 0
 
-    project.configure()
+    def test_another_sites_page_cannot_call_the_api(self, served):
+        foreign = served.api.get("/health", headers={"Origin": "http://example.com"})
+        assert "access-control-allow-origin" not in foreign.headers
+
+    def test_the_night_is_scheduled_in_the_configs_time_zone(self, served):
+        first = until(lambda: served.api.runs_of("nightly"))[0]["expected_start_time"]
+        assert f"{datetime.fromisoformat(first).astimezone(ZONE):%H:%M}" == f"{HOUR:02}:05"
+
+    def test_a_second_serve_of_the_config_is_refused(self, served):
+        assert "already serving this config" in served.project.cli("serve", "--port", "0", code=3).stderr
+
+
+@pytest.mark.fresh
+def test_ctrl_c_leaves_no_process_and_no_schedule_for_the_next_serve(project):
+    project.repo.commit({"bench/b.py": benchmark()})
+    project.configure(SCHEDULED)
     with serving(project) as (serve, api):
+        until(lambda: api.runs_of("nightly"))
+        assert stop_and_see_nothing_left(serve, signal.SIGINT) == 0
+    project.configure()
+    with serving(project) as (_, api):
         nightly = api.deployment("nightly/nightly")
         assert (nightly["schedules"], nightly["paused"], api.runs_of("nightly")) == ([], False, [])
-        api.trigger("nightly/manual", pins={"mine": "hangs"})
+
+
+@pytest.mark.fresh
+def test_a_kill_during_a_run_leaves_no_process(project, tmp_path):
+    hanging = tmp_path / "hanging"
+    project.repo.commit({"bench/b.py": benchmark(ours=f"os.system('touch {hanging}; setsid sleep 600')")})
+    with serving(project) as (serve, api):
+        api.trigger("nightly/manual")
         until(hanging.exists)
-        stop_and_see_nothing_left(serve, signal.SIGKILL)
+        assert stop_and_see_nothing_left(serve, signal.SIGKILL) == -signal.SIGKILL
 
 
 def test_a_busy_port_is_named(project):
