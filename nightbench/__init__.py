@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from .benchmark import Benchmark, grid
 from .definition import Requires
-from .errors import NightbenchError
+from .errors import NightbenchError, Skip
 from .timing import Timing, time_pair
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ __all__ = [
     "Benchmark",
     "NightbenchError",
     "Requires",
+    "Skip",
     "Timing",
     "grid",
     "load_attempts",

@@ -69,6 +69,7 @@ class Benchmark:
         atol: float | Callable[..., float] | None = None,
         note: str | None = None,
         views: Mapping[str, str] | None = None,
+        formerly: str | None = None,
     ) -> None:
         self.name = checked_name("a benchmark's name", name)
         labelled, mode_names = _labelled(name, configs, label), as_names(modes)
@@ -85,8 +86,18 @@ class Benchmark:
                 raise UsageError(f"{name}: {what} takes a number from 0, or a function, not {bound!r}")
         if not isinstance(views, Mapping | None):
             raise UsageError(f"{name}: views takes a dict, such as {{'sweep': 'n'}}, not {views!r}")
+        if formerly is not None and checked_name(f"{name}: formerly", formerly) == name:
+            raise UsageError(f"{name}: formerly takes the benchmark's earlier name, not its present one")
         self.definition = Definition(
-            name, labelled, mode_names, members, rtol, atol, _checked_note(name, note), dict(views or {})
+            name,
+            labelled,
+            mode_names,
+            members,
+            rtol,
+            atol,
+            _checked_note(name, note),
+            dict(views or {}),
+            formerly,
         )
         frames = (
             f for f, _ in traceback.walk_stack(inspect.currentframe()) if f.f_code.co_name == "<module>"

@@ -59,6 +59,7 @@ class Definition:
     atol: float | Callable[..., float] | None = None
     note: str | None = None
     views: dict[str, str] = field(default_factory=dict)
+    formerly: str | None = None
     implementations: dict[str, Implementation] = field(default_factory=dict)
     hooks: dict[str, Callable[..., Any]] = field(default_factory=dict)  # by decorator, such as "inputs"
 

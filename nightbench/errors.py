@@ -15,3 +15,7 @@ class UsageError(NightbenchError, ValueError):
     """A flag, a config key or a benchmark's definition is wrong."""
 
     exit_code = 2
+
+
+class Skip(Exception):
+    """Raised by an implementation, with the reason, on a config that it does not support."""

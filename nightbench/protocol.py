@@ -17,6 +17,7 @@ class Measured(Conditions):
 
     measurements: list[Measurement]
     inputs: str | None = None
+    inputs_hash: str | None = None
     flops: float | None = None
     bytes: float | None = None
     flops_dtype: str | None = None

@@ -126,6 +126,8 @@ class Context(Row, Machine, Conditions):
 
     params: str = "{}"
     inputs: str | None = None
+    inputs_hash: str | None = None  # of their values; compare with `inputs_hash.same_inputs`
+    formerly: str | None = None  # the benchmark's earlier name
     kernel_note: str | None = None
     views: str = "{}"
     flops: float | None = None

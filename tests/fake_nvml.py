@@ -34,6 +34,8 @@ def install_nvml(monkeypatch, cards, unsupported=()):
         "DeviceGetClockInfo": lambda card, kind: card.clock,
         "DeviceGetMaxClockInfo": lambda card, kind: 1980,
         "DeviceGetCurrentClocksThrottleReasons": lambda card: card.reasons,
+        "DeviceGetCurrentClocksEventReasons": lambda card: card.reasons,
+        "DeviceGetTemperatureV": lambda card, sensor: 40,
         "DeviceGetPowerUsage": lambda card: 300_000,
         "DeviceGetTemperature": lambda card, sensor: 40,
     }
@@ -61,5 +63,6 @@ QUERIES_OF_STATE = tuple(
     for name in (
         *("ComputeRunningProcesses", "UtilizationRates", "MemoryInfo", "ClockInfo", "MaxClockInfo"),
         *("CurrentClocksThrottleReasons", "PowerUsage", "Temperature"),
+        *("CurrentClocksEventReasons", "TemperatureV"),
     )
 )

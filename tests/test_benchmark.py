@@ -63,6 +63,8 @@ def twice_named():
         (lambda: Benchmark("k", rtol="1e-3"), "rtol takes a number"),
         (lambda: Benchmark("k", atol=-1), "atol takes a number"),
         (lambda: Benchmark("k", note=5), "note takes text"),
+        (lambda: Benchmark("k", formerly=["j"]), "formerly must be one line of text"),
+        (lambda: Benchmark("k", formerly="k"), "earlier name"),
         (lambda: Benchmark("k").reference("exact"), "takes no argument"),
         (lambda: Benchmark("k").candidate("a", require=None), "no option 'require'"),
         (lambda: Benchmark("k").candidate("a", prepare=()), "prepare takes a function"),

@@ -29,10 +29,6 @@ def entry(kind: str, key: str) -> Path:
 def _hold(mark: Path) -> None:
     while True:
         descriptor = os.open(mark, os.O_CREAT | os.O_RDWR, 0o666)  # It stays open, and so locked.
-        if _lock_exclusively(descriptor):
-            # torch builds an extension under a lock that a killed worker leaves behind for good.
-            for stale in mark.with_suffix("").glob("torch_extensions_dir/**/lock"):
-                stale.unlink()
         fcntl.flock(descriptor, fcntl.LOCK_SH)
         if os.fstat(descriptor).st_nlink:
             os.utime(descriptor)

@@ -171,6 +171,7 @@ def _kernel(described: dict[str, Any], file: Path, tree: Tree, workspace: Worksp
             kernel_note=described["note"],
             timer=described["timer"],
             views=described["views"],
+            formerly=described["formerly"],
             measurements=[Measurement(**impl) for impl in described["impls"]],
         )
         for mode in described["modes"]
@@ -183,9 +184,11 @@ def _kernel(described: dict[str, Any], file: Path, tree: Tree, workspace: Worksp
 def _refuse_repeated_names(kernels: Sequence[PlannedBenchmark]) -> None:
     first: dict[str, PlannedBenchmark] = {}
     for kernel in kernels:
-        if (other := first.setdefault(kernel.name, kernel)) is not kernel:
-            files = " and ".join(str(k.file.relative_to(k.root)) for k in (other, kernel))
-            raise UsageError(f"two benchmarks are named {kernel.name!r}, in {files}")
+        for name in filter(None, (kernel.name, kernel.rows[0].formerly)):
+            if (other := first.setdefault(name, kernel)) is not kernel:
+                files = " and ".join(str(k.file.relative_to(k.root)) for k in (other, kernel))
+                formerly = "" if kernel.name == other.name else "now or formerly "
+                raise UsageError(f"two benchmarks are {formerly}named {name!r}, in {files}")
 
 
 def selected(plan: Plan, selection: Selection) -> list[PlannedBenchmark]:

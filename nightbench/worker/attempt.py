@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from ..definition import Definition, Implementation, evaluate
+from ..errors import Skip
 from ..method import Method
 from ..protocol import Measured, RowRequest
 from ..records import Conditions, Role, Status, part
@@ -38,7 +39,13 @@ def measure(definition: Definition, request: RowRequest, method: Method, device:
     if not gate.passing():
         return [row]
     row.seed = 1 + secrets.randbelow(2**31) if method.seed is None else method.seed
-    gate.check(row.seed)
+    try:
+        gate.check(row.seed)
+    except Skip as skip:  # from the inputs or the reference
+        gate.skip_all(failures.reason_for(skip))
+    if all(result.status == Status.SKIPPED for result in row.measurements):
+        return [row]
+    row.inputs_hash = gate.inputs_hash
     _describe_work(row, definition, request, gate.inputs)
     if cpu_vs_gpu.applies_to(definition):
         method = cpu_vs_gpu.shared_method(method)
@@ -59,12 +66,9 @@ def ready_gate(definition: Definition, request: RowRequest, device: str) -> Gate
     _start_afresh(device)
     results = definition.blank_results(request.ended)
     gate = Gate(definition, definition.configs[request.config], request.mode, device, results)
-    for impl in gate.passing():
+    for impl in gate.in_turn():
         with failures.recorded_in(results[impl.name]):
-            no_candidate = all(
-                r.status == Status.SKIPPED for r in results.values() if r.role == Role.CANDIDATE
-            )
-            if reason := "no candidate can run here" if no_candidate else _missing(impl, device):
+            if reason := _missing(impl, device):
                 results[impl.name].status, results[impl.name].reason = Status.SKIPPED, reason
     return gate
 

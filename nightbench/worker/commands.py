@@ -16,7 +16,7 @@ from ..errors import NightbenchError
 from ..method import Method
 from ..protocol import RowReply, RowRequest
 from ..records import SELF_TIMED
-from . import attempt, compilers, loader, origins
+from . import attempt, compilers, extension_lock, loader, origins
 from .adapters import json_lines, perf_report
 from .adapters.self_timed import SelfTimedDefinition
 from .calibration import experiments, probe
@@ -42,6 +42,7 @@ class Commands:
         self._definitions: dict[str, Definition] = {}
         self._command_root: Path | None = None  # if what is loaded is a shell command
         self._compilers = compilers.Usage()
+        extension_lock.install()
 
     def ready(self) -> None:
         """Answers once the imports are done. CUDA is not open, so a waiting worker is nobody's neighbour."""
@@ -124,6 +125,7 @@ def _description(definition: Definition) -> dict[str, Any]:
     return {
         "name": definition.name,
         "note": definition.note,
+        "formerly": definition.formerly,
         "views": json.dumps(definition.views, sort_keys=True),
         "timer": SELF_TIMED if isinstance(definition, SelfTimedDefinition) else None,
         "modes": definition.modes,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import torch
 
-from ..errors import NightbenchError
+from ..errors import NightbenchError, Skip
 from ..records import Outcome, Status
 from . import current_impl
 from .check.answer import Wrong
@@ -16,6 +16,8 @@ from .timing.timers.base import Untimeable
 
 def reason_for(error: BaseException) -> str:
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    if isinstance(error, Skip):
+        return " ".join(lines) or "it does not support this config"
     if isinstance(error, Wrong | Untimeable | NightbenchError):
         return " ".join(lines)
     # Triton's compile errors open with a position and the source, and end with the cause.
@@ -24,8 +26,8 @@ def reason_for(error: BaseException) -> str:
 
 
 def status_for(error: BaseException) -> Status:
-    if isinstance(error, Wrong):
-        return Status.WRONG
+    if isinstance(error, Wrong | Skip):
+        return Status.WRONG if isinstance(error, Wrong) else Status.SKIPPED
     no_memory = isinstance(error, torch.OutOfMemoryError | MemoryError)
     return Status.OOM if no_memory or "can't allocate memory" in str(error) else Status.ERROR
 
@@ -44,7 +46,7 @@ def record(outcome: Outcome, error: Exception) -> None:
     """Record the error as one implementation's, or raise it again if the process cannot go on."""
     if isinstance(error, ProcessChanged) or gpu_is_lost():
         raise error
-    if not isinstance(error, Wrong | Untimeable):
+    if not isinstance(error, Wrong | Untimeable | Skip):
         traceback.print_exception(error)
     outcome.status, outcome.reason = status_for(error), reason_for(error)
 

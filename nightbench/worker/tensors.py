@@ -108,6 +108,11 @@ def size_bytes(tree: Any) -> int:
     return sum({address(tensor): tensor.untyped_storage().nbytes() for tensor in tensors(tree)}.values())
 
 
+def is_coded(dtype: torch.dtype) -> bool:
+    """Packed pairs and bare exponents, which are compared as bytes."""
+    return "float4" in str(dtype) or "e8m0" in str(dtype)
+
+
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 

@@ -58,16 +58,3 @@ def test_a_killed_prune_leaves_no_half_of_an_entry_and_the_next_one_finishes_its
     assert not entry.exists() and names()
     caches.prune(50)
     assert not names()
-
-
-def test_the_lock_of_a_torch_extension_is_cleared_only_when_nobody_can_be_building():
-    with subprocess.Popen(
-        [sys.executable, "-c", HOLD], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as user:
-        user.stdout.readline()
-        locks = [home.folder(f"jit/{key}/torch_extensions_dir/op") / "lock" for key in ("old", "abandoned")]
-        for lock in locks:
-            lock.touch()
-            caches.entry("jit", lock.parents[2].name)
-        user.kill()
-    assert [lock.exists() for lock in locks] == [True, False]

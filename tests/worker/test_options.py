@@ -1,10 +1,10 @@
-"""Masks, paths, views and implementations on the CPU."""
+"""Masks, paths, skips, views and implementations on the CPU."""
 
 import pytest
 import torch
 from measuring import DEVICES, attempts, doubling, lines
 
-from nightbench import Benchmark, NightbenchError, grid
+from nightbench import Benchmark, NightbenchError, Skip, grid
 
 
 def triangular(mask=lambda x: torch.ones_like(x, dtype=torch.bool).tril()):
@@ -86,3 +86,26 @@ def test_a_view_that_cannot_be_drawn_is_refused(views, message):
         bench = doubling(configs=grid(n=[1, 2], dtype=["fp16"]), views=views)
         bench.candidate("ours")(lambda x: x + x)
         bench.definition.validate()
+
+
+def unsupported(*_):
+    raise Skip("n must be even")
+
+
+@pytest.mark.parametrize("options", [{}, {"prepare": unsupported}])
+def test_an_implementation_that_raises_skip_is_skipped_and_with_it_a_row_without_candidates(options):
+    bench = doubling()
+    bench.candidate("picky", **options)(torch.neg if options else unsupported)
+    assert [(line.status, line.reason) for line in lines(bench).values()] == [
+        ("skipped", "no candidate can run here"),
+        ("skipped", "n must be even"),
+    ]
+    bench.candidate("ours")(lambda x: x + x)
+    assert [line.status for line in lines(bench).values()] == ["ok", "skipped", "ok"]
+
+
+def test_a_reference_that_raises_skip_skips_the_row():
+    bench = doubling()
+    bench.reference(unsupported)
+    bench.candidate("ours")(lambda x: x + x)
+    assert {(line.status, line.reason) for line in lines(bench).values()} == {("skipped", "n must be even")}

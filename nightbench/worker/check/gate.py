@@ -2,14 +2,16 @@
 
 import random
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
+from ... import inputs_hash
 from ...definition import Definition, Implementation, Params, evaluate
 from ...errors import NightbenchError
 from ...records import Measurement, Role, Status
-from .. import tensors
+from .. import input_values, tensors
 from ..binding import Binding, InputCopy, applied, as_arguments
 from ..cpu_vs_gpu import device_of, inputs_of
 from ..failures import recorded_in
@@ -32,6 +34,7 @@ class Gate:
         self._definition, self._params, self._mode, self._device = definition, params, mode, device
         self.results = results
         self.inputs: tuple[Any, ...] = ()
+        self.inputs_hash: str | None = None
         self._buffers: dict[str, tuple[Any, ...]] = {}
         self._expectation = Expectation(None, None, None)
 
@@ -40,6 +43,18 @@ class Gate:
         impls = self._definition.implementations
         passing = [impls[name] for name, result in self.results.items() if result.status == Status.OK]
         return sorted(passing, key=lambda impl: impl.role != Role.CANDIDATE)
+
+    def in_turn(self) -> Iterator[Implementation]:
+        """Each passing implementation, unless all candidates turn out to be skipped."""
+        for impl in self.passing():
+            if all(r.status == Status.SKIPPED for r in self.results.values() if r.role == Role.CANDIDATE):
+                self.skip_all("no candidate can run here")
+                return
+            yield impl
+
+    def skip_all(self, reason: str) -> None:
+        for impl in self.passing():
+            self.results[impl.name].status, self.results[impl.name].reason = Status.SKIPPED, reason
 
     def copy_inputs(self, impl: Implementation, seed: int, reusing: Any = None) -> InputCopy:
         """A copy of the inputs for `impl`, in the tensors of `reusing` where they fit."""
@@ -51,8 +66,11 @@ class Gate:
 
     def check(self, fresh_seed: int) -> None:
         # The second pass refills the same tensors, which exposes a result cached from the first.
+        values = []
         for seed in (fresh_seed, TIMED_SEED):
             self._check_on(seed)
+            values.append(input_values.summarise(self.inputs))
+        self.inputs_hash = inputs_hash.encode(values[1], values[0])
         self._buffers.clear()
 
     def recheck(self, impl: Implementation, binding: Binding) -> None:
@@ -72,7 +90,7 @@ class Gate:
         self._expectation.masks = self._masks()
         answers: dict[str, Answer] = {}
         # Candidates run before the right answer exists anywhere in memory.
-        for impl in self.passing():
+        for impl in self.in_turn():
             with recorded_in(self.results[impl.name]):
                 input_copy = self.copy_inputs(impl, seed, self._buffers.get(impl.name))
                 self._buffers[impl.name] = input_copy.inputs
@@ -80,7 +98,8 @@ class Gate:
                     binding = self.bind(impl, input_copy)
                 answers[impl.name] = self._answer(impl, binding)
                 self.results[impl.name].path = binding.path()
-        self._choose_expected(answers, seed)
+        if self.passing():
+            self._choose_expected(answers, seed)
         for impl in self.passing():
             with recorded_in(self.results[impl.name]):
                 self._judge(impl, answers.pop(impl.name))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
-from ..tensors import dtype_name
+from ..tensors import dtype_name, is_coded
 
 _CHUNK = 1 << 25  # bounds the memory that a comparison takes
 _MASK_BELOW = -9000.0  # -1e4, -1e9 and finfo.min all stand for minus infinity
@@ -21,12 +21,7 @@ class Difference:
 
 
 def _is_exact(dtype: torch.dtype) -> bool:
-    return not (dtype.is_floating_point or dtype.is_complex) or _is_coded(dtype)
-
-
-def _is_coded(dtype: torch.dtype) -> bool:
-    """Packed pairs and bare exponents, which are compared as bytes."""
-    return "float4" in str(dtype) or "e8m0" in str(dtype)
+    return not (dtype.is_floating_point or dtype.is_complex) or is_coded(dtype)
 
 
 def default_rtol(*dtypes: torch.dtype) -> float:
@@ -104,7 +99,7 @@ def _rms(expected: torch.Tensor) -> float:
 
 def _chunks(*tensors: torch.Tensor) -> Iterator[list[torch.Tensor]]:
     """Like pieces of each, in one dtype that holds them all, on the device of the first."""
-    sides = [t.view(torch.uint8) if _is_coded(t.dtype) else t.to_dense() for t in tensors]
+    sides = [t.view(torch.uint8) if is_coded(t.dtype) else t.to_dense() for t in tensors]
     if all(_is_exact(side.dtype) for side in sides):
         dtype = torch.int64
     elif any(side.is_complex() for side in sides):

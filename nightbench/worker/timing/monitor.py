@@ -16,6 +16,7 @@ from ...records import Conditions
 # Bits of nvmlClocksEventReasons. Locked or application clocks are a choice, and no disturbance.
 _IDLE = 0x1
 _REASONS = {0x4: "power_cap", 0x8: "hw_slowdown", 0x20: "sw_thermal", 0x40: "hw_thermal", 0x80: "power_brake"}
+_OLDER_CALLS = {"CurrentClocksEventReasons": "CurrentClocksThrottleReasons", "TemperatureV": "Temperature"}
 # Heavy kernels trim the reported clock by a few percent without their times moving.
 _SLOWED_BELOW = 0.93
 _DISTURBING_SHARE = 0.25
@@ -51,6 +52,7 @@ class GpuMonitor:
         self._rested_mhz = 0
         self._ours = 1 + int(os.environ.get(COMPANIONS_VARIABLE, 0))
         self._handle = None
+        self._names: dict[int, str] = {}
         try:
             import pynvml
         except ImportError:
@@ -68,7 +70,7 @@ class GpuMonitor:
 
     def read(self) -> DeviceState:
         clock = self._ask("ClockInfo", 1)  # NVML_CLOCK_SM
-        bits = self._ask("CurrentClocksThrottleReasons") or 0
+        bits = self._ask("CurrentClocksEventReasons") or 0
         reasons = tuple(name for bit, name in _REASONS.items() if bits & bit)
         awake = clock is not None and not bits & _IDLE
         if awake and not reasons:
@@ -78,21 +80,36 @@ class GpuMonitor:
             at=time.perf_counter(),
             clock_mhz=clock,
             power_mw=self._ask("PowerUsage"),
-            temperature_c=self._ask("Temperature", 0),  # NVML_TEMPERATURE_GPU
+            temperature_c=self._ask("TemperatureV", 0),  # NVML_TEMPERATURE_GPU
             reasons=reasons,
             # In a container NVML lists this process under the host's PID, so count and never match PIDs.
-            neighbours=max(0, len(self._ask("ComputeRunningProcesses") or ()) - self._ours),
+            neighbours=max(0, self._processes() - self._ours),
             trimmed=awake and bool(reasons) and clock < rested,
             slowed=awake and clock < _SLOWED_BELOW * rested,
         )
+
+    def _processes(self) -> int:
+        """MPS's server does no work of its own, and stands for its clients."""
+        pids = [process.pid for process in self._ask("ComputeRunningProcesses") or ()]
+        working = [pid for pid in pids if not self._is_mps_server(pid)]
+        clients = self._ask("MPSComputeRunningProcesses") if working != pids else None
+        return len(working) + sum(client.pid not in working for client in clients or ())
+
+    def _is_mps_server(self, pid: int) -> bool:
+        if pid not in self._names:
+            try:
+                self._names[pid] = str(self._nvml.nvmlSystemGetProcessName(pid))
+            except self._nvml.NVMLError:
+                self._names[pid] = ""
+        return "nvidia-cuda-mps" in self._names[pid]
 
     def _ask(self, query: str, *arguments: int) -> Any:
         if self._handle is None:
             return None
         try:
             return getattr(self._nvml, f"nvmlDeviceGet{query}")(self._handle, *arguments)
-        except self._nvml.NVMLError:
-            return None
+        except (self._nvml.NVMLError, AttributeError):  # Calls come and go with the driver and with pynvml.
+            return self._ask(_OLDER_CALLS[query], *arguments) if query in _OLDER_CALLS else None
 
 
 @functools.cache
