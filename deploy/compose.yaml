@@ -35,6 +35,7 @@ services:
       PREFECT_SERVER_API_AUTH_STRING: ${PREFECT_SERVER_API_AUTH_STRING:?set it in server.env}
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://prefect:${POSTGRES_PASSWORD}@database/prefect
       PREFECT_SERVER_REGISTER_BLOCKS_ON_START: "false"
+      PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED: events,flow_runs
       PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT: "false"
       PREFECT_UI_API_URL: /api
       PREFECT_UI_STATIC_DIRECTORY: /var/lib/nightbench/ui
@@ -54,6 +55,7 @@ services:
         required: false
     environment:
       NIGHTBENCH_CONFIG: /var/lib/nightbench/nightbench.toml
+      no_proxy: server,127.0.0.1,localhost,${no_proxy:-}
       PREFECT_API_URL: http://server:4200/api
       PREFECT_API_AUTH_STRING: ${PREFECT_SERVER_API_AUTH_STRING}
     volumes:

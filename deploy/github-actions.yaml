@@ -1,5 +1,5 @@
 # Copy to .github/workflows/nightbench.yaml in a private repo: a public one's pull requests could use the runner.
-# The runner has nightbench in /opt/nightbench, and its own SSH key for the repos in the config.
+# The runner has the label nightbench, nightbench in /opt/nightbench, and its own SSH key for the repos in the config.
 name: nightbench
 
 on:
@@ -19,12 +19,13 @@ on:
 
 permissions: {}
 
+# GitHub keeps one pending run in a group, and cancels it for the next. So only nights share a group.
 concurrency:
-  group: nightbench
+  group: nightbench-${{ github.event_name == 'schedule' && 'nightly' || github.run_id }}
 
 jobs:
   measure:
-    runs-on: [self-hosted, linux]
+    runs-on: [self-hosted, linux, nightbench]
     timeout-minutes: 240
     steps:
       - name: Measure and publish
@@ -37,6 +38,7 @@ jobs:
           KERNELS: ${{ inputs.kernels }}
           SUITE: ${{ inputs.suite }}
         run: |
+          export -n PINS KERNELS SUITE # nightbench would keep their values out of its messages.
           read -ra pins <<< "$PINS"
           read -ra kernels <<< "$KERNELS"
           exec /opt/nightbench/.venv/bin/nightbench run \

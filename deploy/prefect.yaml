@@ -14,6 +14,7 @@ deployments:
       - &schedule
         slug: nightly
         cron: "{{ $CRON }}"
+        day_or: "{{ $DAY_OR }}"
         timezone: "{{ $TIMEZONE }}"
         parameters:
           suite: "{{ $SUITE }}"

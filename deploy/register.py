@@ -9,9 +9,11 @@ import sys
 from pathlib import Path
 
 from nightbench import config as configuration
+from nightbench import cron
 from nightbench.config import FLEET_QUEUE, Config
 from nightbench.errors import NightbenchError, UsageError
 from nightbench.flows.runtime.server import QUIET, failures_explained
+from nightbench.local.proxies import exempt_loopback
 
 POOL = "nightbench"
 # It has no placeholders and admits no variables, so no trigger can set a command, an environment or a folder.
@@ -39,9 +41,13 @@ def deploy(config: Config) -> None:
     from prefect.cli import app
 
     schedule, queues = config.schedule, config.fleet.all_queues
+    expression, day_or = cron.for_prefect(
+        schedule.cron or "0 2 * * *"
+    )  # A schedule that is off needs one too.
     os.environ.update(
         FIRST_QUEUE=queues[0] if queues else "default",
-        CRON=schedule.cron or "0 2 * * *",  # A schedule that is off needs one too.
+        CRON=expression,
+        DAY_OR=str(day_or),
         TIMEZONE=schedule.timezone,
         SUITE=schedule.suite or "",
         NIGHTLY_IS_SCHEDULED=str(bool(schedule.cron and not queues)),
@@ -54,6 +60,7 @@ def deploy(config: Config) -> None:
 
 def main() -> None:
     os.environ.update(QUIET)  # before Prefect is imported
+    exempt_loopback()
     config = configuration.load()
     if not (config.file and os.environ.get("PREFECT_API_URL")):
         raise UsageError("set NIGHTBENCH_CONFIG to the hosts' nightbench.toml, and PREFECT_API_URL")

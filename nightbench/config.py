@@ -9,11 +9,9 @@ import re
 import tomllib
 import zoneinfo
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Self
 
-from cronsim import CronSim, CronSimError
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -24,6 +22,7 @@ from pydantic import (
     model_validator,
 )
 
+from .cron import checked as checked_cron
 from .errors import UsageError
 from .method import Method
 
@@ -87,16 +86,6 @@ def _ref_pattern(text: str) -> str:
     if not re.fullmatch(r"refs/[\w./-]*\*?[\w./-]*", text):
         raise UsageError(f"{text!r} is not a pattern such as 'refs/pull/*/head'")
     return text
-
-
-def _cron(text: str) -> str:
-    if len(text.split()) != 5:
-        raise UsageError(f"{text!r} must have five fields, as in '0 2 * * *' for 02:00 every day")
-    try:
-        next(CronSim(text, datetime.now(UTC)))
-    except (CronSimError, StopIteration) as error:
-        raise UsageError(f"{text!r} is no schedule: {str(error).lower() or 'it never comes due'}") from None
-    return " ".join(text.split())
 
 
 def _timezone(text: str) -> str:
@@ -195,7 +184,7 @@ class Cache(_Table):
 
 
 class Schedule(_Table):
-    cron: Annotated[str, AfterValidator(_cron)] | None = None
+    cron: Annotated[str, AfterValidator(checked_cron)] | None = None
     timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
     suite: str | None = None
 

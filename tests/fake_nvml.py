@@ -16,17 +16,28 @@ class Card:
     utilisation: int = 0
     clock: int = 1980
     reasons: int = 0
+    compute_mode: int = pynvml.NVML_COMPUTEMODE_DEFAULT
+    mig: bool = False
+    forbidden: bool = False  # to this user, as by a cgroup
 
 
 def install_nvml(monkeypatch, cards, unsupported=()):
     """Answer pynvml's queries from `cards`, whose fields may be changed at any time."""
+
+    def handle(index):
+        if cards[index].forbidden:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
+        return cards[index]
+
     answers = {
         "Init": lambda: None,
         "SystemGetDriverVersion": lambda: "580.1",
         "DeviceGetCount": lambda: len(cards),
-        "DeviceGetHandleByIndex": lambda index: cards[index],
+        "DeviceGetHandleByIndex": handle,
         "DeviceGetHandleByUUID": lambda uuid: next(card for card in cards if card.uuid == uuid),
         "DeviceGetUUID": lambda card: card.uuid,
+        "DeviceGetComputeMode": lambda card: card.compute_mode,
+        "DeviceGetMigMode": lambda card: [int(card.mig)] * 2,
         "DeviceGetName": lambda card: card.model,
         "DeviceGetComputeRunningProcesses": lambda card: [SimpleNamespace(pid=pid) for pid in card.pids],
         "DeviceGetUtilizationRates": lambda card: SimpleNamespace(gpu=card.utilisation),

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import threading
+import traceback
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import cast
@@ -13,6 +14,7 @@ from prefect.artifacts import create_markdown_artifact, create_progress_artifact
 from prefect.logging.handlers import APILogHandler
 
 from nightbench.errors import NightbenchError
+from nightbench.local.secrets import without_credentials
 from nightbench.records import Run
 from nightbench.report.names import page_name
 
@@ -53,20 +55,23 @@ def show_markdown(text: str, key: str) -> None:
 def log_shown() -> Iterator[None]:
     """Send the library's log to Prefect, but for its line on each row: the server may share our cores."""
     logger, handler = logging.getLogger("nightbench"), APILogHandler()
-    handler.addFilter(lambda record: not hasattr(record, "step"))
+    handler.addFilter(lambda record: not hasattr(record, "step") and _fit_to_send(record))
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     for name in ("prefect.flow_runs", "prefect.task_runs"):  # For good, since a flow's end is logged later.
-        logging.getLogger(name).addFilter(_without_needless_traceback)
+        logging.getLogger(name).addFilter(_fit_to_send)
     try:
         yield
     finally:
         logger.removeHandler(handler)
 
 
-def _without_needless_traceback(record: logging.LogRecord) -> bool:
-    if record.exc_info and isinstance(record.exc_info[1], NightbenchError):
-        record.exc_info = None
+def _fit_to_send(record: logging.LogRecord) -> bool:
+    """Without credentials, and with a traceback only for a bug."""
+    text, error = record.getMessage(), record.exc_info and record.exc_info[1]
+    if error and not isinstance(error, NightbenchError):
+        text += "\n" + "".join(traceback.format_exception(error))
+    record.msg, record.args, record.exc_info = without_credentials(text), (), None
     return True
 
 

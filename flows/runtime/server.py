@@ -1,9 +1,11 @@
 """A Prefect server on loopback that lasts as long as one command."""
 
 import contextlib
+import fcntl
 import http.client
 import logging
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -17,7 +19,9 @@ from filelock import FileLock
 from nightbench.errors import NightbenchError
 from nightbench.flows.runtime import internals
 from nightbench.local import home
+from nightbench.local.locks import create_once, lock_exclusively
 from nightbench.local.processes import ending, guarded
+from nightbench.local.proxies import exempt_loopback
 from nightbench.local.secrets import without_credentials
 
 log = logging.getLogger(__name__)
@@ -41,6 +45,7 @@ _UVICORN = "import gc, uvicorn; gc.set_threshold(50_000); uvicorn.main()"  # It 
 _START_S = 180.0
 _DRAIN_S = 0.2
 _STOP_S = 10.0
+_LARGEST_DATABASE_BYTES = 64 << 20
 
 
 @contextlib.contextmanager
@@ -54,11 +59,15 @@ def prefect_api(
     Prefect's own temporary server would survive a kill -9, and a user's profile could name a remote one.
     """
     folder = home.folder(f"prefect-{serving[0]}" if serving else "prefect")
+    folder.chmod(0o700)  # The database holds the logs.
     os.environ.update(QUIET, PREFECT_HOME=str(folder))
+    exempt_loopback()
     if url := os.environ.get("PREFECT_API_URL"):
         meanwhile()
         yield url
         return
+    if not os.environ.get("PREFECT_API_AUTH_STRING"):
+        os.environ["PREFECT_API_AUTH_STRING"] = password_file().read_text().strip()
 
     def starting(url: str) -> None:
         os.environ["PREFECT_API_URL"] = url
@@ -66,6 +75,13 @@ def prefect_api(
 
     with embedded_server(folder, serving[1] if serving else None, starting) as url:
         yield url
+
+
+def password_file() -> Path:
+    """The user:password of every server that this user's commands start."""
+    file = home.folder("") / "password"
+    create_once(file, f"nightbench:{secrets.token_hex(24)}\n".encode(), 0o600)
+    return file
 
 
 @contextlib.contextmanager
@@ -103,6 +119,8 @@ def embedded_server(
         command = [sys.executable, "-c", _UVICORN, "--factory", internals.SERVER_FACTORY]
         command += ["--fd", str(descriptor), "--log-level", "error", "--lifespan", "on"]
         with FileLock(folder / "start.lock"):  # Two first starts would race in the migrations.
+            if ui_port is None:
+                stack.enter_context(_database_of_bounded_size(folder))
             output = stack.enter_context((folder / "server.log").open("wb"))
             server = stack.enter_context(
                 guarded(command, env=env, cwd=folder, log=output, descriptors=[descriptor])
@@ -123,6 +141,23 @@ def embedded_server(
                 server.wait(_STOP_S)
 
 
+@contextlib.contextmanager
+def _database_of_bounded_size(folder: Path) -> Iterator[None]:
+    """A server for one run has no service that deletes old runs, and no UI to show them. It starts afresh."""
+    with (folder / "database.lock").open("ab") as users:
+        files = list(folder.glob("prefect.db*"))
+        if (
+            lock_exclusively(users.fileno())
+            and sum(f.stat().st_size for f in files) > _LARGEST_DATABASE_BYTES
+        ):
+            for file in sorted(
+                files, reverse=True
+            ):  # Its journal goes first, or a new database would get it.
+                file.unlink()
+        fcntl.flock(users, fcntl.LOCK_SH)
+        yield
+
+
 def _environment(folder: Path, ui_origin: str | None) -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     env |= QUIET | _EMBEDDED | {"PREFECT_HOME": str(folder)}
@@ -131,6 +166,7 @@ def _environment(folder: Path, ui_origin: str | None) -> dict[str, str]:
     if ui_origin is None:
         return env | _FOR_ONE_RUN
     return env | {
+        "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",  # after 7 and 90 days
         "PREFECT_UI_API_URL": "/api",
         "PREFECT_UI_STATIC_DIRECTORY": str(folder / "ui"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",

@@ -13,6 +13,7 @@ from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 
 from nightbench import config as configuration
+from nightbench import cron
 from nightbench.errors import NightbenchError
 from nightbench.flows.nightly import nightly
 from nightbench.flows.runtime.server import failures_explained
@@ -27,7 +28,8 @@ def registered(suffix: str) -> Runner:
             nightly, name + suffix, paused=False, entrypoint_type=EntrypointType.MODULE_PATH, **options
         )
 
-    crons = [Cron(schedule.cron, timezone=schedule.timezone)] if schedule.cron else []
+    expression, day_or = cron.for_prefect(schedule.cron) if schedule.cron else (None, True)
+    crons = [Cron(expression, timezone=schedule.timezone, day_or=day_or)] if expression else []
     with failures_explained():
         add(
             "nightly", description="The scheduled run.", schedules=crons, parameters={"suite": schedule.suite}

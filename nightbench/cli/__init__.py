@@ -11,6 +11,7 @@ import typer
 
 from .. import __version__
 from ..errors import NightbenchError
+from ..local.proxies import exempt_loopback
 from . import (
     accept,
     bench,
@@ -72,6 +73,7 @@ def _warn_once(message: str) -> None:
 def main() -> None:
     gc.set_threshold(50_000)  # At the default, a fifth of Prefect's import goes to looking for garbage.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    exempt_loopback()
     warnings.showwarning = lambda message, *_, **__: _warn_once(str(message))
     try:
         app(prog_name="nightbench")

@@ -50,7 +50,7 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="Default: this fol
         if not (here / ".gitignore").exists():
             (here / ".gitignore").write_text(f"/{store}/\n__pycache__/\n")
         Git(here).add("--", ".gitignore", *files, force=True)
-        Git(here).commit(no_gpg_sign=True, message="Add a benchmark", env=identity(here))
+        Git(here).commit(message="Add a benchmark", env=identity(here))
         output.print("Made a git repo and committed them, since a run measures commits.")
     steps.append("nightbench run    # the latest commit, to a committed page")
     output.print("\n  ".join(["Next:", *steps]))

@@ -35,10 +35,10 @@ def serve(
     """Run the schedule on this machine, with Prefect's UI."""
     from .. import config as configuration
     from ..doctor.checks import refuse_at_once
-    from ..flows.runtime.server import prefect_api
+    from ..flows.runtime.server import password_file, prefect_api
     from ..local import home
     from ..local.processes import ending
-    from ..local.secrets import without_credentials
+    from ..local.secrets import plain_url
 
     config = configuration.load(config_file)
     refuse_at_once(config)
@@ -47,11 +47,15 @@ def serve(
     if set(name) & set("/%&><"):
         raise UsageError("--name may hold none of / % & > <")
     suffix, identity = name and f"-{name}", home.key(config.file or config.folder)
+    generated = not (os.environ.get("PREFECT_API_URL") or os.environ.get("PREFECT_API_AUTH_STRING"))
     with contextlib.suppress(KeyboardInterrupt), _alone(identity), contextlib.ExitStack() as stack:
         with progress():
             url = stack.enter_context(prefect_api(serving=(identity, port)))
             runner = stack.enter_context(_runner(config, suffix))
-        output.print(f"Prefect: {without_credentials(url).removesuffix('/api')}")
+        output.print(f"Prefect: {plain_url(url).removesuffix('/api')}")
+        if generated:  # A service's output goes to a log that others may read.
+            shown = f"{os.environ['PREFECT_API_AUTH_STRING']}, also " if sys.stdout.isatty() else ""
+            output.print(f"Password: {shown}in {password_file()}", soft_wrap=True)
         output.print(f"Schedule: {_described(config.schedule)}")
         output.print(f"By hand: run the deployment nightbench-nightly/manual{suffix}. Ctrl-C stops serving.")
         raise NightbenchError(f"Prefect's runner {ending(runner.wait())}")

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
+from ..devices import gpus
 from ..errors import NightbenchError
 from ..records import Attempt, Key, Measurement, Status, Verdict
 from ..repos.tree import Tree
@@ -39,6 +40,8 @@ class _Deadline(threading.Event):
 class SideBySide(contextlib.ExitStack):
     def __init__(self, devices: LeasedDevices, deadline: float = math.inf) -> None:
         super().__init__()
+        if why := gpus.why_one_process(devices.held[0].machine):
+            raise NightbenchError(f"two versions cannot be compared: {why}")
         self._devices, self._deadline = devices, deadline
         self._stop = _Deadline(deadline, devices.held[0].stop)
         self._pinned: dict[frozenset[tuple[str, str]], Side] = {}

@@ -6,9 +6,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from ..errors import NightbenchError
+from ..local.locks import shared_between_users
 from ..records import Machine
 from . import gpus
 
@@ -36,7 +35,11 @@ def lease(wait_s: float, *, quiet: bool = False) -> Iterator[Machine]:
                 yield machine
                 return
         if late:
-            raise NightbenchError(f"another nightbench held every allowed GPU for {wait_s:g} s (wait_s)")
+            exclusive = any(gpu.exclusive for gpu in gpus.allowed())
+            holder = (
+                "another process, in compute mode EXCLUSIVE_PROCESS," if exclusive else "another nightbench"
+            )
+            raise NightbenchError(f"{holder} held every allowed GPU for {wait_s:g} s (wait_s)")
         if not announced:
             announced = True
             log.info("every allowed GPU is busy; waiting up to %g s", wait_s)
@@ -46,16 +49,12 @@ def lease(wait_s: float, *, quiet: bool = False) -> Iterator[Machine]:
 @contextlib.contextmanager
 def lease_if_free(*, quiet: bool = True) -> Iterator[Machine | None]:
     for load, gpu in sorted(((gpus.load(gpu), gpu) for gpu in gpus.allowed()), key=lambda pair: pair[0]):
-        if quiet and load.processes:
-            break
-        lock = FileLock(LEASE_FOLDER / f"nightbench-{gpu.uuid}.lock", mode=0o666)
-        try:
-            held = lock.acquire(blocking=False)
-        except Timeout:
+        if load.processes and (quiet or gpu.exclusive):
             continue
-        with held:
-            yield gpus.machine_of(gpu)
-        return
+        with shared_between_users(LEASE_FOLDER / f"nightbench-{gpu.uuid}.lock") as held:
+            if held:
+                yield gpus.machine_of(gpu)
+                return
     yield None
 
 

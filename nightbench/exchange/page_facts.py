@@ -26,13 +26,13 @@ def read_captured(sentence: str, place: FileLine) -> ParsedRun | None:
         parsed.device = device["name"] or None
         parsed.arch = None if device["arch"] == "unknown architecture" else device["arch"]
     if settings := _SETTINGS.search(said[0]):
-        parsed.settings = publishable(settings[0], {})
+        parsed.settings = publishable(settings[0], {}, sure_only=True)
     return parsed
 
 
 def read_provenance(sentence: str, parsed: ParsedRun) -> None:
     """As in "torch: version 2.11.0, commit 70d99e9" or "Python 3.12.3, CUDA 13.0"."""
-    sentence = publishable(sentence[:_LONGEST_SENTENCE], {})
+    sentence = publishable(sentence[:_LONGEST_SENTENCE], {}, sure_only=True)
     said = _SOURCE.fullmatch(sentence)
     if not said or _SOFTWARE.fullmatch(sentence):
         parsed.software |= {name.lower(): version for name, version in _SOFTWARE.findall(sentence)}

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from . import home
+from .locks import lock_exclusively
 
 log = logging.getLogger(__name__)
 
@@ -36,14 +37,6 @@ def _hold(mark: Path) -> None:
         os.close(descriptor)  # It was pruned while we waited.
 
 
-def _lock_exclusively(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return bool(os.fstat(descriptor).st_nlink)  # A deleted mark says nothing of who uses the entry now.
-
-
 def prune(limit_gb: float) -> None:
     """Delete the entries that were used longest ago, until the rest fit. Those in use stay."""
     entries = sorted(_entries())
@@ -60,7 +53,7 @@ def prune(limit_gb: float) -> None:
 def _discard(mark: Path) -> bool:
     """Move an unused entry aside whole. A half-deleted mirror or JIT cache would look valid."""
     with mark.open("ab") as file:
-        if not _lock_exclusively(file.fileno()):
+        if not lock_exclusively(file.fileno()):
             return False
         aside = Path(tempfile.mkdtemp(prefix=_DISCARDED, dir=mark.parent))
         for path in _parts(mark):

@@ -1,47 +1,70 @@
-"""Hides credentials from builds and workers, and removes them and local paths from stored text."""
+"""Removes credentials and local paths from text that is stored, published, logged or sent."""
 
-import os
+import functools
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-NOTIFY_VARIABLE = "NIGHTBENCH_NOTIFY"
+from .variables import URL_USER, secret_values
 
-_SECRET_NAME = re.compile(
-    r"(^|_)(TOKEN|SECRETS?|PASSWORD|PASSWD|PASS|PAT|CREDENTIALS?|AUTH|KEY|APIKEY|ASKPASS)(_|$)|(PASSWORD|TOKEN)$|WEBHOOK|SLACK|DISCORD",
-    re.IGNORECASE,
-)
-_HIDDEN = ("AWS_", "PREFECT_", "APPRISE_", "NIGHTBENCH_", "SSH_", "GIT_CONFIG", "GIT_SSH", "ACTIONS_")
-_URL_USER = re.compile(r"(?<=://)([^/\s:]+:(?!\d+/)\S+|[^/\s]+)@")
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
+
 _URL_QUERY = re.compile(r"(://[^\s?]+\?)[^\s'\"]+")
 _ABSOLUTE_PATH = re.compile(r"(?:(?<=-[IL])|(?<![\w.>/)\]~-]))/(?:[\w.@+~=-]+/)+(?=[\w.@+~=-])")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_SHORTEST_SECRET = 8
+# A token with no shape of its own, known only by the word before it.
+_ANNOUNCED = re.compile(
+    r"""(authorization\W{1,5}(?:bearer|basic|token)\ +
+        |(?:bearer\ +|(?:token|password|passwd|secret|api[_-]?key)["']?\ ?[ :=]\ ?["']?)
+         (?=[a-z._~+/-]*\d)(?=[\d._~+/-]*[a-z])(?=[\w.~+/-]{12})
+        )[\w.~+/-]+=*""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_LONG_ENOUGH_FOR_A_TOKEN = re.compile(r"[\w+=-]{20}")
+_SHORTEST_INSIDE_A_WORD = 8
 
 
-def child_environment(passed: Collection[str] = ()) -> dict[str, str]:
-    """This process's environment without push, S3, Prefect or notification credentials."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name in passed
-        or not (name.startswith(_HIDDEN) or _SECRET_NAME.search(name) or _URL_USER.search(value))
-    }
+def plain_url(url: str) -> str:
+    """Without its user, password and query. The environment has no say, so this can key a cache."""
+    return _URL_QUERY.sub(r"\1***", URL_USER.sub("", url))
 
 
-def without_credentials(text: str) -> str:
-    for url in os.environ.get(NOTIFY_VARIABLE, "").split():
-        text = text.replace(url, "***")
-    text = _URL_QUERY.sub(r"\1***", _URL_USER.sub("", text))
-    for name, value in os.environ.items():
-        if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET:
-            text = text.replace(value, "***")
-    return _TERMINAL_CODES.sub("", text)
+def without_credentials(text: str, passed: Collection[str] = (), *, sure_only: bool = False) -> str:
+    """Remove tokens, and put <NAME> for the value of each variable that is not known to be harmless.
+
+    `passed` names variables that are secret whatever they are called. `sure_only` is for text that is
+    compared between runs or hosts: it loses only tokens, and values whose variable's name says secret.
+    """
+    text = _TERMINAL_CODES.sub("", text)
+    if values := {v: name for v, name in secret_values(passed, sure_only=sure_only).items() if v in text}:
+        patterns = (
+            re.escape(value) if len(value) >= _SHORTEST_INSIDE_A_WORD else rf"(?<!\w){re.escape(value)}(?!\w)"
+            for value in sorted(values, key=len, reverse=True)
+        )
+        text = re.sub("|".join(patterns), lambda found: "***" if sure_only else f"<{values[found[0]]}>", text)
+    if _LONG_ENOUGH_FOR_A_TOKEN.search(text):
+        for token in sorted(
+            (found.secret for found in _scanner().scan(text.encode()) if found.visible), key=len
+        )[::-1]:
+            text = text.replace(token, "***")
+    return plain_url(text if sure_only else _ANNOUNCED.sub(r"\1***", text))
 
 
-def publishable(text: str, places: Mapping[Path, str]) -> str:
+@functools.cache
+def _scanner() -> "Scanner":
+    """It only matches patterns. Nothing here asks it to try a token at its service."""
+    from kingfisher_sdk import Scanner  # It takes 0.4 s to load its rules.
+
+    return Scanner(base64=False)
+
+
+def publishable(
+    text: str, places: Mapping[Path, str], passed: Collection[str] = (), *, sure_only: bool = False
+) -> str:
     """Remove credentials, replace each of `places` by its name, and cut other paths to the file's name."""
-    text = without_credentials(text).replace("file:///", "/")
+    text = without_credentials(text, passed, sure_only=sure_only).replace("file:///", "/")
     for place in sorted(places, key=lambda path: -len(str(path))):
         if place != place.parent:
             text = re.sub(rf"(?<![\w.-]){re.escape(str(place))}(?![\w-])", f"<{places[place]}>", text)

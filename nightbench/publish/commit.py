@@ -5,17 +5,19 @@ import random
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from ..config import Config, is_remote
 from ..errors import NetworkError, NightbenchError, UsageError
-from ..local.secrets import without_credentials
+from ..local.secrets import plain_url
 from ..records import Run
 from ..report.names import page_of, stale
-from ..repos.git import Git, GitError, identity, retried, transfer, work_tree_of
+from ..repos.git import Git, GitError, OtherHash, identity, retried, settings_of, transfer, work_tree_of
 
+_T = TypeVar("_T")
 _TRIES = 8
 _CONTENDED = re.compile("cannot lock ref|failed to lock")
 _SECTION = re.compile(
@@ -46,55 +48,76 @@ def publish_once(config: Config, render: Callable[[], Mapping[str, str]], latest
     url, branch = _destination(config), config.publish.branch
     if not config.publish.url and not Path(url).exists():
         Git(config.folder).init(url, bare=True, initial_branch=branch)
-    shown, ref = without_credentials(url), f"refs/heads/{branch}"
+    if Git(config.folder, check=False).check_ref_format(ref := f"refs/heads/{branch}", normalize=True) != ref:
+        raise UsageError(f"publish.branch: {branch!r} is not a valid branch name")
     pins = "".join(f"\n{source.name} {source.sha or source.content_hash}" for source in latest.sources)
     message = f"Update the baselines for {latest.device}\n\nRun {latest.run_id}{pins}"
-    with _private_repo() as repo:
-        if Git(repo, check=False).check_ref_format(ref, normalize=True) != ref:
-            raise UsageError(f"publish.branch: {branch!r} is not a valid branch name")
+    try:
+        _refuse_checked_out(url, branch)
+        return _in_private_repo(lambda repo: _push(config, repo, url, render, message))
+    except (NightbenchError, OSError) as error:
+        kept = "The results are stored, and `nightbench publish` tries again without measuring."
+        kind = NetworkError if isinstance(error, NetworkError) else NightbenchError
+        raise kind(f"cannot publish to branch {branch} of {plain_url(url)}: {error}\n{kept}") from None
+
+
+def _push(
+    config: Config, repo: Path, url: str, render: Callable[[], Mapping[str, str]], message: str
+) -> Publication:
+    branch = config.publish.branch
+    tip = _fetch_tip(repo, url, ref := f"refs/heads/{branch}")
+    # In a fresh clone the branch exists only as origin's, and ours must grow from that.
+    tracked = None if tip or config.publish.url else _fetch_tip(repo, url, f"refs/remotes/origin/{branch}")
+    _adopt_author(repo, config.folder if is_remote(url) else Path(url))
+    for tried in range(_TRIES):
+        files = _files(config, render(), repo, tip or tracked)
+        commit = _commit(repo, tip or tracked, files, message)
         try:
-            _refuse_checked_out(url, branch)
-            tip = _fetch_tip(repo, url, ref)
-            # In a fresh clone the branch exists only as origin's, and ours must grow from that.
-            tracked = (
-                None if config.publish.url else tip or _fetch_tip(repo, url, f"refs/remotes/origin/{branch}")
-            )
-            for tried in range(_TRIES):
-                files = _files(config, render(), repo, tip or tracked)
-                commit = _commit(repo, tip or tracked, files, message)
-                try:
-                    if commit != tip:
-                        transfer(repo, "push", url, f"{commit}:{ref}")
-                    written = [path for path, text in files.items() if text is not None]
-                    return Publication(shown, branch, written, commit, commit != tip)
-                except GitError as error:
-                    time.sleep(random.uniform(0, 0.2 * (tried + 1)))
-                    tip, refused_on = _fetch_tip(repo, url, ref), tip
-                    # The tip has not moved, so the push was refused, unless another push holds the lock.
-                    if tip == refused_on and (tried == _TRIES - 1 or not _CONTENDED.search(str(error))):
-                        raise
-            raise NightbenchError(f"other pushes overtook ours {_TRIES} times")
-        except (NightbenchError, OSError) as error:
-            kept = "The results are stored, and `nightbench publish` tries again without measuring."
-            kind = NetworkError if isinstance(error, NetworkError) else NightbenchError
-            raise kind(f"cannot publish to branch {branch} of {shown}: {error}\n{kept}") from None
+            if commit != tip:
+                transfer(repo, "push", url, f"{commit}:{ref}")
+            written = [path for path, text in files.items() if text]
+            return Publication(plain_url(url), branch, written, commit, commit != tip)
+        except GitError as error:
+            time.sleep(random.uniform(0, 0.2 * (tried + 1)))
+            tip, refused_on = _fetch_tip(repo, url, ref), tip
+            # The tip has not moved, so the push was refused, unless another push holds the lock.
+            if tip == refused_on and (tried == _TRIES - 1 or not _CONTENDED.search(str(error))):
+                raise
+    raise NightbenchError(f"other pushes overtook ours {_TRIES} times")
 
 
 def check_destination(config: Config) -> str:
-    """Check that the destination answers, and give its URL. Nothing is written."""
+    """Check that the destination answers and a commit can be made, and give its URL. Nothing is pushed."""
     url, ref = _destination(config), f"refs/heads/{config.publish.branch}"
     _refuse_checked_out(url, config.publish.branch)
-    if config.publish.url or config.publish.section_of:
-        with _private_repo() as repo:
+
+    def rehearse(repo: Path) -> None:
+        if config.publish.url or config.publish.section_of:
             _files(config, {}, repo, retried(lambda: _fetch_tip(repo, url, ref)))
-    return without_credentials(url)
+        _adopt_author(repo, config.folder if is_remote(url) else Path(url))
+        _commit(repo, None, {}, "Rehearsal")
+
+    _in_private_repo(rehearse)
+    return plain_url(url)
 
 
-@contextlib.contextmanager
-def _private_repo() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="nightbench-") as folder:
-        Git(Path(folder)).init(bare=True)
-        yield Path(folder)
+def _in_private_repo(action: Callable[[Path], _T]) -> _T:
+    """An empty remote does not say which hash it uses until a push fails."""
+
+    def with_hash(name: str) -> _T:
+        with tempfile.TemporaryDirectory(prefix="nightbench-") as folder:
+            Git(Path(folder)).init(bare=True, object_format=name)
+            return action(Path(folder))
+
+    with contextlib.suppress(OtherHash):
+        return with_hash("sha1")
+    return with_hash("sha256")
+
+
+def _adopt_author(repo: Path, users_repo: Path) -> None:
+    """Take the name and the signing key that a commit in the user's repo would have."""
+    for key, value in settings_of(users_repo, r"^((user|author|committer|gpg)\.|commit\.gpgsign$)"):
+        Git(repo).config("--", key, value)
 
 
 def _destination(config: Config) -> str:
@@ -122,7 +145,12 @@ def _files(config: Config, pages: Mapping[str, str], repo: Path, tip: str | None
     path = config.publish.section_of
     if path is None:
         folder = PurePosixPath(config.publish.path)
-        return _inside(folder, {**pages, **dict.fromkeys(stale(_listing(repo, tip, folder), pages))})
+        files = _inside(folder, {**pages, **dict.fromkeys(stale(_listing(repo, tip, folder), pages))})
+        # GitHub Pages would run Jekyll, which fails on a "{{" in a page. Other people's files may need it.
+        ours_alone = set(_listing(repo, tip, PurePosixPath())) <= {"", *folder.parts[:1]}
+        return files | (
+            {".nojekyll": ""} if ours_alone and any(name.endswith(".html") for name in pages) else {}
+        )
     try:
         text = Git(repo).cat_file("blob", f"{tip}:{path}", strip_newline_in_stdout=False)
     except GitError:
@@ -185,4 +213,6 @@ def _commit(repo: Path, tip: str | None, files: Mapping[str, str | None], messag
     tree = git.write_tree()
     if tip and tree == git.rev_parse(f"{tip}^{{tree}}"):
         return tip
-    return git.commit_tree(tree, *(("-p", tip) if tip else ()), "-m", message, env=identity(repo))
+    # commit-tree does not read this setting itself. Under the guard, a key's passphrase is not asked for.
+    signed = git.config("commit.gpgsign", type="bool", default="false") == "true"
+    return Git(repo, guard=signed).commit_tree(tree, p=tip, m=message, gpg_sign=signed, env=identity(repo))

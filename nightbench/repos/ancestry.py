@@ -1,22 +1,22 @@
-"""A repo's commit graph, read from its mirror."""
+"""A repo's commit graph."""
 
 from ..config import Config
 from ..errors import UsageError
 from ..local.secrets import without_credentials
 from .git import Git
-from .mirror import Mirror
+from .repository import open_repo
 
 
 class Ancestry:
-    """Answers only for commits that the mirror has already fetched."""
+    """Answers only for commits that have been resolved, and their ancestors."""
 
     def __init__(self, config: Config, repo: str) -> None:
-        self._repo, self._mirror = repo, Mirror(config.location(config.repos[repo].url)).path
+        self._repo, self._path = repo, open_repo(config.location(config.repos[repo].url)).path
 
     def between(self, good: str, bad: str) -> dict[str, list[str]]:
         """The parents of each commit that descends from `good` and leads to `bad`, ancestors first."""
         options = {"parents": True, "ancestry_path": True, "topo_order": True, "reverse": True}
-        lines = Git(self._mirror).rev_list(f"{good}..{bad}", **options).splitlines()
+        lines = Git(self._path).rev_list(f"{good}..{bad}", **options).splitlines()
         return {commit: parents for commit, *parents in map(str.split, lines)}
 
     def require_order(self, good: str, bad: str) -> None:
@@ -30,7 +30,7 @@ class Ancestry:
             raise UsageError(f"in {self._repo}, {ends}; {hint}")
 
     def fork(self, one: str, other: str) -> str | None:
-        return Git(self._mirror, check=False).merge_base(one, other) or None
+        return Git(self._path, check=False).merge_base(one, other) or None
 
     def subject(self, commit: str) -> str:
-        return without_credentials(Git(self._mirror).log(commit, n=1, format="%s"))
+        return without_credentials(Git(self._path).log(commit, n=1, format="%s"))

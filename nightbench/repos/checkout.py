@@ -13,11 +13,12 @@ from ..config import Config, Repo, is_remote
 from ..errors import NightbenchError, UsageError
 from ..local import caches, home
 from ..local.processes import ending, guarded
-from ..local.secrets import without_credentials
-from . import interpreter, provenance
+from ..local.secrets import plain_url, without_credentials
+from ..records import Source
+from . import interpreter, lfs, provenance
 from .git import Git, origin_of, retried, work_tree_of
-from .mirror import Mirror
-from .submodules import check_out_submodules
+from .repository import open_repo
+from .submodules import check_out_submodules, submodules
 from .tree import Tree, stand_in
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ def resolve_once(config: Config, name: str, ref: str | None) -> str:
     """Fetch, and give the commit that the ref names now."""
     repo = config.repos[name]
     with _in_repo(name):
-        sha = Mirror(config.location(repo.url)).resolve(ref or repo.ref, repo.extra_refs)
+        sha = open_repo(config.location(repo.url)).resolve(ref or repo.ref, repo.extra_refs)
     log.info("%s: %s is %s", name, ref or repo.ref, sha[:12])
     return sha
 
@@ -55,11 +56,15 @@ def check_out_commit(config: Config, name: str, sha: str, earlier: Sequence[Tree
     with _in_repo(name):
         root = _root(config, repo, sha, earlier)
         with FileLock(root.with_suffix(".lock")):
-            if not _is_ready(root):
+            if not (ready := _is_ready(root)):
                 root.with_suffix(".ready").unlink(missing_ok=True)
                 shutil.rmtree(root, ignore_errors=True)
-                Mirror(url).check_out(sha, root)
+                open_repo(url).check_out(sha, root)
                 check_out_submodules(root, url)
+            for folder, its_url, _ in ((root, url, sha), *submodules(root, url)):
+                open_repo(its_url)  # The checkout borrows its objects, so the cache must keep it.
+                lfs.fetch(folder, its_url)  # Also in a ready checkout: a server may be back.
+            if not ready:
                 if repo.build:
                     log.info("%s: building; the log is %s", name, root.with_suffix(".log"))
                     _build(config, repo, root, [path for tree in _tools(earlier) for path in tree.pythonpath])
@@ -70,8 +75,7 @@ def check_out_commit(config: Config, name: str, sha: str, earlier: Sequence[Tree
 def ready_tree(config: Config, name: str, ref: str | None, earlier: Sequence[Tree]) -> Tree | None:
     """What `check_out` would give, if it is there already. A remote is taken as it was last fetched."""
     repo = config.repos[name]
-    mirror = Mirror(config.location(repo.url))
-    sha = mirror.resolve(ref or repo.ref, repo.extra_refs, fetch=not is_remote(repo.url))
+    sha = open_repo(config.location(repo.url)).resolve(ref or repo.ref, repo.extra_refs, fetch=False)
     root = _root(config, repo, sha, earlier)
     return _tree(config, name, sha, root) if _is_ready(root) else None
 
@@ -82,7 +86,7 @@ def _tools(earlier: Sequence[Tree]) -> list[Tree]:
 
 
 def _root(config: Config, repo: Repo, sha: str, earlier: Sequence[Tree]) -> Path:
-    shown = without_credentials(config.location(repo.url))
+    shown = plain_url(config.location(repo.url))
     built_by = repo.build and (repo.build, interpreter.toolchain(interpreter.python_of(config)))
     key = home.key(shown, sha, built_by, repo.build and [tree.key for tree in _tools(earlier)])
     return caches.entry("checkouts", key)
@@ -93,7 +97,7 @@ def _tree(config: Config, name: str, sha: str, root: Path) -> Tree:
     source, local = provenance.of_repo(name, root, untracked_is_dirty=False), local_tree(config, repo)
     source.url = provenance.web_page(origin_of(local) if local else url)
     benchmarks = benchmark_files(name, repo, root, f"at {sha[:12]}", local)
-    return Tree(root, source, _search_path(repo, root), benchmarks, root.name)
+    return Tree(root, source, _search_path(repo, root), benchmarks, root.name, _lfs_missing(root, source))
 
 
 def working_tree(config: Config, name: str, *, with_benchmarks: bool = True) -> Tree | None:
@@ -104,7 +108,12 @@ def working_tree(config: Config, name: str, *, with_benchmarks: bool = True) -> 
     benchmarks = benchmark_files(name, repo, root, "in the working tree") if with_benchmarks else ()
     if repo.build:
         log.warning("%s: a working tree is used as it is, so run its build there yourself", name)
-    return Tree(root, source, _search_path(repo, root), benchmarks)
+    return Tree(root, source, _search_path(repo, root), benchmarks, None, _lfs_missing(root, source))
+
+
+def _lfs_missing(root: Path, source: Source) -> tuple[Path, ...]:
+    folders = [root, *(root / entry.rpartition(" ")[0] for entry in source.submodules)]
+    return tuple(file for folder in folders for file in lfs.missing_files(folder))
 
 
 def warn_of_uncommitted_changes(config: Config, name: str) -> None:
@@ -162,6 +171,7 @@ def _is_ready(root: Path) -> bool:
 def _build(config: Config, repo: Repo, root: Path, tool_paths: Sequence[Path]) -> None:
     env = interpreter.environment(config, [*_search_path(repo, root), *tool_paths])
     log_file = root.with_suffix(".log")
+    log_file.touch(0o600)  # It holds whatever the build prints.
     with (
         log_file.open("wb") as output,
         guarded(["sh", "-c", str(repo.build)], env=env, cwd=root, log=output) as build,
@@ -173,4 +183,5 @@ def _build(config: Config, repo: Repo, root: Path, tool_paths: Sequence[Path]) -
             failure = f"was still running after {repo.build_timeout_s:g} s (build_timeout_s)"
     if failure:
         tail = "\n".join(log_file.read_text(errors="replace").splitlines()[-15:])
-        raise NightbenchError(without_credentials(f"the build {failure}. The end of {log_file}:\n{tail}"))
+        tail = without_credentials(tail, config.measure.pass_env)
+        raise NightbenchError(f"the build {failure}. The end of {log_file}:\n{tail}")

@@ -2,9 +2,10 @@
 
 import logging
 import os
+import shlex
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -36,11 +37,20 @@ _LONGEST_S = 3600  # Over ssh, nothing else ends a stalled transfer.
 RETRY_WAITS_S = [2.0, 10.0]
 # Not worth another try: the remote refused, or the transfer timed out.
 _FINAL = ("rejected]", "couldn't find remote ref", "not our ref", "was still running")
+_OTHER_HASH = ("mismatched algorithms", "repository's hash algorithm", "repository's object format")
 _T = TypeVar("_T")
 
 
 class GitError(NightbenchError):
     """A git command failed."""
+
+
+class OtherHash(GitError):
+    """One side of a transfer names its objects by SHA-1, and the other by SHA-256."""
+
+
+def other_format(folder: Path) -> str:
+    return "sha256" if Git(folder).rev_parse(show_object_format=True) == "sha1" else "sha1"
 
 
 class Git(git.Git):
@@ -62,27 +72,23 @@ class Git(git.Git):
         self,
         command: Sequence[str],
         env: Mapping[str, str] | None = None,
+        istream: str = "",
         strip_newline_in_stdout: bool = True,
     ) -> str:
-        line = [
-            "git",
-            "-C",
-            str(self._folder),
-            *(part for s in _SETTINGS for part in ("-c", s)),
-            *command[1:],
-        ]
+        settings = (part for setting in _SETTINGS for part in ("-c", setting))
+        line = ["git", "-C", str(self._folder), *settings, *command[1:]]
         theirs, ours = os.pipe()
         with os.fdopen(theirs, "rb") as pipe, os.fdopen(ours, "wb"):
             try:
                 # GitPython's own time-out is a thread, which would keep an interrupted run alive.
                 running = super().execute(
                     under_guard(line) if self._guard else line,
-                    istream=pipe if self._guard else None,
+                    istream=pipe if self._guard else subprocess.PIPE,
                     start_new_session=self._guard,
                     as_process=True,
                     env=_ENVIRONMENT | dict(env or {}),
                 )
-                output, errors = map(os.fsdecode, running.communicate(timeout=_LONGEST_S))
+                output, errors = map(os.fsdecode, running.communicate(os.fsencode(istream), _LONGEST_S))
             except git.GitCommandNotFound:
                 raise NightbenchError("git is not installed, or not on PATH") from None
             except subprocess.TimeoutExpired:
@@ -99,9 +105,16 @@ def transfer(folder: Path, command: str, url: str, *refs: str, **options: object
     """Fetch, push or list refs, once."""
     # A push to a folder is left to finish, since killing it could leave a lock in the user's repo.
     commands = Git(folder, guard=is_remote(url) or command == "fetch")
+    if not is_remote(url) and Path(url).is_dir():
+        # Where safe.directory admits a work tree, git's far end would ask again for its .git folder.
+        safe = shlex.quote(f"safe.directory={Git(Path(url)).rev_parse(absolute_git_dir=True)}")
+        program = "receive-pack" if command == "push" else "upload-pack"
+        options[program] = f"git -c {safe} {program}"
     try:
         return str(getattr(commands, command)("--", url, *refs, quiet=True, **options))
     except GitError as error:
+        if any(words in str(error) for words in _OTHER_HASH):
+            raise OtherHash(str(error)) from None
         if is_remote(url) and not any(words in str(error) for words in _FINAL):
             raise NetworkError(str(error)) from None
         raise
@@ -119,12 +132,34 @@ def retried(action: Callable[[], _T]) -> _T:
 
 
 def work_tree_of(folder: Path) -> Path | None:
-    top = Git(folder, check=False).rev_parse(show_toplevel=True)
-    return Path(top) if top else None
+    """None outside any. Another user's repo, which git refuses, is an error that gives git's cure."""
+    try:
+        return Path(Git(folder).rev_parse(show_toplevel=True))
+    except GitError as error:
+        if "safe.directory" in str(error):
+            raise
+        return None
 
 
 def origin_of(folder: Path) -> str:
     return Git(folder, check=False).config("remote.origin.url")
+
+
+def settings_of(folder: Path, pattern: str, file: str | None = None) -> list[tuple[str, str]]:
+    """The keys and values that git reads in `folder`, or in one file, whose keys match `pattern`."""
+    entries = Git(folder, check=False).config(pattern, file=file, null=True, get_regexp=True).split("\0")
+    parts = (entry.partition("\n") for entry in entries if entry)
+    return [(key, value if has_value else "true") for key, has_value, value in parts]
+
+
+def as_environment(settings: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Settings for one command. Unlike its arguments, other users cannot read them."""
+    env: dict[str, str] = {}
+    count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    for key, value in settings:
+        env |= {f"GIT_CONFIG_KEY_{count}": key, f"GIT_CONFIG_VALUE_{count}": value}
+        count += 1
+    return env | {"GIT_CONFIG_COUNT": str(count)}
 
 
 def identity(folder: Path) -> dict[str, str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..config import Config
 from ..errors import UsageError
 from ..local import home
-from ..local.secrets import child_environment
+from ..local.variables import child_environment
 
 _ASK_VERSIONS = """
 import sys, importlib.metadata as m

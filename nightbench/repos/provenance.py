@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from ..local.secrets import without_credentials
+from ..local.secrets import plain_url, without_credentials
 from ..records import Source
 from .git import Git, work_tree_of
 from .submodules import pointers
@@ -29,7 +29,7 @@ def of_repo(name: str, root: Path, *, untracked_is_dirty: bool) -> Source:
         name=name,
         sha=sha,
         committed_at=committed_at,
-        subject=without_credentials(subject),
+        subject=without_credentials(subject, sure_only=True),
         submodules=_submodules(root),
         dirty=bool(changes),
     )
@@ -37,7 +37,7 @@ def of_repo(name: str, root: Path, *, untracked_is_dirty: bool) -> Source:
 
 def web_page(url: str) -> str | None:
     """The repo's web address, on hosts such as GitHub and GitLab."""
-    remote = _REMOTE.fullmatch(without_credentials(url))
+    remote = _REMOTE.fullmatch(plain_url(url))
     return remote and f"https://{remote['host']}{remote['port'] or ''}/{remote['path']}"
 
 

@@ -13,6 +13,7 @@ class Tree:
     pythonpath: tuple[Path, ...] = ()
     benchmarks: tuple[Path, ...] = ()
     key: str | None = None  # names the contents; a working tree, which can change at any time, has none
+    lfs_missing: tuple[Path, ...] = ()  # Git LFS files without their contents, which no row may read
 
 
 def stand_in(root: Path, kernel: str) -> Path:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from ..devices import gpus
 from ..errors import NightbenchError
 from ..local import home
 from ..records import SELF_TIMED, Attempt, Row, part
@@ -72,6 +73,8 @@ def compile_ahead(
 
 
 def _jobs_at(device: LeasedDevice) -> int:
+    if gpus.why_one_process(device.machine):
+        return 0
     asked = device.workspace.config.measure.compile_jobs
     default = min(len(device.cores), _MOST_JOBS) if device.machine.device_uuid else 0
     return default if asked is None else asked

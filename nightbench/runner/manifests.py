@@ -7,13 +7,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from filelock import FileLock, Timeout
-
 from .. import __version__
 from ..config import Config
 from ..devices import gpus, leases
 from ..errors import NightbenchError, UsageError
 from ..local import home
+from ..local.locks import shared_between_users
 from ..records import Machine, Request, Run, RunManifest, Source, part
 from ..store.store import Store, new_run_id
 from .plan import Plan, describe_run
@@ -41,11 +40,9 @@ def claim(store: Store, request: Request, *, resume: bool) -> Iterator[RunManife
         log.warning("this host has no unfinished run like this one, so a new run starts")
     # Not in the cache: a service and the person who resumes its run each have their own.
     file = leases.LEASE_FOLDER / f"nightbench-{manifest.run.run_id}.lock"
-    try:
-        held = FileLock(file, mode=0o666).acquire(blocking=False)
-    except Timeout:
-        raise UsageError(f"run {manifest.run.run_id} is still under way, in another process") from None
-    with held:
+    with shared_between_users(file) as held:
+        if not held:
+            raise UsageError(f"run {manifest.run.run_id} is still under way, in another process")
         try:
             yield manifest
         except NightbenchError:

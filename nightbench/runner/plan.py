@@ -11,7 +11,6 @@ from typing import Any
 from .. import __version__
 from ..config import suggestion
 from ..errors import NightbenchError, UsageError
-from ..local.secrets import without_credentials
 from ..records import Attempt, Ceiling, Key, Machine, Measurement, Row, Run, part
 from ..repos.tree import Tree
 from ..store.gathering import slice_of
@@ -152,7 +151,7 @@ def describe_run(workspace: Workspace, plan: Plan, run_id: str, started_at: date
 
 def _problem(failure: WorkerFailure, file: Path, tree: Tree, workspace: Workspace) -> str:
     if workspace.publishable(failure.reason) != failure.reason:
-        log.warning("%s", without_credentials(failure.reason))  # The terminal may see whole paths.
+        log.warning("%s", failure.reason)  # The terminal may see whole paths.
     places = [
         line.strip() for line in failure.log.splitlines() if line.lstrip().startswith(f'File "{tree.root}')
     ]
@@ -167,7 +166,7 @@ def _kernel(described: dict[str, Any], file: Path, tree: Tree, workspace: Worksp
             config=config["label"],
             mode=mode,
             device="",
-            params=workspace.publishable(config["params"]),
+            params=workspace.publishable(config["params"], sure_only=True),
             kernel_note=described["note"],
             timer=described["timer"],
             views=described["views"],

@@ -18,6 +18,7 @@ from typing import Any, Self
 from ..errors import NightbenchError, UsageError
 from ..local import home
 from ..local.processes import ending, guarded
+from ..local.secrets import without_credentials
 from ..records import Machine, Status
 from .workspace import Workspace
 
@@ -68,7 +69,7 @@ class Worker(contextlib.ExitStack):
         self._current_impl = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._socket, theirs = socket.socketpair()
         self.enter_context(self._socket)
-        self._logged = 0
+        self._logged, self._passed = 0, workspace.config.measure.pass_env
         self._failed_start: WorkerFailure | None = None
         env = {
             **({} if machine.device_uuid else _KEEP_FREED_MEMORY),
@@ -87,6 +88,7 @@ class Worker(contextlib.ExitStack):
             cores=list(cores),
             preload=sorted(preload),
             roots=[tree.root for tree in workspace.trees],
+            lfs_missing=[file for tree in workspace.trees for file in tree.lfs_missing],
             pythonpath=workspace.pythonpath,
             self_timed=workspace.self_timed,
             uuid=machine.device_uuid,
@@ -129,9 +131,8 @@ class Worker(contextlib.ExitStack):
             raise self._death()
         if "value" in reply:
             return reply["value"]
-        raise (
-            UsageError(reply["reason"]) if reply["usage"] else self._failure(reply["status"], reply["reason"])
-        )
+        reason = without_credentials(reply["reason"], self._passed)
+        raise UsageError(reason) if reply["usage"] else self._failure(reply["status"], reason)
 
     def take_log(self) -> str:
         """The end of what the process has printed since this was last asked."""
@@ -140,7 +141,7 @@ class Worker(contextlib.ExitStack):
         self._logged = size
         text = os.pread(self._log.fileno(), size - start, start).decode(errors="replace")
         # Half a line could hold half a path or half a secret, which would no longer be recognised.
-        return ("..." + text[text.find("\n") :] if cut else text).strip()
+        return without_credentials("..." + text[text.find("\n") :] if cut else text, self._passed).strip()
 
     def _send(self, **message: Any) -> None:
         with contextlib.suppress(ConnectionError):  # A dead worker is found out by the wait for its reply.

@@ -12,9 +12,9 @@ from ..config import Config
 from ..errors import UsageError
 from ..local import caches, home, secrets
 from ..method import COMPANIONS_VARIABLE, Method
-from ..repos import interpreter, provenance
+from ..repos import interpreter, lfs, provenance
 from ..repos.checkout import check_out, working_tree
-from ..repos.git import work_tree_of
+from ..repos.git import GitError, work_tree_of
 from ..repos.tree import Tree, stand_in
 
 log = logging.getLogger(__name__)
@@ -80,11 +80,11 @@ class Workspace:
         env[COMPANIONS_VARIABLE] = str(self.companions)
         return env | ({name: str(folder / name.lower()) for name in _JIT_CACHES} if folder else {})
 
-    def publishable(self, text: str) -> str:
-        return publishable(text, self.config, self.trees)
+    def publishable(self, text: str, *, sure_only: bool = False) -> str:
+        return publishable(text, self.config, self.trees, sure_only=sure_only)
 
 
-def publishable(text: str, config: Config, trees: Sequence[Tree] = ()) -> str:
+def publishable(text: str, config: Config, trees: Sequence[Tree] = (), *, sure_only: bool = False) -> str:
     places = {
         Path.home(): "home",
         config.folder: "config",
@@ -93,7 +93,8 @@ def publishable(text: str, config: Config, trees: Sequence[Tree] = ()) -> str:
     }
     with contextlib.suppress(UsageError):  # A machine that only gathers or accepts need not have it.
         places = {Path(interpreter.python_of(config)).parents[1]: "python"} | places
-    return secrets.publishable(text, places | {tree.root: tree.source.name for tree in trees})
+    places |= {tree.root: tree.source.name for tree in trees}
+    return secrets.publishable(text, places, config.measure.pass_env, sure_only=sure_only)
 
 
 def bundled_tree() -> Tree:
@@ -117,7 +118,10 @@ def working_trees(config: Config, file: Path | None = None) -> list[Tree]:
 def _only(file: Path, trees: Sequence[Tree]) -> list[Tree]:
     holder = next((tree for tree in trees if file.is_relative_to(tree.root)), None)
     if holder is None:
-        root = work_tree_of(file.parent) or (Path.cwd() if file.is_relative_to(Path.cwd()) else file.parent)
-        holder = Tree(root, provenance.of_repo(root.name, root, untracked_is_dirty=True), (root,))
+        root = Path.cwd() if file.is_relative_to(Path.cwd()) else file.parent
+        with contextlib.suppress(GitError):  # A file in another user's repo can still be measured.
+            root = work_tree_of(file.parent) or root
+        source = provenance.of_repo(root.name, root, untracked_is_dirty=True)
+        holder = Tree(root, source, (root,), lfs_missing=tuple(lfs.missing_files(root)))
     others = [replace(tree, benchmarks=()) for tree in trees if tree is not holder]
     return [replace(holder, benchmarks=(file,), key=None), *others]

@@ -13,7 +13,7 @@ import pyarrow.fs
 
 from ..config import bucket_uri
 from ..errors import NightbenchError
-from ..local import caches, home
+from ..local import caches, home, proxies
 from ..local.secrets import without_credentials
 
 _S3_ATTEMPTS = 6  # With their pauses, they outlast a restart of the server.
@@ -138,9 +138,13 @@ class Bucket(Folder):
 def _connect() -> "pyarrow.fs.S3FileSystem":
     """Arrow's own reading of a URI may ask Amazon for the bucket's region, and cannot set the retries."""
     attempts = os.environ.get("AWS_MAX_ATTEMPTS", "")
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or None
     return pyarrow.fs.S3FileSystem(
-        endpoint_override=os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None,
-        region=os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or None,
+        endpoint_override=endpoint,
+        region=region,
+        force_virtual_addressing=os.environ.get("AWS_S3_ADDRESSING_STYLE") == "virtual",
+        proxy_options=proxies.proxy_for(endpoint or f"s3.{region or 'us-east-1'}.amazonaws.com"),
         retry_strategy=pyarrow.fs.AwsStandardS3RetryStrategy(
             int(attempts) if attempts.isdecimal() else _S3_ATTEMPTS
         ),

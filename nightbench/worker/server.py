@@ -12,7 +12,7 @@ import traceback
 from typing import Any
 
 from ..errors import UsageError
-from . import current_impl
+from . import current_impl, lfs
 
 
 def serve(socket_descriptor: int, impl_descriptor: int) -> None:
@@ -36,6 +36,7 @@ def serve(socket_descriptor: int, impl_descriptor: int) -> None:
     preload(settings.pop("preload"))
     gc.freeze()
     gc.enable()
+    lfs.refuse_to_open(settings.pop("lfs_missing"))
     commands = Commands(**settings)
     for request in requests:
         current_impl.report(None)

@@ -5,10 +5,15 @@ import time
 import pynvml
 import pytest
 from fakes import QUERIES_OF_STATE, Card, install_nvml
+from users import ALICE, BOB, as_user, folder_like_tmp, needs_root
 
+from nightbench.compare.side_by_side import SideBySide
 from nightbench.devices import gpus, leases
+from nightbench.doctor import cards as doctor
 from nightbench.errors import NightbenchError, UsageError
 from nightbench.method import Method
+from nightbench.runner import compile_ahead
+from nightbench.runner.leased import LeasedDevices
 from nightbench.runner.worker import Worker
 from nightbench.runner.workspace import Workspace
 
@@ -131,3 +136,89 @@ def test_a_card_whose_driver_is_not_loaded_is_not_taken_for_no_card(cards, monke
     (tmp_path / "0000:01:00.0/vendor").write_text("0x10de\n")
     with pytest.raises(NightbenchError, match="NVML cannot start"):
         gpus.allowed()
+
+
+def leased_index():
+    with leases.lease(0) as machine:
+        return machine.device_index
+
+
+@needs_root
+def test_users_take_turns_at_a_card_whoever_made_its_lock(cards, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2")
+    with folder_like_tmp() as folder:
+        monkeypatch.setattr(leases, "LEASE_FOLDER", folder)
+        assert [as_user(user, leased_index) for user in (ALICE, BOB, ALICE)] == [2, 2, 2]
+        with leases.lease(0):
+            assert "held every allowed GPU" in str(as_user(BOB, leased_index))
+        (lock,) = folder.iterdir()
+        lock.chmod(0o600)
+        assert f"cannot open the lock {lock}" in str(as_user(BOB, leased_index))
+
+
+def test_indexes_leave_out_a_card_that_we_may_not_open_as_cudas_do(cards, monkeypatch):
+    cards[0].forbidden = True
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    assert [gpu.uuid for gpu in gpus.allowed()] == [cards[1].uuid, cards[2].uuid]
+    assert "1 more that this user may not open" in findings()["note"].text
+
+
+def findings():
+    return {check.level: check for check in doctor.checks()}
+
+
+@pytest.mark.parametrize(
+    ("state", "name", "cure"),
+    [
+        ({"mig": True}, "MIG mode", "-mig 0"),
+        ({"compute_mode": pynvml.NVML_COMPUTEMODE_PROHIBITED}, "PROHIBITED", "-c DEFAULT"),
+    ],
+)
+def test_a_card_that_cannot_be_measured_is_passed_over_or_refused_by_name(
+    cards, monkeypatch, state, name, cure
+):
+    vars(cards[0]).update(state)
+    assert leased_index() == 1 and name in findings()["note"].text
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    with pytest.raises(NightbenchError, match=f"{name}.*{cure}"):
+        leased_index()
+    assert name in findings()["problem"].text and findings()["problem"].cure.endswith(cure)
+
+
+@pytest.fixture
+def exclusive(cards, monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setenv("CUDA_MPS_PIPE_DIRECTORY", str(tmp_path))
+    cards[0].compute_mode = pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS
+    return cards[0]
+
+
+def test_an_exclusive_card_is_taken_only_while_it_is_empty(exclusive):
+    assert leased_index() == 0 and "nvidia-cuda-mps-control" in findings()["problem"].cure
+    exclusive.pids = [5]
+    with pytest.raises(NightbenchError, match="EXCLUSIVE_PROCESS"):
+        leased_index()
+
+
+def test_under_mps_a_card_takes_several_processes_and_only_clients_make_it_busy(
+    exclusive, monkeypatch, tmp_path
+):
+    (tmp_path / "control").touch()
+    exclusive.pids, clients = [5], []
+    monkeypatch.setattr(pynvml, "nvmlSystemGetProcessName", lambda pid: "nvidia-cuda-mps-server")
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetMPSComputeRunningProcesses", lambda card: clients)
+    with leases.lease_if_free() as machine:
+        assert machine and not gpus.why_one_process(machine)
+    clients.append(6)
+    with leases.lease_if_free() as machine:
+        assert not machine
+    assert "problem" not in findings()
+    monkeypatch.setenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "50")
+    assert "only 50% of the card" in findings()["problem"].text
+
+
+def test_an_exclusive_card_compiles_nothing_ahead_and_refuses_a_comparison_by_name(exclusive, project):
+    with LeasedDevices(Workspace(project.configure(measure="compile_jobs = 4"), [], Method())) as devices:
+        assert compile_ahead._jobs_at(devices.held[0]) == 0
+        with pytest.raises(NightbenchError, match=r"EXCLUSIVE_PROCESS.*start MPS"):
+            SideBySide(devices)

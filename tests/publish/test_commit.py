@@ -1,3 +1,4 @@
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -194,3 +195,43 @@ def test_companions_lie_beside_the_file_that_has_the_section(tmp_path, remote, f
     assert names() == {"perf.md", anothers, PLOT, FURTHER}
     publish(tmp_path, {"h100.md": "no views\n"}, settings)
     assert names() == {"perf.md", anothers}
+
+
+@pytest.mark.parametrize("over_ssh", [False, True])
+def test_a_sha256_repo_takes_its_first_page_and_its_second(tmp_path, ssh, over_ssh):
+    remote = Repo(tmp_path / "docs.git", "--bare", "--object-format=sha256")
+    for text in ("first", "second"):
+        done = publish(tmp_path, {"h100.md": text}, f'url = "{ssh.url(remote) if over_ssh else remote.path}"')
+    assert remote.git("rev-list", "baselines").split()[0] == done.commit and len(done.commit) == 64
+    assert remote.git("rev-list", "--count", "baselines") == "2"
+
+
+@pytest.mark.parametrize("settings", ["", 'url = "localhost:{}"'])
+def test_the_commit_is_signed_as_the_users_own_would_be_or_not_made(tmp_path, remote, ssh, settings):
+    repo, key = Repo(tmp_path / "mine"), tmp_path / "key"
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    (tmp_path / "signers").write_text(f"me@localhost {key.with_suffix('.pub').read_text()}")
+    mine = {"user.name": "Me", "user.email": "me@localhost", "user.signingkey": key, "gpg.format": "ssh"}
+    for name, value in (mine | {"commit.gpgsign": "yes"}).items():
+        repo.git("config", name, value)
+    destination, settings = remote if settings else repo, settings.format(remote.path)
+    first = publish(repo.path, {"h100.md": "page"}, settings)
+    signers = f"gpg.ssh.allowedSignersFile={tmp_path / 'signers'}"
+    assert destination.git("-c", signers, "log", "--format=%G? %an", "baselines") == "G Me"
+    key.unlink()
+    with pytest.raises(NightbenchError, match=str(key)):
+        publish(repo.path, {"h100.md": "later"}, settings)
+    with pytest.raises(NightbenchError, match=str(key)):
+        publishing.check_destination(config.load(repo.path / "nightbench.toml"))
+    assert destination.git("rev-parse", "baselines") == first.commit
+
+
+def test_jekyll_is_turned_off_only_on_a_branch_that_is_ours_alone(tmp_path, remote):
+    person, pages = Repo(tmp_path / "person"), {"h100.md": "{{", "dashboard/index.html": "<p>"}
+    person.commit({"index.md": "a Jekyll site"})
+    person.git("push", remote.path, "main")
+    for branch, root in {"baselines": [".nojekyll", "baselines"], "main": ["baselines", "index.md"]}.items():
+        changed = [
+            publish(tmp_path, pages, f'url = "docs.git"\nbranch = "{branch}"').changed for _ in range(2)
+        ]
+        assert (changed, remote.git("ls-tree", "--name-only", branch).split()) == ([True, False], root)

@@ -1,7 +1,9 @@
 import logging
+import re
 import socket
 
 import pytest
+from apprise.plugins.custom_json import NotifyJSON
 from nights import attempt, store_night, thrice
 
 from nightbench.analysis import night
@@ -37,7 +39,7 @@ def test_a_dead_a_refusing_and_a_malformed_url_stop_no_other_and_reach_no_log(in
         dead = f"json://127.0.0.1:{deaf.getsockname()[1]}/{inbox.SECRET}"
         monkeypatch.setenv("NIGHTBENCH_NOTIFY", f"{dead} {inbox.url}x\nnonsense://{inbox.SECRET} {inbox.url}")
         notify.notify("title", [f"it said {dead}"])
-    assert inbox.read() == ["title\nit said ***"]
+    assert inbox.read() == ["title\nit said <NIGHTBENCH_NOTIFY>"]
     assert [f"URL {place} of" in caplog.text for place in (1, 2, 3, 4)] == [True, True, True, False]
     assert inbox.SECRET not in caplog.text
 
@@ -66,3 +68,27 @@ def test_a_night_of_many_long_failures_fits_a_chat_message_and_keeps_each_error(
     notify.notify("title", [f"row {index}: {'noise ' * 999}the cause" for index in range(300)])
     (message,) = inbox.read()
     assert len(message) < 2000 and message.count("the cause") == 3 and message.endswith("\nand 297 more")
+
+
+def test_sending_tells_who_took_the_message_and_a_second_try_skips_them(inbox, monkeypatch):
+    monkeypatch.setenv("NIGHTBENCH_NOTIFY", f"{inbox.url}x {inbox.url}")
+    delivered = notify.send("title", ["line"])
+    assert delivered == {notify.recipients()[1]} and inbox.SECRET not in str(delivered)
+    assert notify.send("title", ["line"], skip=delivered) == set()
+    assert inbox.read() == ["title\nline"]
+
+
+@pytest.mark.parametrize("limit", [160, 500, 1024])
+def test_a_message_fits_the_services_own_limit_and_keeps_its_link(inbox, monkeypatch, limit):
+    monkeypatch.setattr(NotifyJSON, "body_maxlen", limit)
+    notify.send(
+        "title",
+        [f"row {index}: {'noise ' * 99}the cause" for index in range(9)],
+        link="http://localhost/page",
+    )
+    notify.send("title", ["<" * 400])
+    monkeypatch.setenv("NIGHTBENCH_NOTIFY", f"{inbox.url}?format=html")
+    notify.send("title", ["<" * 400])
+    messages = inbox.read()
+    assert [len(message.removeprefix("title\n")) <= limit for message in messages] == [True] * 3
+    assert re.fullmatch(r"(?s)title\nrow 0: .*the cause\nand \d more\nhttp://localhost/page", messages[0])

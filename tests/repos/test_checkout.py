@@ -5,7 +5,7 @@ from nightbench.errors import NightbenchError, UsageError
 from nightbench.local import home
 from nightbench.method import Method
 from nightbench.repos.checkout import check_out
-from nightbench.repos.mirror import Mirror
+from nightbench.repos.repository import Mirror
 from nightbench.runner.workspace import Workspace
 
 
@@ -148,12 +148,12 @@ def test_a_cached_checkout_that_was_edited_is_made_again(project):
     assert (tree_of(project).root / "k.py").read_text() == "pinned"
 
 
-def test_the_locks_of_a_killed_git_do_not_stop_the_next_fetch(project):
+def test_the_locks_of_a_killed_git_do_not_stop_the_next_fetch(project, ssh):
     project.repo.commit({})
-    tree_of(project)
+    (mirror := Mirror(ssh.url(project.repo))).resolve("main")
     for lock in ("config.lock", "shallow.lock", "refs/heads/main.lock"):
-        (Mirror(str(project.repo.path)).path / lock).touch()
-    assert project.repo.commit({}) == tree_of(project).source.sha
+        (mirror.path / lock).touch()
+    assert project.repo.commit({}) == mirror.resolve("main")
 
 
 def test_uncommitted_benchmarks_are_pointed_out(project):

@@ -7,7 +7,7 @@ from projects import Repo, alive, eventually
 from nightbench.errors import NetworkError, NightbenchError
 from nightbench.publish.commit import publish
 from nightbench.repos import git
-from nightbench.repos.mirror import Mirror
+from nightbench.repos.repository import Mirror
 
 DROP = "{ echo connection reset >&2; exit 255; }"
 

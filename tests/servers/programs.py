@@ -67,7 +67,8 @@ class S3:
     """MinIO, with the bucket `team`."""
 
     def __init__(self, folder):
-        self._minio, self._folder, self._address = program("minio"), folder, f"127.0.0.1:{free_port()}"
+        self._minio, self._folder, self.port = program("minio"), folder, free_port()
+        self._address = f"127.0.0.1:{self.port}"
         self.secret = secrets.token_hex(12)
         self.env = {
             "AWS_EC2_METADATA_DISABLED": "true",
@@ -84,6 +85,7 @@ class S3:
         settings = {
             "MINIO_ROOT_USER": "benchmarker",
             "MINIO_ROOT_PASSWORD": self.secret,
+            "MINIO_DOMAIN": "localhost",
             "MINIO_UPDATE": "off",
             "MINIO_BROWSER": "off",
             "MINIO_CALLHOME_ENABLE": "off",

@@ -51,8 +51,9 @@ def test_the_image_gets_every_folder_that_the_package_links_to():
     assert linked <= set(admitted) and all((DEPLOY.parent / name).exists() for name in admitted)
 
 
-def test_actionlint_accepts_the_workflow():
-    subprocess.run([program("actionlint"), WORKFLOW], check=True)
+def test_actionlint_accepts_the_workflow(tmp_path):
+    (labels := tmp_path / "actionlint.yaml").write_text("self-hosted-runner: {labels: [nightbench]}")
+    subprocess.run([program("actionlint"), "-config-file", labels, WORKFLOW], check=True)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
 """The store in a bucket of a real S3 server."""
 
+import socket
 import subprocess
+from base64 import b64encode
 
 import pytest
 from projects import NIGHTBENCH, Repo, benchmark, eventually
+from proxy import Proxy
 
 from nightbench import NightbenchError, load_attempts, load_results
 from nightbench.store.store import Store
@@ -83,3 +86,26 @@ class TestAStoredNight:
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not the secret")
         with pytest.raises(NightbenchError, match=f"cannot read {STORE}"):
             Store(STORE).runs()
+
+    def test_the_store_follows_the_proxy_but_not_to_loopback_or_into_no_proxy(self, night, s3, monkeypatch):
+        with Proxy(s3.port) as proxy, socket.socket() as deaf:
+            monkeypatch.setenv("http_proxy", f"http://me:p%40ss@{proxy.address}")
+            monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+            assert len(load_results(STORE)) == 4 and not proxy.seen
+            deaf.bind(("127.0.0.2", 0))  # It stands for a host that only the proxy can reach.
+            host, login = f"127.0.0.2:{deaf.getsockname()[1]}", f"Basic {b64encode(b'me:p@ss').decode()}"
+            monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{host}")
+            Store(STORE).place.require_writable()
+            assert len(load_results(STORE)) == 4
+            assert {(seen[0], seen[2]) for seen in proxy.seen} == {(host, login)}
+            monkeypatch.setenv("no_proxy", "127.0.0.0/24")
+            with pytest.raises(NightbenchError, match=f"cannot read {STORE}"):
+                load_results(STORE)
+
+    def test_the_bucket_can_be_named_in_the_host(self, night, s3, monkeypatch):
+        with Proxy(s3.port) as front:
+            monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://localhost:{front.server_port}")
+            monkeypatch.setenv("AWS_S3_ADDRESSING_STYLE", "virtual")
+            Store(STORE).place.require_writable()
+            assert len(load_results(STORE)) == 4
+            assert {host for host, *_ in front.seen} == {f"team.localhost:{front.server_port}"}

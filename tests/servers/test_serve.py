@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 from datetime import datetime
+from pathlib import Path
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
@@ -16,7 +17,7 @@ from servers.programs import descendants
 
 ZONE = ZoneInfo("Asia/Kolkata")
 HOUR = (datetime.now(ZONE).hour + 12) % 24
-SCHEDULED = f'[rerun]\ntimes = 0\n[schedule]\ncron = "5 {HOUR} * * *"\ntimezone = "{ZONE}"'
+SCHEDULED = f'[rerun]\ntimes = 0\n[schedule]\ncron = "5 {HOUR} */2 * 1-5"\ntimezone = "{ZONE}"'
 
 
 @contextlib.contextmanager
@@ -27,7 +28,8 @@ def serving(project):
         try:
             label, url = serve.stdout.readline().split()
             assert label == "Prefect:" and url.startswith("http://127.0.0.1:")
-            with Api(f"{url}/api") as api:
+            file = Path(serve.stdout.readline().strip().removeprefix("Password: in "))
+            with Api(f"{url}/api", file.read_text().strip()) as api:
                 yield serve, api
         finally:
             serve.kill()
@@ -63,6 +65,16 @@ class TestWhileServing:
         run = served.api.trigger("nightly/manual", pins={"mine": f"--upload-pack=touch {tmp_path}/touched"})
         assert "is refused" in served.api.ending(run) and not (tmp_path / "touched").exists()
 
+    def test_without_the_password_nobody_reads_a_log_or_starts_a_run(self, served):
+        manual = served.api.deployment("nightly/manual")["id"]
+        with Api(served.api.base_url) as stranger:
+            for path in ("/logs/filter", f"/deployments/{manual}/create_flow_run"):
+                assert stranger.post(path, json={}).status_code == 401
+
+    def test_old_runs_are_pruned(self, served):
+        services = served.api.get("/admin/settings").json()["server"]["services"]
+        assert "flow_runs" in services["db_vacuum"]["enabled"]
+
     def test_the_ui_is_served(self, served):
         ui = httpx.get(served.api.base_url.join("/"), follow_redirects=True, trust_env=False)
         assert ui.is_success and "<title>Prefect" in ui.text
@@ -73,7 +85,8 @@ class TestWhileServing:
 
     def test_the_night_is_scheduled_in_the_configs_time_zone(self, served):
         first = until(lambda: served.api.runs_of("nightly"))[0]["expected_start_time"]
-        assert f"{datetime.fromisoformat(first).astimezone(ZONE):%H:%M}" == f"{HOUR:02}:05"
+        due = datetime.fromisoformat(first).astimezone(ZONE)
+        assert f"{due:%H:%M}" == f"{HOUR:02}:05" and due.day % 2 and due.weekday() < 5
 
     def test_a_second_serve_of_the_config_is_refused(self, served):
         assert "already serving this config" in served.project.cli("serve", "--port", "0", code=3).stderr

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import re
 from typing import Any
 
 import torch
@@ -14,11 +15,13 @@ from ..timing.monitor import gpu_monitor
 
 
 def probe() -> dict[str, Any]:
-    wanted = [line for line in importlib.metadata.requires("torch") or () if line.startswith("triton==")]
+    wanted = re.search(
+        r"^triton *([=~]=[^;\s]+)", "\n".join(importlib.metadata.requires("torch") or ()), re.M
+    )
     found: dict[str, Any] = {
         "torch": str(torch.__version__),
         "torch_cuda": torch.version.cuda,
-        "triton_wanted": wanted[0].partition(";")[0].removeprefix("triton==").strip() if wanted else None,
+        "triton_wanted": wanted and wanted[1],
         "interpreter": interpreting(),
         "launch_blocking": os.environ.get("CUDA_LAUNCH_BLOCKING") == "1",
     }
