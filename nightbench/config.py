@@ -6,11 +6,12 @@ import dataclasses
 import difflib
 import os
 import re
+import shlex
 import tomllib
 import zoneinfo
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -25,6 +26,7 @@ from pydantic import (
 from .cron import checked as checked_cron
 from .errors import UsageError
 from .method import Method
+from .units import unit_named
 
 FILE_NAME = "nightbench.toml"
 FILE_VARIABLE = "NIGHTBENCH_CONFIG"  # Flows learn of their config so, since no trigger may name a file.
@@ -105,10 +107,35 @@ def _queue(text: str) -> str:
     return text
 
 
+def _split_as_a_shell_does(value: object) -> object:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+def _variable(name: str) -> str:
+    if name == "CUDA_VISIBLE_DEVICES":
+        raise UsageError("nightbench sets it to the leased GPU; to choose one, set it for nightbench itself")
+    if not re.fullmatch(r"[A-Za-z_]\w*", name):
+        raise UsageError(f"{name!r} is no name for a variable")
+    return name
+
+
+def _speed_unit(name: str) -> str:
+    if getattr(unit_named(name), "kind", None) not in ("time", "rate"):
+        raise UsageError(f"{name!r} is no unit of time or rate, such as ms or GB/s; memory has memory_unit")
+    return name
+
+
+def _memory_unit(name: str) -> str:
+    if getattr(unit_named(name), "kind", None) != "memory":
+        raise UsageError(f"{name!r} is no unit of memory, such as MiB, GB or bytes")
+    return name
+
+
 _Queue = Annotated[str, AfterValidator(_queue)]
 _GitArgument = Annotated[str, AfterValidator(git_argument)]
 _InnerPath = Annotated[str, AfterValidator(_inner_path)]
 _OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_Globs = Annotated[list[str], _OneOrMore]
 
 
 class _Table(BaseModel):
@@ -118,8 +145,16 @@ class _Table(BaseModel):
 class SelfTimedEntry(_Table):
     script: _InnerPath | None = None
     command: str | None = Field(default=None, min_length=1)
-    candidate: Annotated[list[str], _OneOrMore] = []
-    unit: str | None = None
+    args: Annotated[list[str], BeforeValidator(_split_as_a_shell_does)] = []
+    env: dict[Annotated[str, AfterValidator(_variable)], str] = {}
+    timeout_s: float | None = Field(default=None, gt=0, le=86400)
+    candidate: _Globs = []
+    reports: _Globs = ["*"]
+    lines: _Globs = ["*"]
+    modes: dict[Literal["fwd", "bwd", "fwd_bwd"], _Globs] = {}
+    memory: _Globs | None = None  # None leaves it to the reports' names.
+    unit: Annotated[str, AfterValidator(_speed_unit)] | None = None
+    memory_unit: Annotated[str, AfterValidator(_memory_unit)] | None = None
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

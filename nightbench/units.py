@@ -41,8 +41,12 @@ def unit_named(name: str) -> Unit | None:
     return _UNITS.get(folded)
 
 
-def unit_in(label: str) -> Unit | None:
+def unit_name_in(label: str) -> str | None:
     """The one unit that an axis label names, as "Runtime (ms)" does."""
     words = re.findall(r"[\w/]+", re.sub(r"\s*(/|\bper\b)\s*", "/", label))
-    found = set(filter(None, map(unit_named, words)))
-    return found.pop() if len(found) == 1 else None
+    found = {unit: word for word in words if (unit := unit_named(word))}
+    return found.popitem()[1] if len(found) == 1 else None
+
+
+def unit_in(label: str) -> Unit | None:
+    return unit_named(unit_name_in(label) or "")

@@ -64,6 +64,16 @@ def test_a_file_as_people_save_it_reads_the_same(tmp_path, text):
     [
         ("[measure]\ntimeout = 3", "unknown key measure.timeout; did you mean 'timeout_s'?"),
         ("[repos.a]\nurl = '.'\nbenchmark = []", "unknown key repos.a.benchmark; did you mean 'benchmarks'?"),
+        *(
+            (f"[repos.a]\nurl = '.'\n[repos.a.self_timed.k]\ncommand = 'x'\n{line}", message)
+            for line, message in (
+                ("unit = 'MiB'", "memory has memory_unit"),
+                ("memory_unit = 'ms'", "'ms' is no unit of memory"),
+                ("env.CUDA_VISIBLE_DEVICES = '1'", "nightbench sets it to the leased GPU"),
+                ("modes.backward = '*'", "k.modes.backward: Input should be 'fwd', 'bwd' or 'fwd_bwd'"),
+                ("args = '\"a'", "k.args: No closing quotation"),
+            )
+        ),
         ("[repos.a]\nURL = '.'", "did you mean 'url'?"),
         ("[repos.a]\nurl = '.'\nbranch = 'main'", "did you mean 'ref'?"),
         ("[pubish]", "unknown key pubish; did you mean 'publish'?"),

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def import_files(
     files: Annotated[
         list[Path],
-        Argument(metavar="FILE", help="Markdown baseline tables, or Triton perf_report text or CSV."),
+        Argument(metavar="FILE", help="Tables in markdown, text or CSV, or a benchmark tool's JSON."),
     ],
     config_file: ConfigFile = None,
     units: Annotated[
@@ -29,7 +29,7 @@ def import_files(
     ] = None,
     candidates: Annotated[
         list[str] | None,
-        Option("--candidate", metavar="COLUMN", help="Yours; the others are baselines. Repeatable."),
+        Option("--candidate", metavar="NAME", help="Yours; the others are baselines. Repeatable."),
     ] = None,
     params: Annotated[
         list[str] | None,

@@ -9,13 +9,17 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from .columns import RATIO
+from ..reported.names import mode_in
+from .columns import is_ratio
+from .headings import Headings
 from .page_facts import read_captured, read_provenance
 from .parsed import FileLine, ParsedRun, TextRow, TextTable
 
 _PARSER = MarkdownIt("commonmark").enable("table")
 _RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: \t]+")
-_HEADING = re.compile(r"(?P<name>.*?)(?P<bwd> backward)? ?\( ?baselines? ?[=:] ?(?P<baselines>.*)\)", re.I)
+_HEADING = re.compile(
+    r"(?P<name>.*?)(?P<mode> (forward and )?backward)? ?\( ?baselines? ?[=:] ?(?P<baselines>.*)\)", re.I
+)
 _LONGEST_HEADING = 2000
 _OWN_RUN = re.compile(r"Run (\S+), by nightbench")
 _EARLIER = re.compile(r"Rows of .* that it did not measure are from run (\S+)\.")
@@ -40,10 +44,12 @@ def read_markdown(file: Path, text: str) -> list[ParsedRun]:
     parsed_runs = [ParsedRun(place=FileLine(file, 1))]
     heading, trial, stated = _Element("h1", FileLine(file, 1), file.stem), False, False
     notes: dict[str, str] = {}
+    headings = Headings()
     for block in _blocks(file, text):
         parsed = parsed_runs[-1]
         if block.tag == "table":
             parsed.tables.append(_table(heading, block.rows, own=bool(parsed.run_id), notes=notes))
+            parsed.tables[-1].headings = headings.path[:-1]
         elif facts := read_captured(block.text, block.place):
             if not stated:  # A page's only such line may stand anywhere.
                 facts.tables, facts.sources = parsed.tables, parsed.sources
@@ -52,6 +58,7 @@ def read_markdown(file: Path, text: str) -> list[ParsedRun]:
             parsed_runs.append(facts)
         elif block.tag != "p":
             heading = block
+            headings.add(int(block.tag[1]), block.text)
             trial = block.text.startswith("Trial: ") if block.tag == "h1" else trial
         elif block.text.startswith("|"):
             raise block.place.error("this row is in no table; a header needs a |---| line of as many cells")
@@ -83,14 +90,14 @@ def _results_among(parsed: ParsedRun) -> list[TextTable]:
 def _table(heading: _Element, rows: list[TextRow], *, own: bool, notes: dict[str, str]) -> TextTable:
     table = TextTable(name=heading.text, header=rows[0], lines=rows[1:])
     titles = table.header.cells
-    ratio = next((index for index, title in enumerate(titles) if RATIO.fullmatch(title)), None)
+    ratio = next((index for index, title in enumerate(titles) if is_ratio(title, titles)), None)
     if named := _HEADING.fullmatch(heading.text[:_LONGEST_HEADING]):
-        table.name, table.mode = named["name"], "bwd" if named["bwd"] else "fwd" if own else None
+        table.name, table.mode = named["name"], mode_in(named["mode"] or "") or ("fwd" if own else None)
         names = [name.strip() for name in named["baselines"].split(",")]
         # A name in a code span may hold a comma.
         quoted = heading.quoted[1:] if ", ".join(heading.quoted[1:]) == named["baselines"] else names
         table.baselines = [name for name in quoted if name.casefold() != "none"]
-        table.candidate = titles[ratio - 1] if own and ratio else None
+        table.candidates = [titles[ratio - 1]] if own and ratio else []
     elif ratio and not own:
         table.baselines = []
     table.note = notes.get(table.name)

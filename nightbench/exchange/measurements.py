@@ -1,21 +1,19 @@
 """Turns a table's cells into measurements."""
 
 import json
-import re
-import warnings
 from collections.abc import Sequence
 from decimal import Decimal
 
 from ..records import IMPORTED, Attempt, Measurement, Role, Status
+from ..reported.names import mode_in, names_memory
 from ..units import Unit
+from . import ratios
 from .columns import STATUSES, ResultColumn, columns_of
-from .numbers import Numbers, is_nothing, is_number, unit_of
-from .options import ImportOptions, words_of
+from .numbers import Numbers, is_nothing, unit_of
+from .options import ImportOptions
 from .parsed import FileLine, TextRow, TextTable
 
-_SUMMARY = re.compile(r"((grand )?total|sum|average|(geo(metric)? ?)?mean):?", re.I)
 _MARKS = ("unchecked", "disturbed", "past limit")
-_RATIO_SLACK = 0.1  # The file's ratio may be a median of paired ratios, and its times are rounded.
 _LARGEST = 2**62
 
 
@@ -28,27 +26,30 @@ class TableResults:
         self.rows: list[tuple[FileLine, Attempt]] = []
         self.kinds: set[str] = set()  # of its units
         self.written: list[str] = []  # its numbers, whatever the spelling and the flags
-        self._numbers = Numbers(cell for line in table.lines for cell in line.cells if is_number(cell))
+        self._numbers = Numbers(cell for line in table.lines for cell in line.cells)
         self._has_units = any(unit_of(cell) for impl in columns.impls for cell in table.column(impl.index))
         self._given_unit: Unit | None = None
-        words = set(words_of(table.name))
-        backward = words & {"bwd", "backward"} and not words & {"fwd", "forward"}
-        self._mode = table.mode or ("bwd" if backward else "fwd")
-        for line in table.lines:
-            if _SUMMARY.fullmatch(name := line.cells[[*columns.params, columns.label or 0][0]]):
-                warnings.warn(f"{line.place}: the row {name!r} is left out, as a summary", stacklevel=1)
-            else:
-                self.rows.append((line.place, self._attempt(line)))
+        self.mode = table.mode or mode_in(table.name) or "fwd"
+        for line in table.without_summaries([*columns.params, columns.label or 0][0]):
+            # In a pivoted table, a blank is an implementation that this row does not have.
+            impls = [impl for impl in columns.impls if line.cells[impl.index] or not table.is_pivoted]
+            modes = dict.fromkeys(impl.mode for impl in impls)
+            attempts = [self._attempt(line, [i for i in impls if i.mode == mode]) for mode in modes]
+            self._check_ratios(line, [each for attempt in attempts for each in attempt.measurements])
+            self.rows += [(line.place, attempt) for attempt in attempts]
 
-    def _attempt(self, line: TextRow) -> Attempt:
+    def _attempt(self, line: TextRow, impls: Sequence[ResultColumn]) -> Attempt:
         titles, columns = self.table.header.cells, self._columns
-        cells = dict(zip(map(str.casefold, titles), line.cells, strict=False))
+        cells = (
+            {} if self.table.is_pivoted else dict(zip(map(str.casefold, titles), line.cells, strict=False))
+        )
         params = {titles[index]: self._parameter(line.cells[index], line.place) for index in columns.params}
         named = ",".join(f"{name}={value}" for name, value in params.items())
         label = named or line.cells[columns.label or 0]
         if not label:
             raise line.place.error("the row's config is blank")
-        measurements = [self._measurement(impl, line, label) for impl in columns.impls]
+        params = line.params or params
+        measurements = [self._measurement(impl, line, label) for impl in impls]
         if len({each.unit for each in measurements if each.status == Status.OK}) > 1:
             raise line.place.error("the units of this row cannot be compared")
         for each in measurements:
@@ -56,13 +57,12 @@ class TableResults:
             each.path = cells.get(title) or None
             if each.role == Role.CANDIDATE and (marks := [m for m in _MARKS if m in cells.get("marks", "")]):
                 each.note = f"the file marks it as {', '.join(marks)}"
-        self._check_ratio(line, measurements)
         runs = cells.get("runs", "")
         sizes = [name for name, value in params.items() if type(value) in (int, float)]
         return Attempt(
             kernel=self.table.name,
             config=label,
-            mode=self._mode,
+            mode=impls[0].mode or self.mode,
             params=json.dumps(params),
             views=json.dumps({"sweep": sizes[0]} if sizes else {}),
             kernel_note=self.table.note,
@@ -79,10 +79,7 @@ class TableResults:
     def _parameter(self, cell: str, place: FileLine) -> object:
         if is_nothing(cell) and cell != "None":
             raise place.error(f"{cell!r} stands where a parameter's value should")
-        if not is_number(cell) or unit_of(cell):
-            return cell
-        number = self._numbers.read(cell, place)
-        return int(number) if number == number.to_integral_value() else float(number)
+        return self._numbers.parameter(cell, place)
 
     def _measurement(self, impl: ResultColumn, line: TextRow, label: str) -> Measurement:
         cell, found = line.cells[impl.index], Measurement(impl=impl.name, role=impl.role)
@@ -93,7 +90,7 @@ class TableResults:
         if not number:
             found.status, found.reason = Status.SKIPPED, "the file gives no figure"
             return found
-        stated = unit_of(cell) or impl.unit
+        stated = unit_of(cell) or self._unit_in_title(impl)
         unit = stated or self._unit_for(cell, line.place)
         amount = number * unit.factor
         if not 1 / _LARGEST < amount < _LARGEST:
@@ -110,21 +107,20 @@ class TableResults:
             raise line.place.error("memory needs a table of its own")
         return found
 
+    def _unit_in_title(self, impl: ResultColumn) -> Unit | None:
+        """Triton puts the ylabel there, and many scripts give their memory the ylabel of their times."""
+        is_memory = self.table.baselines is None and names_memory(self.table.name)
+        return None if is_memory and impl.unit and impl.unit.kind == "time" else impl.unit
+
     def _unit_for(self, cell: str, place: FileLine) -> Unit:
         if self._has_units:
             raise place.error(f"{cell!r} has no unit, though other cells of its table have")
         self._given_unit = self._given_unit or self._options.unit_of(self.table)
         return self._given_unit
 
-    def _check_ratio(self, line: TextRow, measurements: list[Measurement]) -> None:
-        """The file's own ratio is not stored, but it shows up a slip in a time or in the roles."""
-        cell = "" if self._columns.ratio is None else line.cells[self._columns.ratio].rstrip("x")
-        ours, theirs = (
-            [cost for each in measurements if each.role == role for cost in each.costs]
-            for role in (Role.CANDIDATE, Role.BASELINE)
-        )
-        if re.fullmatch(r"\d+[.,]\d+", cell) and len(ours) == 1 and theirs:
-            quotient = min(theirs) / ours[0]
-            if abs(float(cell.replace(",", ".")) / quotient - 1) > _RATIO_SLACK:
-                differs = f"the file's ratio is {cell}, but its figures give {quotient:.3f}, which is stored"
-                warnings.warn(f"{line.place}: {differs}", stacklevel=1)
+    def _check_ratios(self, line: TextRow, row: list[Measurement]) -> None:
+        if not self._options.lacks("--unit"):  # A rate would turn them over.
+            ratios.check_lines(line, row)
+            for index in self._columns.ratios:
+                title, is_sure = self.table.header.cells[index], bool(self.table.candidates)
+                ratios.check_column(line, title, line.cells[index], row, is_sure=is_sure)

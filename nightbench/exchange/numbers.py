@@ -35,7 +35,9 @@ class Numbers:
     """Reads the cells of one table. Whether 1,234 has a decimal comma is told from its other cells."""
 
     def __init__(self, cells: Iterable[str]) -> None:
-        self._marks = {_decimal_mark(match[1]) for match in map(_match, cells) if match} - {None}
+        self._marks = {
+            _decimal_mark(match[1]) for match in map(_match, filter(is_number, cells)) if match
+        } - {None}
 
     def read(self, cell: str, place: FileLine) -> Decimal:
         match = _match(cell)
@@ -55,6 +57,12 @@ class Numbers:
             raise place.error(f"{cell!r} is not a number")
         return Decimal(digits.replace(separator, "").replace(mark, ".") + (match[2] or ""))
 
+    def parameter(self, cell: str, place: FileLine) -> object:
+        if not is_number(cell) or unit_of(cell):
+            return cell
+        number = self.read(cell, place)
+        return int(number) if number == number.to_integral_value() else float(number)
+
 
 def _match(cell: str) -> re.Match[str] | None:
     return _NUMBER.fullmatch(_GROUPING.sub("", unicodedata.normalize("NFKC", cell)))
@@ -63,6 +71,7 @@ def _match(cell: str) -> re.Match[str] | None:
 def _decimal_mark(digits: str) -> str | None:
     """The one that these digits prove, if any."""
     marks = re.sub(r"[^.,]", "", digits)
-    if not marks or _EITHER_WAY.fullmatch(digits):
+    # Between two marks stand three digits, and not so in a version such as 0.1.0.
+    if not marks or _EITHER_WAY.fullmatch(digits) or re.search(r"[.,](\d{0,2}|\d{4,})[.,]", digits):
         return None
     return marks[-1] if marks.count(marks[-1]) == 1 else {".": ",", ",": "."}[marks[-1]]

@@ -1,6 +1,5 @@
 """What a file does not say comes from a flag, or else from the person at the terminal. Nothing is guessed."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -8,16 +7,13 @@ from fnmatch import fnmatchcase
 from typing import TypeVar
 
 from ..errors import UsageError
+from ..reported.names import is_named, names_memory
 from ..units import EXAMPLES, Unit, unit_named
 from .dates import read_date
 from .parsed import ParsedRun, TextTable
 
 _Answer = TypeVar("_Answer")
 Prompt = Callable[[str, str | None], str]  # given a question, and the answer to offer
-
-
-def words_of(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", name.casefold())
 
 
 @dataclass(kw_only=True)
@@ -40,6 +36,9 @@ class ImportOptions:
             self._date = read_date(self.date) if self.date else None
         except ValueError as error:
             raise UsageError(str(error)) from None
+
+    def lacks(self, flag: str) -> bool:
+        return any(missing.startswith(flag) for missing in self._missing)
 
     def require_all(self) -> None:
         if self._missing:
@@ -65,7 +64,7 @@ class ImportOptions:
     def unit_of(self, table: TextTable) -> Unit:
         self.used.add("--unit")
         # One output often holds tables of times and of memory, and a plain `--unit ms` must not cover both.
-        of_memory = not {"memory", "mem"}.isdisjoint(words_of(table.name))
+        of_memory = table.is_memory if table.is_pivoted else names_memory(table.name)
         named = {
             u for part, u in self._units if part and fnmatchcase(table.name.lower(), f"*{part.lower()}*")
         }
@@ -74,16 +73,16 @@ class ImportOptions:
             raise table.header.place.error(f"more than one --unit fits {table.name}")
         if fitting:
             return fitting.pop()
-        gap = f"{table.header.place}: {table.name} has no unit"
+        gap = f"{table.header.place}: {table.name} has no unit{' of memory' if of_memory else ''}"
         flag = "--unit mem=UNIT, such as MiB" if of_memory else "--unit UNIT, such as ms, us or GB/s"
-        return self._ask(gap, flag, _unit, _unit("us"))
+        return self._ask(gap, flag, _unit, _unit("MiB" if of_memory else "us"))
 
     def candidates_of(self, table: TextTable, impls: Sequence[str]) -> list[str]:
         self.used.add("--candidate")
-        if not _among(self.candidates, impls):
+        if not any(is_named(impl, self.candidates) for impl in impls):
             gap = f"{table.header.place}: {table.name} does not say which of {', '.join(impls)} is yours"
-            self.candidates += self._ask(gap, "--candidate COLUMN", lambda typed: _chosen(typed, impls), [])
-        return _among(self.candidates, impls)
+            self.candidates += self._ask(gap, "--candidate NAME", lambda typed: _chosen(typed, impls), [])
+        return [impl for impl in impls if is_named(impl, self.candidates)]
 
     def params_of(self, table: TextTable, titles: Sequence[str], ambiguous: str | None) -> list[str]:
         """`ambiguous` is a column that may be a size or a result."""
@@ -115,8 +114,8 @@ def _among(names: Sequence[str], titles: Sequence[str]) -> list[str]:
 
 def _chosen(typed: str, titles: Sequence[str]) -> list[str]:
     names = [typed] if _among([typed], titles) else typed.replace(",", " ").split()
-    if not names or len(_among(names, titles)) < len(names):
-        raise ValueError(f"the columns are {', '.join(titles)}")
+    if not names or not all(any(is_named(title, [name]) for title in titles) for name in names):
+        raise ValueError(f"the choices are {', '.join(titles)}")
     return names
 
 

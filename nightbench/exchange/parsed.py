@@ -1,13 +1,22 @@
 """What a file says, before any of it is taken for a number."""
 
+import re
+import warnings
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ..errors import UsageError
 from ..records import Source
+from ..reported.figures import Figure
 
 _LONGEST_CELL = 500
+_SUMMARY = re.compile(r"((grand )?total|sum|average|(geo(metric)? ?)?mean):?", re.I)
+
+
+def says_nothing(heading: str) -> bool:
+    return bool(re.fullmatch(r"(benchmark |test )?results?|benchmarks?|timings?|summary", heading, re.I))
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,9 @@ class FileLine:
 class TextRow:
     place: FileLine
     cells: list[str]
+    # Only in a pivoted table:
+    params: dict[str, Any] | None = None
+    speedups: dict[str, str] = field(default_factory=dict)  # by implementation
 
 
 @dataclass(kw_only=True)
@@ -37,8 +49,10 @@ class TextTable:
     lines: list[TextRow]
     mode: str | None = None
     baselines: list[str] | None = None  # as a baseline table's heading names them; None for other tables
-    candidate: str | None = None
+    candidates: list[str] = field(default_factory=list)
     note: str | None = None
+    headings: list[str] = field(default_factory=list)  # above it, the outermost first
+    is_memory: bool | None = None  # Only a pivoted table says.
 
     def __post_init__(self) -> None:
         width = len(self.header.cells)
@@ -52,6 +66,26 @@ class TextTable:
                 raise self.header.place.error(f"two columns are named {title!r}")
         self.lines = [line for line in self.lines if any(line.cells) and line.cells != self.header.cells]
 
+    @property
+    def is_pivoted(self) -> bool:
+        return self.is_memory is not None
+
+    @property
+    def own_name(self) -> str:
+        """That of the heading above, if its own is such as "Results"."""
+        return next((name for name in (self.name, *self.headings[::-1]) if not says_nothing(name)), self.name)
+
+    def without_summaries(self, index: int) -> list[TextRow]:
+        """The lines, but for those that have a word such as "mean" in this column."""
+        summaries = [
+            line for line in self.lines if _SUMMARY.fullmatch(line.cells[index]) and not self.is_pivoted
+        ]
+        for line in summaries:
+            warnings.warn(
+                f"{line.place}: the row {line.cells[index]!r} is left out, as a summary", stacklevel=1
+            )
+        return [line for line in self.lines if line not in summaries]
+
     def column(self, index: int) -> list[str]:
         return [line.cells[index] for line in self.lines]
 
@@ -62,6 +96,7 @@ class ParsedRun:
 
     place: FileLine
     tables: list[TextTable] = field(default_factory=list)
+    figures: list[Figure] = field(default_factory=list)  # of a JSON file
     date: str | None = None
     device: str | None = None
     arch: str | None = None

@@ -1,37 +1,95 @@
-"""What `triton.testing.perf_report` prints: a plot's name and a colon, then its DataFrame."""
+"""Tables of aligned text, such as `triton.testing.perf_report` prints under a plot's name and a colon."""
 
 import itertools
 import re
+import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..units import unit_named
+from .headings import Headings
 from .numbers import is_nothing, is_number
 from .parsed import FileLine, TextRow, TextTable
 
 _LONGEST_LINE = 2000
 _INDEX = re.compile(r"\s*(\d{1,9})\s")
+_RULE = re.compile(r"[-=+|:*\s\u2500-\u257f]*")  # The range is of the characters that draw boxes.
+_BAR = re.compile(r"(?<!\S)\|(?!\S)|[\u2502\u2503\u2551]")
+_HEADING = re.compile(r"(#{1,6}) (.*)|[-=*#]{3,} *([^-=*# ].*?) *[-=*#]{3,}")
+_CAPTION = re.compile(r"[A-Za-z][A-Za-z ,=_-]{0,39}")  # a few words above a plot's name
+
+
+@dataclass
+class _Block:
+    name: str | None
+    headings: list[str]
+    lines: dict[FileLine, str]  # the header first
+
+    @property
+    def starts_with_text(self) -> bool:
+        return not _is_row(list(self.lines.values())[1].split())
 
 
 def read_printed(file: Path, text: str) -> list[TextTable]:
     """Whatever else the script printed is passed over."""
-    tables: list[tuple[str, dict[FileLine, str]]] = []
-    header: dict[FileLine, str] = {}
-    name, is_open = file.stem, False
-    for number, line in enumerate(text.split("\n"), 1):
-        place, words = FileLine(file, number), line.split()
-        if not words:
+    blocks = _blocks(file, text)
+    if any(block.name and not block.starts_with_text for block in blocks):  # a log of perf_report
+        for block in (block for block in blocks if block.starts_with_text):
+            left_out = "this table is left out, since it is not one of perf_report's; import it on its own"
+            warnings.warn(f"{next(iter(block.lines))}: {left_out}", stacklevel=1)
+        blocks = [block for block in blocks if not block.starts_with_text]
+    tables = [_table(block.name or file.stem, block.lines) for block in blocks]
+    for table, block in zip(tables, blocks, strict=True):
+        table.headings = block.headings
+    return tables
+
+
+def _blocks(file: Path, text: str) -> list[_Block]:
+    blocks: list[_Block] = []
+    above: list[tuple[FileLine, str]] = []  # the lines since the last row, name or heading
+    name, headings, is_open = None, Headings(), False
+    for number, written in enumerate(text.split("\n"), 1):
+        place, line = FileLine(file, number), _BAR.sub(" ", written)
+        if _RULE.fullmatch(line):
             continue
-        if words[-1].endswith(":"):
-            name, header, is_open = line.strip().removesuffix(":") or file.stem, {}, False
-        elif not _is_row(words):
-            header = {place: line}
+        header = above[-1][1] if above else next(iter(blocks[-1].lines.values())) if is_open else ""
+        follows_row = is_open and FileLine(file, number - 1) in blocks[-1].lines
+        if heading := _HEADING.fullmatch(line.strip()[:_LONGEST_LINE]):
+            headings.add(len(heading[1] or "#" * 7), heading[2] or heading[3])
+            above, is_open = [], False
+        elif line.rstrip().endswith(":"):
+            for caption in (each.strip() for _, each in above[-2:] if _CAPTION.fullmatch(each.strip())):
+                headings.add(8, caption)
+            name, above, is_open = line.strip().removesuffix(":") or None, [], False
+        elif not (_is_row(line.split()) or _is_row_of_text(line, header, follows_row=follows_row)):
+            above.append((place, line))
+        elif above and not (is_open and _continues(blocks[-1], [each for _, each in above], line)):
+            title = [
+                " ".join(each.split()) for _, each in above[-2:-1] if not name and re.search(r"\w", each)
+            ]
+            blocks.append(_Block(name, headings.path + title, dict([above[-1], (place, line)])))
+            above, is_open = [], True
         elif is_open:
-            tables[-1][1][place] = line
-        elif header:
-            tables.append((name, header | {place: line}))
-            is_open = True
-    return [_table(name, lines) for name, lines in tables]
+            blocks[-1].lines[place], above = line, []
+    return blocks
+
+
+def _continues(block: _Block, between: Sequence[str], row: str) -> bool:
+    """Whether the lines before this row are stray output, and not a new table's title and header."""
+    if between[-1].split() == next(iter(block.lines.values())).split():
+        return len(between) == 1
+    return len(_gaps(between[-1])) < max(2, len(_gaps(row)) - 1)
+
+
+def _gaps(line: str) -> list[str]:
+    return re.split(r" {2,}", line.strip())
+
+
+def _is_row_of_text(line: str, header: str, *, follows_row: bool) -> bool:
+    first, *others = cells = _gaps(line)
+    fits = follows_row or len(cells) == len(_gaps(header))
+    return fits and not first.endswith((":", ",", ";")) and any(map(is_number, others))
 
 
 def _is_row(words: Sequence[str]) -> bool:

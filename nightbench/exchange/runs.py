@@ -1,18 +1,20 @@
 """Turns parsed files into runs with their attempts. Nothing is stored here."""
 
 import hashlib
+import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from .. import __version__
+from ..errors import UsageError
 from ..records import Attempt, Key, Measurement, Run
+from ..reported.names import subject_of
 from .measurements import TableResults
-from .options import ImportOptions, words_of
+from .options import ImportOptions
 from .parsed import FileLine, ParsedRun
-
-_QUANTITIES = {"speed", "time", "runtime", "latency", "perf", "performance", "memory", "mem", "peak"}
+from .pivot import pivoted
 
 
 @dataclass
@@ -24,17 +26,28 @@ class ImportedRun:
 
 def imported_runs(parsed_runs: Sequence[ParsedRun], options: ImportOptions) -> list[ImportedRun]:
     """Oldest first."""
+    if options.prompt:  # No question is asked about files that no answer would make readable.
+        with warnings.catch_warnings(action="ignore"):
+            _read(parsed_runs, replace(options, prompt=None))
+    found = _read(parsed_runs, options)
+    options.require_all()
+    return sorted(found, key=lambda imported: imported.run.started_at)
+
+
+def _read(parsed_runs: Sequence[ParsedRun], options: ImportOptions) -> list[ImportedRun]:
     try:
+        parsed_runs = [run for parsed in parsed_runs for run in pivoted(parsed, options)]
         by_run = _read_tables(parsed_runs, options)
         everything = [results for own in by_run for results in own]
         for own in by_run:
             for memory in [results for results in own if "memory" in results.kinds]:
                 own.remove(memory)
                 _add_memory(memory, own, everything)
-        found = [_imported(run, own, options) for run, own in zip(parsed_runs, by_run, strict=True) if own]
-    finally:
-        options.require_all()  # Any other error may be caused by a placeholder.
-    return sorted(found, key=lambda imported: imported.run.started_at)
+        return [_imported(run, own, options) for run, own in zip(parsed_runs, by_run, strict=True) if own]
+    except UsageError:
+        if options.lacks("--param"):  # The error may come of a parameter that was taken for a result.
+            return []
+        raise
 
 
 def _read_tables(parsed_runs: Sequence[ParsedRun], options: ImportOptions) -> list[list[TableResults]]:
@@ -47,22 +60,32 @@ def _read_tables(parsed_runs: Sequence[ParsedRun], options: ImportOptions) -> li
 def _add_memory(memory: TableResults, own: list[TableResults], everything: list[TableResults]) -> None:
     """To the timed table of the same name but for words like "speed", in its own file or else in another."""
     partners = [r for r in everything if "memory" not in r.kinds and _subject(r) == _subject(memory)]
-    found = [partner for partner in partners if partner in own] or partners
-    if len(found) != 1:
+    found = [partner for partner in partners if partner in own]
+    if not found and len(partners) != 1:
+        name = memory.table.name
         raise memory.table.header.place.error(
-            f"{memory.table.name} holds memory, which is stored beside times, and {len(found) or 'no'} "
-            "tables of times have that name with 'speed' or 'time' for 'memory'; import it together with one"
+            f"{name} holds memory, which is stored beside times, and {len(partners) or 'no'} tables of times "
+            "have that name with 'speed' or 'time' for 'memory'; import it together with one, "
+            f"or if it holds times, give --unit '{name}=ms'"
         )
-    timed = {(row.config, each.impl): each for _, row in found[0].rows for each in row.measurements}
+    timed = defaultdict(list)
+    for row in (row for partner in found or partners for _, row in partner.rows):
+        for each in row.measurements:
+            timed[row.config, each.impl].append(each)
     for place, row in memory.rows:
         for each in row.measurements:
-            if (row.config, each.impl) not in timed:
-                raise place.error(f"{found[0].table.name} has no {each.impl} at {row.config} to go with this")
-            timed[row.config, each.impl].peak_bytes = each.peak_bytes
+            if not timed[row.config, each.impl]:
+                raise place.error(
+                    f"{partners[0].table.name} has no {each.impl} at {row.config} to go with this"
+                )
+            for partner in timed[row.config, each.impl]:
+                if partner.peak_bytes not in (None, each.peak_bytes):
+                    raise place.error(f"{each.impl} at {row.config} has other memory in an earlier table")
+                partner.peak_bytes = each.peak_bytes
 
 
 def _subject(results: TableResults) -> list[str]:
-    return [word for word in words_of(results.table.name) if word not in _QUANTITIES]
+    return [*subject_of(results.table.name), results.mode]
 
 
 def _imported(parsed: ParsedRun, tables: Sequence[TableResults], options: ImportOptions) -> ImportedRun:

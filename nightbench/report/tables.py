@@ -10,7 +10,7 @@ from typing import TypeVar
 from ..records import IMPORTED, REPORTED, SELF_TIMED, Result, Role, Status
 from .cpu_vs_gpu import compares_devices
 
-MODES = {"fwd": "forward", "bwd": "backward"}
+MODES = {"fwd": "forward", "bwd": "backward", "fwd_bwd": "forward and backward"}
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
 
@@ -31,6 +31,10 @@ class RatioTable:
     baselines: list[str]
     results: list[Result]  # the candidate's
     columns: list[Column]
+
+    @property
+    def mode_name(self) -> str:
+        return MODES[self.mode]
 
     @property
     def compares_devices(self) -> bool:

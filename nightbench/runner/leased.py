@@ -43,6 +43,9 @@ class LeasedDevice(contextlib.ExitStack):
     def worker(self, root: Path, file: Path | None = None) -> Worker:
         """A fresh process for the benchmarks of one tree, or only for `file`. The caller closes it."""
         spare = self._spare(root, file)
+        if (entry := self.workspace.entry_of(file)) and entry.script and entry.env:
+            spare.close()  # It has imported torch, which reads some variables only then.
+            spare = self.unopened(root, **entry.env)
         try:
             return spare.opened()
         except CannotStart as failure:

@@ -90,8 +90,9 @@ def survey(worker: RestartingWorker, workspace: Workspace) -> Plan:
 def kernels_in(
     worker: RestartingWorker, workspace: Workspace, tree: Tree, file: Path
 ) -> list[PlannedBenchmark]:
+    timeout_s = workspace.load_timeout_s(file, STARTUP_S)
     try:
-        found = worker.ask(tree.root, "describe", STARTUP_S, file=file, root=tree.root)
+        found = worker.ask(tree.root, "describe", timeout_s, file=file, root=tree.root)
     except UsageError as error:
         raise UsageError(f"{file.relative_to(tree.root)}: {error}") from None
     return [_kernel(described, file, tree, workspace) for described in found]
@@ -171,10 +172,11 @@ def _kernel(described: dict[str, Any], file: Path, tree: Tree, workspace: Worksp
             timer=described["timer"],
             views=described["views"],
             formerly=described["formerly"],
-            measurements=[Measurement(**impl) for impl in described["impls"]],
+            measurements=[Measurement(**impl) for impl in config["impls"][mode]],
         )
         for mode in described["modes"]
         for config in described["configs"]
+        if config["impls"][mode]
     ]
     suites = {config["label"]: config["suites"] for config in described["configs"]}
     return PlannedBenchmark(described["name"], file, tree.root, rows, suites, described["rated"])

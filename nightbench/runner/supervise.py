@@ -62,7 +62,7 @@ class Supervisor:
     def _ask(self, blank: Attempt) -> list[Attempt]:
         if self._cannot_load:
             raise self._cannot_load
-        timeout_s = self._workspace.config.measure.timeout_s
+        timeout_s = self._workspace.row_timeout_s(self._kernel.file)
         ended = [line for line in blank.measurements if line.status != Status.OK]
         request = RowRequest(**part(blank, Row), ended={line.impl: line.status for line in ended})
         try:
@@ -82,8 +82,9 @@ class Supervisor:
         return attempts
 
     def _load(self, worker: Worker) -> None:
+        timeout_s = self._workspace.load_timeout_s(self._kernel.file, STARTUP_S)
         try:
-            worker.ask("load", STARTUP_S, file=self._kernel.file, root=self._kernel.root)
+            worker.ask("load", timeout_s, file=self._kernel.file, root=self._kernel.root)
         except WorkerFailure as failure:
             failure.status = Status.ERROR
             self._cannot_load = None if failure.killed else failure

@@ -90,7 +90,10 @@ class Worker(contextlib.ExitStack):
             roots=[tree.root for tree in workspace.trees],
             lfs_missing=[file for tree in workspace.trees for file in tree.lfs_missing],
             pythonpath=workspace.pythonpath,
-            self_timed=workspace.self_timed,
+            self_timed={
+                str(file): {"name": name, **entry.model_dump(exclude={"timeout_s"})}
+                for file, (name, entry) in workspace.self_timed.items()
+            },
             uuid=machine.device_uuid,
             method=asdict(workspace.method),
         )

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from ..config import Config
+from ..config import Config, SelfTimedEntry
 from ..errors import UsageError
 from ..local import caches, home, secrets
 from ..method import COMPANIONS_VARIABLE, Method
@@ -49,14 +49,27 @@ class Workspace:
         return list(dict.fromkeys(path for tree in self.trees for path in tree.pythonpath))
 
     @property
-    def self_timed(self) -> dict[str, dict[str, object]]:
-        """The config's self-timed entries, each under its stand-in path."""
+    def self_timed(self) -> dict[Path, tuple[str, SelfTimedEntry]]:
+        """The config's self-timed entries with their names, each under its stand-in path."""
         repos = ((tree, self.config.repos.get(tree.source.name)) for tree in self.trees)
         return {
-            str(stand_in(tree.root, name)): {"name": name, **entry.model_dump()}
+            stand_in(tree.root, name): (name, entry)
             for tree, repo in repos
             for name, entry in (repo.self_timed.items() if repo else ())
         }
+
+    def entry_of(self, file: Path | None) -> SelfTimedEntry | None:
+        return self.self_timed[file][1] if file in self.self_timed else None
+
+    def row_timeout_s(self, file: Path) -> float:
+        entry = self.entry_of(file)
+        return (entry and entry.timeout_s) or self.config.measure.timeout_s
+
+    def load_timeout_s(self, file: Path, usual_s: float) -> float:
+        """Loading a self-timed command runs it. Loading a script also takes its imports."""
+        if not (entry := self.entry_of(file)):
+            return usual_s
+        return max(self.row_timeout_s(file), 0 if entry.command or entry.timeout_s else usual_s)
 
     @property
     def jit_folder(self) -> Path | None:

@@ -8,6 +8,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -17,8 +18,8 @@ from ..method import Method
 from ..protocol import RowReply, RowRequest
 from ..records import SELF_TIMED
 from . import attempt, compilers, extension_lock, loader, origins
-from .adapters import json_lines, perf_report
-from .adapters.self_timed import SelfTimedDefinition
+from .adapters import command, perf_report
+from .adapters.self_timed import Entry, SelfTimedDefinition
 from .calibration import experiments, probe
 from .calibration.ceilings import measure_ceilings
 from .precompile import precompile
@@ -104,24 +105,31 @@ class Commands:
         os.chdir(root)
         try:
             if entry := self._self_timed.get(str(file)):
-                return [*self._self_timed_in(root, **entry)]
+                return [*self._self_timed_in(root, Entry(**entry))]
             loader.add_siblings(file, self._pythonpath)
             return loader.definitions_in(file, root, self._pythonpath)
         finally:
             # Also after a failed import, which another version of a package may well have caused.
             origins.refuse_shadowed(self._roots, self._pythonpath)
 
-    def _self_timed_in(
-        self, root: Path, name: str, script: str | None, command: str, candidate: list[str], unit: str | None
-    ) -> list[SelfTimedDefinition]:
-        refuse_interpreter()
-        if script is None:
-            return [json_lines.definition_of(command, name, candidate, unit)]
-        sys.path.insert(len(self._pythonpath), str((root / script).parent))
-        return perf_report.definitions_in(root / script, name, candidate, unit)
+    def _self_timed_in(self, root: Path, entry: Entry) -> list[SelfTimedDefinition]:
+        with mock.patch.dict(os.environ, entry.env):
+            refuse_interpreter()
+            if entry.script is None:
+                return [command.definition_of(entry)]
+            sys.path.insert(len(self._pythonpath), str((root / entry.script).parent))
+            return perf_report.definitions_in(root / entry.script, entry)
 
 
 def _description(definition: Definition) -> dict[str, Any]:
+    blanks = {name: asdict(result) for name, result in definition.blank_results({}).items()}
+
+    def impls(label: str, mode: str) -> list[dict[str, Any]]:
+        names = (
+            definition.rows.get((label, mode), ()) if isinstance(definition, SelfTimedDefinition) else blanks
+        )
+        return [blanks[name] for name in names]
+
     return {
         "name": definition.name,
         "note": definition.note,
@@ -130,9 +138,13 @@ def _description(definition: Definition) -> dict[str, Any]:
         "timer": SELF_TIMED if isinstance(definition, SelfTimedDefinition) else None,
         "modes": definition.modes,
         "rated": bool({"flops", "bytes"} & definition.hooks.keys()),
-        "impls": [asdict(result) for result in definition.blank_results({}).values()],
         "configs": [
-            {"label": label, "params": _params_json(params), "suites": definition.suites_of(params)}
+            {
+                "label": label,
+                "params": _params_json(params),
+                "suites": definition.suites_of(params),
+                "impls": {mode: impls(label, mode) for mode in definition.modes},
+            }
             for label, params in definition.configs.items()
         ],
     }

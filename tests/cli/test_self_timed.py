@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from nightbench import NightbenchError
-from nightbench.worker.adapters import json_lines
+from nightbench.exchange.files import read_file
+from nightbench.exchange.options import ImportOptions
+from nightbench.exchange.runs import imported_runs
 
 SCRIPT = """
 import sys, torch, triton
@@ -79,7 +80,7 @@ class TestANightOfAScriptAndACommand:
     def test_a_point_that_raises_keeps_its_error(self, night):
         assert night.lines.reason["softmax/rate", "M=30_N=30", "Triton"] == "RuntimeError: too large"
 
-    def test_a_plot_of_neither_time_nor_rate_is_left_out(self, night):
+    def test_a_plot_of_memory_is_no_kernel(self, night):
         assert "softmax/memory" not in night.page
 
     def test_a_commands_lines_become_rows(self, night):
@@ -90,24 +91,66 @@ class TestANightOfAScriptAndACommand:
         assert night.sha in str(night.lines.sources["gemm", "small", "ours"]) and night.sha in night.page
 
 
-@pytest.mark.parametrize(
-    ("printed", "message"),
-    [
-        ("nothing", "printed no line such as"),
-        ('{"config": "a", "impl": "ours"', "line 1 of the command's output: Expecting"),
-        ('{"config": "a", "impl": "ours", "value": 1}', "it lacks unit"),
-        ('{"config": "a", "impl": "ours", "value": 1, "unit": "MiB"}', "no unit of time or rate"),
-        ('{"config": "a", "impl": "mine", "time_us": 1}', "set candidate to .*'mine'"),
-        ('{"config": "a", "impl": "ours", "time_us": 1}\n' * 2, "line 2 .* repeats a ours"),
-    ],
-)
-def test_output_that_is_unclear_is_refused_with_its_cause(tmp_path, printed, message):
-    (tmp_path / "out").write_text(printed)
-    with pytest.raises(NightbenchError, match=message):
-        json_lines.definition_of(f"cat {tmp_path / 'out'}", "k", ["ours"], None)
+MIXED = """
+import os, sys, triton.testing as tt
+MS = {"peer": 2.0, "ours": 1.0, "peer_bwd": 8.0, "ours_bwd": 2.0, "peer_fwdbwd": 9.0, "ours_fwdbwd": 3.0}
+sizes = [int(size) for size in sys.argv[1:]]
+
+@tt.perf_report([
+    tt.Benchmark(["n"], sizes, "line", [*MS], [*MS], f"k-{kind}", {"kind": kind}, ylabel="Time (ms)")
+    for kind in ("speed", "memory")
+])
+def report(n, line, kind):
+    return MS[line] if kind == "speed" else n + int(os.environ["EXTRA"])
+
+report.run()
+"""
 
 
-def test_a_failing_command_gives_its_last_words_and_all_of_them_reach_the_log(capsys):
-    with pytest.raises(NightbenchError, match=r"exited with code 127: .*absent.* not found$"):
-        json_lines.definition_of("echo first >&2; nightbench-absent", "k", ["ours"], None)
-    assert capsys.readouterr().err.startswith("first\n")
+@pytest.fixture(scope="class")
+def mixed(shared, prefect_url):
+    shared.setenv("PREFECT_API_URL", prefect_url)
+    shared.project.repo.commit({"mixed.py": MIXED})
+    entry = 'script = "mixed.py"\nargs = "8 16"\nenv.EXTRA = "100"\nmemory_unit = "MiB"\ncandidate = "ours"'
+    shared.project.configure(f"[repos.mine.self_timed.k]\n{entry}", benchmarks="[]")
+    shared.project.cli("run")
+    (page,) = shared.project.folder.glob("results/pages/*.md")
+    return SimpleNamespace(lines=shared.project.results(), page=page)
+
+
+class TestAScriptWithEverySetting:
+    def test_each_mode_is_rated_against_its_own_baseline(self, mixed):
+        ours = mixed.lines[(mixed.lines.role == "candidate") & (mixed.lines.config == "n=8")]
+        assert dict(zip(ours["mode"], ours.ratio, strict=True)) == pytest.approx(
+            {"fwd": 2, "bwd": 4, "fwd_bwd": 3}
+        )
+        assert len(mixed.lines) == 12 and set(mixed.lines.status) == {"ok"}
+
+    def test_memory_is_stored_and_shown_as_memory(self, mixed):
+        assert set(mixed.lines.peak_bytes / 2**20) == {108, 116} and set(mixed.lines.kernel) == {"k/k-speed"}
+        assert "Memory in MiB, as reported" in mixed.page.read_text()
+
+    def test_the_page_names_each_mode_and_can_be_read_back(self, mixed):
+        assert "### `k/k-speed` forward and backward (baseline=`peer_fwdbwd`)" in mixed.page.read_text()
+        (found,) = imported_runs(read_file(mixed.page), ImportOptions())
+        assert {row.key for row in found.attempts} == {
+            ("k/k-speed", f"n={n}", mode) for n in (8, 16) for mode in ("fwd", "bwd", "fwd_bwd")
+        }
+
+
+@pytest.mark.fresh
+def test_a_scripts_variables_are_set_before_its_process_starts(project):
+    at_start = """open("/proc/self/environ").read().count("EXTRA=yes")"""
+    project.repo.commit({"mixed.py": MIXED.replace('int(os.environ["EXTRA"])', at_start)})
+    entry = 'script = "mixed.py"\nargs = ["8"]\nmemory_unit = "bytes"\nlines = "ours"\nenv.EXTRA = "yes"'
+    project.configure(f"[repos.mine.self_timed.k]\n{entry}", benchmarks="[]")
+    assert project.bench()["n=8", "ours"]["peak_bytes"] == 8 + 1
+
+
+@pytest.mark.parametrize(("measure", "own"), [("timeout_s = 1", ""), ("timeout_s = 500", "timeout_s = 1")])
+def test_a_command_has_the_time_limit_of_its_entry_or_of_every_row(project, measure, own):
+    project.repo.commit({"README": ""})
+    project.configure(
+        f'[repos.mine.self_timed.k]\ncommand = "sleep 200"\n{own}', measure=measure, benchmarks="[]"
+    )
+    assert "no result after 1 s" in project.cli("bench", code=3).stdout

@@ -140,13 +140,22 @@ def test_a_perf_report_reads_the_same_however_it_was_saved(read, name, text):
         ("a.csv", "torch,ours,n\n0.5,0.5,8\n", "n may be a parameter"),
         ("a.txt", PRINTED.replace("0.50", " ..."), "line 4: pandas cut"),
         ("a.txt", PRINTED + PRINTED.removeprefix("scan:\n"), "line 6: a new table starts here"),
-        ("a.txt", PRINTED.replace("scan", "scan-memory"), "give --unit mem=UNIT"),
+        (
+            "a.txt",
+            PRINTED.replace("scan", "scan-memory"),
+            "import it together with one, or if it holds times",
+        ),
+        ("a.txt", PRINTED + PRINTED.replace("scan", "scan-memory"), "give --unit mem=UNIT"),
+        (
+            "a.md",
+            PAGE.replace("0.500", "2.000"),
+            "line 7: the file's ratio is 2.000, but its figures give 0.500",
+        ),
         ("a.txt", PRINTED.replace("0.50", " " * 10**5 + "(1"), "line 4: a table's line is longer"),
         ("a.txt", "", "holds no rows"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
-@pytest.mark.filterwarnings("ignore:.*the file's ratio")
 def test_bad_or_ambiguous_input_is_refused_with_its_place_and_cause(read, name, text, said):
     with pytest.raises(UsageError, match=re.escape(said)):
         read(text, name)
@@ -155,11 +164,6 @@ def test_bad_or_ambiguous_input_is_refused_with_its_place_and_cause(read, name, 
 def test_blank_zero_and_nan_are_never_a_time(read):
     (found,) = read("n,ours,a,b,c,d\n1,0.5,,0.000,NaN,OOM\n", "a.csv")
     assert list(figures(found).values()) == [500, "skipped", "skipped", "skipped", "oom"]
-
-
-def test_a_ratio_that_the_times_contradict_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="line 7: the file's ratio is 2.000, but its figures give 0.500"):
-        read(PAGE.replace("0.500", "2.000"))
 
 
 def test_a_page_may_hold_several_captures(read):

@@ -42,7 +42,7 @@ def device_series(results: Sequence[Result]) -> list[DeviceSeries] | None:
         return None
     return [
         DeviceSeries(
-            ", ".join(filter(None, (series.name, MODES[mode] if mode == "bwd" else ""))) or results[0].kernel,
+            ", ".join(filter(None, (series.name, MODES[mode] if mode != "fwd" else ""))) or results[0].kernel,
             parameter,
             list(map(DevicePair, points)),
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ...records import Result, Status
+from ...records import SELF_TIMED, Result, Status
 from ..notes import passed
 from ..plot import Curve, Panel, Plot
 from ..series import Series, series_of
@@ -52,6 +52,12 @@ def _memory_paragraph(series: Series, impls: dict[str, str], measured: Sequence[
     return Paragraph(caption, _table(series, impls, _memory))
 
 
+def _has_modes(series: Series) -> bool:
+    """A script's rows are "fwd" wherever its entry gives no mode, whatever they measure."""
+    timers = {result.timer for point in series.points for result in point.results.values()}
+    return timers != {SELF_TIMED} or list(series.by_mode()) != ["fwd"]
+
+
 def _reported_memory(result: Result) -> str:
     return "not reported" if result.peak_bytes is None else _mebibytes(result.peak_bytes)
 
@@ -73,7 +79,7 @@ def _table(series: Series, impls: dict[str, str], show: Callable[[Result], str])
     points = series.points
     return [
         Column("config", [point.config for point in points], numeric=False),
-        Column("mode", [point.mode for point in points], numeric=False),
+        *([Column("mode", [point.mode for point in points], numeric=False)] if _has_modes(series) else []),
         Column(series.parameter, [str(point.size) for point in points]),
         *(
             Column(title, [cell(point.results.get(impl)) for point in points])
@@ -91,6 +97,7 @@ def _panels(
 
     panels = []
     for mode, points in series.by_mode().items():
-        curves = (Curve(title, tuple(value(p.results.get(i)) for p in points)) for i, title in impls.items())
-        panels.append(Panel(MODES[mode], quantity, tuple(point.size for point in points), tuple(curves)))
+        curves = (Curve(name, tuple(value(p.results.get(i)) for p in points)) for i, name in impls.items())
+        title = MODES[mode] if _has_modes(series) else ""
+        panels.append(Panel(title, quantity, tuple(point.size for point in points), tuple(curves)))
     return [panel for panel in panels if panel.shows_a_trend]
