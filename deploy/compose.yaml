@@ -60,6 +60,7 @@ services:
       PREFECT_API_AUTH_STRING: ${PREFECT_SERVER_API_AUTH_STRING}
     volumes:
       - /var/lib/nightbench:/var/lib/nightbench # the config, SSH keys, caches and a folder store
+      - /tmp:/tmp # the GPU leases, which the machine's other users must see
     shm_size: 8gb
     deploy:
       resources:

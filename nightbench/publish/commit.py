@@ -15,7 +15,17 @@ from ..errors import NetworkError, NightbenchError, UsageError
 from ..local.secrets import plain_url
 from ..records import Run
 from ..report.names import page_of, stale
-from ..repos.git import Git, GitError, OtherHash, identity, retried, settings_of, transfer, work_tree_of
+from ..repos.git import (
+    Git,
+    GitError,
+    OtherHash,
+    fetch_missing_files,
+    identity,
+    retried,
+    settings_of,
+    transfer,
+    work_tree_of,
+)
 
 _T = TypeVar("_T")
 _TRIES = 8
@@ -136,6 +146,8 @@ def _refuse_checked_out(url: str, branch: str) -> None:
 def _fetch_tip(repo: Path, url: str, ref: str) -> str | None:
     if ref not in transfer(repo, "ls-remote", url, ref).split():
         return None
+    if not is_remote(url):
+        fetch_missing_files(Path(url), ref)
     transfer(repo, "fetch", url, f"+{ref}:{ref}", depth=1, no_tags=True, no_write_fetch_head=True)
     return Git(repo).rev_parse(ref)
 

@@ -120,6 +120,13 @@ def transfer(folder: Path, command: str, url: str, *refs: str, **options: object
         raise
 
 
+def fetch_missing_files(folder: Path, revision: str) -> None:
+    """Have a partial clone fetch the files of a commit. It does so, in one batch, when a diff needs them."""
+    if settings_of(folder, r"^(remote\..*\.promisor|extensions\.partialclone)$"):
+        empty_tree = Git(folder).hash_object("/dev/null", t="tree")
+        Git(folder, guard=True).diff_tree(empty_tree, revision, r=True, shortstat=True)
+
+
 def retried(action: Callable[[], _T]) -> _T:
     """Try again after a network failure. In a flow, Prefect's retries take the place of this."""
     for wait_s in RETRY_WAITS_S:

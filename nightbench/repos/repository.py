@@ -12,7 +12,7 @@ from ..config import is_remote, suggestion
 from ..errors import NightbenchError
 from ..local import caches, home
 from ..local.secrets import plain_url
-from .git import Git, OtherHash, other_format, retried, settings_of, transfer
+from .git import Git, OtherHash, fetch_missing_files, other_format, retried, settings_of, transfer
 
 _BRANCHES_AND_TAGS = ("refs/heads/*", "refs/tags/*")
 _HEAD = "refs/nightbench/remote/HEAD"
@@ -68,10 +68,7 @@ class Repository:
 
     def check_out(self, sha: str, folder: Path) -> None:
         """Into a new repo that borrows this one's objects, and has its tags for `git describe`."""
-        source, git = Git(self.path, guard=True), Git(folder, guard=True)
-        if settings_of(self.path, r"^(remote\..*\.promisor|extensions\.partialclone)$"):
-            # A partial clone fetches the files that it lacks, in one batch, when a diff needs them.
-            source.diff_tree(source.hash_object("/dev/null", t="tree"), sha, r=True, shortstat=True)
+        fetch_missing_files(self.path, sha)
         common, hashes = Git(self.path).rev_parse(git_common_dir=True, show_object_format=True).splitlines()
         Git(self.path).init(folder, object_format=hashes)
         (folder / ".git/objects/info/alternates").write_bytes(bytes(self.path / common / "objects") + b"\n")
@@ -79,7 +76,7 @@ class Repository:
             shutil.copyfile(self.path / common / "shallow", folder / ".git/shallow")
         tags = Git(self.path).for_each_ref("refs/tags", merged=sha, format="create %(refname) %(objectname)")
         Git(folder).update_ref(stdin=True, istream=tags and f"{tags}\n")
-        git.checkout(sha, quiet=True, detach=True, env={"GIT_LFS_SKIP_SMUDGE": "1"})
+        Git(folder, guard=True).checkout(sha, quiet=True, detach=True, env={"GIT_LFS_SKIP_SMUDGE": "1"})
 
     def _commit(self, revision: str) -> str:
         # In two steps, since a suffix would become part of a search such as ":/fix".

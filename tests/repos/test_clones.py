@@ -1,8 +1,11 @@
 """Repos as people have them: clones, partial clones, SHA-256, Git LFS, another user's."""
 
+import json
 import os
 import shutil
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from nights import attempt, new_run
@@ -12,6 +15,7 @@ from users import ALICE, needs_root
 from nightbench import config
 from nightbench.doctor import checks
 from nightbench.errors import NightbenchError
+from nightbench.local import home
 from nightbench.publish.commit import publish
 from nightbench.repos.ancestry import Ancestry
 from nightbench.repos.checkout import check_out, resolve, working_tree
@@ -196,3 +200,48 @@ def test_only_the_rows_that_read_a_missing_lfs_file_fail_and_they_name_it(projec
         line for line in shown.splitlines() if "bench/input.bin is in Git LFS" in line and " | " not in line
     ]
     assert failures and all("n2" in line and "ours" in line for line in failures), shown
+
+
+def test_a_remote_repos_lfs_files_come_from_its_server_and_its_token_is_not_saved(with_lfs, tree_at):
+    class Server(BaseHTTPRequestHandler):
+        """Git's dumb protocol, and the batch API of LFS."""
+
+        def do_GET(self):
+            file = with_lfs.path / ".git" / self.path.partition("?")[0].removeprefix("/r.git/")
+            self.answer(200, file.read_bytes()) if file.is_file() else self.answer(404, b"")
+
+        def do_POST(self):
+            objects = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["objects"]
+            for wanted in objects:
+                path = "{0:.2}/{1:.2}/{0}".format(wanted["oid"], wanted["oid"][2:])
+                wanted["actions"] = {"download": {"href": f"http://{address}/r.git/lfs/objects/{path}"}}
+            self.answer(
+                200 if self.headers["Authorization"] else 401, json.dumps({"objects": objects}).encode()
+            )
+
+        def answer(self, status, body):
+            self.send_response(status)
+            self.send_header("Content-Type", "application/vnd.git-lfs+json")
+            self.end_headers()
+            self.wfile.write(body)
+
+    with_lfs.git("update-server-info")
+    with HTTPServer(("127.0.0.1", 0), Server) as server:
+        address = f"127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        tree = tree_at(f"http://bot:s3cr3t@{address}/r.git", "main")
+        server.shutdown()
+    assert (tree.root / "data/a.bin").read_text() == "new"
+    assert not any(b"s3cr3t" in file.read_bytes() for file in home.folder("").rglob("*") if file.is_file())
+
+
+def test_in_a_partial_clone_the_pages_grow_from_origins(origin, monkeypatch):
+    def published(repo, name):
+        return publish(settings_for(repo.path, "."), lambda: {name: name}, new_run([attempt()]))
+
+    monkeypatch.delenv("GIT_NO_LAZY_FETCH", raising=False)
+    origin.git("config", "uploadpack.allowFilter", "true")
+    origin.commit({"k.py": ""})
+    first, clone = published(origin, "h100.md"), clone_of(origin, "--filter=blob:none")
+    published(clone, "b200.md")
+    assert clone.git("rev-parse", "baselines^") == first.commit
