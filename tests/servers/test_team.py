@@ -118,7 +118,8 @@ class TestATeam:
 
     def test_the_schedule_starts_the_fleet_and_not_a_single_host(self, team, first_runs):
         assert team.api.get(f"/flow_runs/{first_runs.tick}").json()["auto_scheduled"]
-        assert not team.api.deployment("nightly/nightly")["schedules"][0]["active"]
+        (schedule,) = team.api.deployment("nightly/nightly")["schedules"]
+        assert not schedule["active"] and schedule["schedule"]["day_or"] is False
 
     def test_a_run_by_hand_shows_its_tasks_progress_and_page(self, team, first_runs):
         flow_run, names = first_runs.manual, {"checkout mine", "benchmark double", "publish"}
