@@ -96,8 +96,10 @@ class Supervisor:
         texts = ("reason", "log", "note", "path")
         for record, names in records + [(line, texts) for line in attempt.measurements]:
             for name in names:
-                text = getattr(record, name)
-                setattr(record, name, (text and self._workspace.publishable(text)) or None)
+                text, is_label = getattr(record, name), name == "path"
+                setattr(
+                    record, name, (text and self._workspace.publishable(text, sure_only=is_label)) or None
+                )
         return attempt
 
 
