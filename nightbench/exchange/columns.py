@@ -154,10 +154,13 @@ def _parameters(
     # Newer Tritons put the y axis's label in each result's title.
     labelled = [column.index for column in columns if column.name != table.header.cells[column.index]]
     whole = [column for column in columns if _is_whole(cells[column.index])]
-    if first not in whole and not is_text(cells[first.index]):  # The columns may have been moved.
+    leads_results = labelled and first.index not in labelled
+    if not (
+        first in whole or is_text(cells[first.index]) or leads_results
+    ):  # The columns may have been moved.
         moved = [column for column in whole if column.index not in labelled]
         if moved:
-            return ([c.index for c in moved], None) if first.index in labelled else ([], moved[0].name)
+            return ([c.index for c in moved], None) if labelled else ([], moved[0].name)
     params = [first.index]
     for column in others[:-1]:
         if column.index in labelled or is_named(column.name, candidates):

@@ -26,8 +26,9 @@ def read_csv(file: Path, text: str) -> list[TextTable]:
     # A lone cell that is no number is a remark.
     rows = [line for line in lines[start + 1 :] if _extent(line) > 1 or is_number(line.cells[0])]
     titles = header.cells[: _extent(header)]
-    if rows and all(unit_named(cell.strip("()[]")) for cell in rows[0].cells[1:] if cell):  # a row of units
-        units = [cell.strip("()[]") for cell in rows.pop(0).cells[1:]]
+    units = [cell.strip("()[]-") for cell in rows[0].cells[1:]] if rows else []
+    if rows and (any(units) or not rows[0].cells[0].strip("-")) and all(map(unit_named, filter(None, units))):
+        del rows[0]  # a row of units
         for index, unit in enumerate(units[: len(titles) - 1], 1):
             titles[index] += f" ({unit})" if unit and not titles[index].endswith(f"({unit})") else ""
     header = TextRow(header.place, titles)

@@ -1,6 +1,7 @@
 """Parses a file, whatever its format."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 from ..errors import UsageError
@@ -14,11 +15,12 @@ from .printed_tables import read_printed
 LARGEST_MIB, LARGEST_JSON_MIB = 2, 100  # JSON often holds every sample.
 _OWN_EXPORT = re.compile(rb'run_id,started_at,device,|\[\s*\{"run_id"')
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+_LOOK_ALIKES = str.maketrans("\u00a0\uff08\uff09", " ()")  # a no-break space, and full-width brackets
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")  # in a saved terminal log
 
 
 def read_file(file: Path) -> list[ParsedRun]:
-    text = _COLOURS.sub("", _text(file))
+    text = unicodedata.normalize("NFC", _COLOURS.sub("", _text(file))).translate(_LOOK_ALIKES)
     if _JSON.match(text) or '"benchmarks":' in text:
         parsed_runs = [_read_json(file, text)]
     elif has_table(text):

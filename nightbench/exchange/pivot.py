@@ -21,6 +21,7 @@ from .options import ImportOptions
 from .parsed import FileLine, ParsedRun, TextRow, TextTable
 
 _SIZE_TITLE = re.compile(r"(\w+ ?= ?)?\d[\dxkKM, ]*( ?[(\[].*[)\]])?")  # as 1024, 64x64 or N=8 (ms)
+_LISTED = re.compile(r"([^\s=,;][^=,;]*?) ?= ?(\d[\d.,]*(?<!,)[^,;]*)")  # as in "a=1.5, b=2"
 _LONGEST_PAUSE = timedelta(hours=6)  # between two lines of one capture
 
 
@@ -48,7 +49,11 @@ def _named(figures: Sequence[Figure], name: str, options: ImportOptions) -> list
     figures = with_impls([replace(figure) for figure in figures], options.candidates)
     if unnamed and any(figure.impl for figure in figures):
         options.used.add("--candidate")
-    return [replace(figure, kernel=figure.kernel or name, impl=figure.impl or ALONE) for figure in figures]
+    spellings: dict[str, str] = {}
+    for figure in figures:
+        impl = figure.impl or ALONE
+        figure.kernel, figure.impl = figure.kernel or name, spellings.setdefault(impl.casefold(), impl)
+    return figures
 
 
 def _lines(table: TextTable) -> list[tuple[int, dict[str, object]]]:
@@ -123,22 +128,20 @@ def _from_pairs(table: TextTable, ours: list[str], options: ImportOptions) -> li
     wanted = [*options.candidates, "ours", *(ratio or "").split("/")[1:]]
     unpaired = [t for t in titles if t not in (*naming, *pairs.values(), ratio) and value_column(t)]
     rest = [title for title in titles if title not in (*naming, *pairs.values(), ratio, *unpaired)]
+    our_titles = [t for t in (*pairs.values(), *unpaired) if is_named(result_column(0, t).name, wanted)]
+    their_title = next((title for title in pairs.values() if title not in our_titles), [*pairs.values()][-1])
     lines = []
     for number, cells in _lines(table):
-        results = [(cells[naming_title], title, cells[title]) for naming_title, title in pairs.items()]
+        results = [(str(cells[naming_title]), title, cells[title]) for naming_title, title in pairs.items()]
         results += [(result_column(0, title).name, title, cells[title]) for title in unpaired]
-        for listed in (str(cells[title]) for title in naming if title not in pairs):  # as "a=1.5, b=2"
-            others = re.findall(r"([^\s=,;][^=,;]*?) ?= ?(\d[\d.,]*(?<!,)[^,;]*)", listed)
-            results += [(impl, list(pairs.values())[-1], value) for impl, value in others]
-        for place, (impl, title, value) in enumerate(results):
-            if not is_nothing(str(impl)):
-                is_ours = place < len(pairs) + len(unpaired) and is_named(
-                    result_column(0, title).name, wanted
-                )
-                ours += [str(impl)] if is_ours else []
-                line = {"impl": impl, "value": value, "unit": unit_name_in(title.replace("_", " "))}
-                speedup = {"speedup": cells[ratio] if is_ours and ratio else None}
-                lines.append((number, {title: cells[title] for title in rest} | line | speedup))
+        speedups = {impl: cells.get(ratio or "") for impl, title, _ in results if title in our_titles}
+        ours += speedups
+        for listed in (str(cells[title]) for title in naming if title not in pairs):
+            results += [(impl, their_title, value) for impl, value in _LISTED.findall(listed)]
+        for impl, title, value in (result for result in results if not is_nothing(result[0])):
+            unit = unit_name_in(title.replace("_", " "))
+            result = {"impl": impl, "value": value, "unit": unit, "speedup": speedups.get(impl)}
+            lines.append((number, {title: cells[title] for title in rest} | result))
     options.used.add("--candidate")
     return _figures(table, lines, options) if lines else []
 

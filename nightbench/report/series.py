@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..records import Result
-from .tables import grouped
+from .tables import MODES, grouped
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def series_of(results: Iterable[Result], parameter: str) -> list[Series]:
         Series(
             ", ".join(f"{key}={group[0].params[key]}" for key in keys if key in group[0].params),
             parameter,
-            sorted(group, key=lambda point: (point.mode != "fwd", point.size)),
+            sorted(group, key=lambda point: (list(MODES).index(point.mode), point.size)),
         )
         for group in _grouped(points, keys)
     ]

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..records import FAILURES, Result, Role, Run, Status, Verdict
+from ..records import FAILURES, SELF_TIMED, Result, Role, Run, Status, Verdict
 from . import changes, notes
 from .cpu_vs_gpu.page import show_break_evens
 from .snapshot import Snapshot
@@ -41,7 +41,9 @@ def show_results(console: Console, run: Run, results: Sequence[Result]) -> None:
         console.print(
             f"{label}: nightbench neither took these figures nor checked the outputs", style="yellow"
         )
-    for note in notes.caveats(results):
+    # Of a self-timed row, the note is the adapter's, and says what was left out.
+    left_out = notes.authors_notes([result for result in results if result.timer == SELF_TIMED])
+    for note in (*notes.caveats(results), *left_out):
         console.print(_sentence(note), style="yellow")
     for line in (*run.problems, *map(_sentence, notes.failures(results))):
         console.print(line, style="red")

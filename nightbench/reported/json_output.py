@@ -13,6 +13,7 @@ EXAMPLE = '{"config": "n1024", "impl": "ours", "time_us": 12.5}'
 _OWN_KEYS = ("config", "impl", "mode", "time_us", "value", "unit", "correct")
 # At the start of a line, or spread over lines: pytest's begins behind its dots.
 _START = re.compile(r'^[ \t]*(?P<leading>(?:\[\s*)?\{\s*")|\{[ \t]*\n\s*"', re.MULTILINE)
+_NUMBER = re.compile(r"-?[\d.]+(e[+-]?\d+)?|nan|inf", re.IGNORECASE)
 
 
 class Unreadable(ValueError):
@@ -81,4 +82,5 @@ def _records(document: Any) -> Iterator[dict[str, Any]]:
 
 
 def _is_figure(value: Any) -> bool:
-    return all(type(item) in (int, float) for item in (value if isinstance(value, list) else [value]))
+    """A number or a list of them, perhaps in quotes. A log's "time" is often a date."""
+    return all(_NUMBER.fullmatch(str(item)) for item in (value if isinstance(value, list) else [value]))

@@ -31,7 +31,7 @@ _ROLES = {
 SPEEDUP = re.compile(r"(.* )?speed ?ups?( .*)?")
 _IGNORED = re.compile(
     r"|unnamed 0|x label|(.* )?(version|commit|sha)|iterations|iters|samples|rounds|runs|notes?|comments?"
-    r"|ratio|relative|status"
+    r"|remarks?|ratio|relative|status"
 )
 _DEVICE_KIND = re.compile(r"cpu|gpu|cuda(:\d+)?|\d+", re.IGNORECASE)
 _VALUES = QUANTITIES | {"value", "values", "result", "duration", "elapsed", "throughput", "bandwidth"}
@@ -78,11 +78,10 @@ def figures_in(lines: Sequence[Line], named_params: Sequence[str] = ()) -> list[
     ignored = [title for title in titles if _IGNORED.fullmatch(plain(title))]
     taken = {*roles.values(), *(column.title for column in values), *speedups, *ignored}
     params = [title for title in lines[0][1] if title not in taken]
-    # What follows the values is as often another result or a remark, so it counts only where it must.
     later = titles[min((titles.index(column.title) for column in values), default=len(titles)) :]
-    leading = [title for title in params if title not in later or _unpacked(lines[0][1][title])]
-    whole = [t for t in params if t in leading or not any(_is_fraction(cells[t]) for _, cells in lines)]
-    for tried in (leading, whole, params):
+    likely = [title for title in params if title not in later or _is_setting(title, lines, roles.get("impl"))]
+    whole = [t for t in params if t in likely or not any(_is_fraction(cells[t]) for _, cells in lines)]
+    for tried in (likely, whole, params):  # The others count only where lines would repeat without them.
         figures = [
             _with_value(_row(number, cells, roles, tried), cells, roles, column, speedups)
             for number, cells in lines
@@ -96,6 +95,16 @@ def figures_in(lines: Sequence[Line], named_params: Sequence[str] = ()) -> list[
 
 def _is_fraction(cell: Any) -> bool:
     return isinstance(cell, float) and not cell.is_integer()
+
+
+def _is_setting(title: str, lines: Sequence[Line], impl: str | None) -> bool:
+    """What follows the values may be another result or a remark, which implementations do not share."""
+    users: dict[str, set[str]] = {}
+    for _, cells in lines:
+        users.setdefault(str(cells[title]), set()).add(str(cells[impl]) if impl else "")
+    is_shared = not impl or all(len(names) > 1 for names in users.values())
+    is_whole = not any(_is_fraction(cells[title]) for _, cells in lines)
+    return bool(_unpacked(lines[0][1][title])) or (is_shared and is_whole)
 
 
 def _roles(titles: Sequence[str], lines: Sequence[Line]) -> dict[str, str]:

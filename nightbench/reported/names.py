@@ -66,4 +66,5 @@ def names_memory(name: str) -> bool:
 
 def subject_of(name: str) -> list[str]:
     """What a table of times and its table of memory have in common."""
-    return [word for word in words_of(name) if word not in QUANTITIES]
+    words = re.findall(r"(?<=[_=-])-\d+|[^\W_]+", name.casefold())  # dim_-1 is not dim_1.
+    return [word for word in words if word not in QUANTITIES]

@@ -138,6 +138,14 @@ class TestAScriptWithEverySetting:
         }
 
 
+def test_memory_without_a_unit_is_left_out_and_the_terminal_says_so(project):
+    project.repo.commit({"mixed.py": MIXED})
+    project.configure(
+        '[repos.mine.self_timed.k]\nscript = "mixed.py"\nargs = "8"\nlines = "ours"', benchmarks="[]"
+    )
+    assert "set memory_unit" in " ".join(project.cli("bench").stdout.split())
+
+
 @pytest.mark.fresh
 def test_a_scripts_variables_are_set_before_its_process_starts(project):
     at_start = """open("/proc/self/environ").read().count("EXTRA=yes")"""

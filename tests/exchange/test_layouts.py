@@ -61,7 +61,15 @@ LONG = ["fp16;8;torch;3.5", "fp16;8;ours;2.5", "bf16;16;torch;7.5", "bf16;16;our
             json.dumps({"dtype": dtype, "n": int(n), "impl": impl, "median_us": float(time)})
             for dtype, n, impl, time in (line.split(";") for line in LONG)
         ),
+        json.dumps(
+            [
+                {"median_us": time, "dtype": dtype, "impl": impl, "n": int(n), "registers": len(impl)}
+                for dtype, n, impl, time in (line.split(";") for line in LONG)
+            ]
+        ),
+        "\n".join(["dtype;n;impl;Time", "-;-;;us", *LONG]).replace("torch;7", "Torch;7"),
         ALIGNED,
+        ALIGNED.replace(" ", "\N{NO-BREAK SPACE}"),
         "Compiling, please wait.\n"
         + ALIGNED.replace("\n", "\n-----  --  -----  ----\n", 1)
         + "\nDone in 3 s\n",
@@ -140,6 +148,10 @@ def test_one_result_reads_the_same_in_every_layout(read, text):
                 "scan n=1,dtype=a fwd": {"ours*": 1.5, "torch": 2.5},
                 "scan n=1,dtype=b fwd": {"ours*": 3.5, "torch": 4.5},
             },
+        ),
+        (
+            'seq,heads,ours \uff08us\uff09\n"1,024",8,1.5\n',
+            {"scan seq=1024,heads=8 fwd": {"ours*": 1.5}},
         ),
         (
             markdown("provider;ours (us);torch (us)", "aws;1.5;2.5"),

@@ -93,6 +93,16 @@ def test_memory_under_the_ylabel_of_a_time_is_stored_as_memory_or_left_out_with_
     }
 
 
+def test_memory_joins_the_report_of_its_own_name_down_to_a_sign(script):
+    sizes = {"speed-dim_-1": 1, "speed-dim_1": 1, "memory-dim_-1": 3, "memory-dim_1": 5}
+    assert measured(
+        script({name: {"ours": size} for name, size in sizes.items()}, memory_unit="MiB"), memory
+    ) == {
+        "k/speed-dim_-1 n=8 fwd": {"ours*": 3},
+        "k/speed-dim_1 n=8 fwd": {"ours*": 5},
+    }
+
+
 def test_the_entry_says_which_reports_are_memory_where_their_names_mislead(script):
     figures = {"a-time": {"ours": 1}, "a-footprint": {"ours": 3}, "mem": {"ours": 5}}
     assert measured(script(figures, memory=["*footprint"], memory_unit="MiB"), memory) == {
@@ -108,7 +118,7 @@ def test_the_entry_says_which_reports_are_memory_where_their_names_mislead(scrip
         ({"a": {"ours": 1}}, {"reports": ["b"]}, "reports matches none of 'a'"),
         ({"a": {"ours": 1}}, {"lines": ["b"]}, "lines matches none of 'ours'"),
         ({"a": {"x": 1, "y": 1}}, {"candidate": []}, "set candidate to .*'x', 'y'"),
-        ({"a-memory": {"ours": 1}}, {}, "no triton.testing.perf_report of speed: .* 'a-memory' is memory"),
+        ({"a-memory": {"ours": 1}}, {}, "no triton.testing.perf_report of speed: 'a-memory' is memory"),
     ],
 )
 def test_settings_that_fit_nothing_in_the_script_are_refused(script, figures, settings, message):
@@ -135,6 +145,11 @@ def test_benchmarks_that_have_no_peer_are_candidates_and_can_be_chosen(printing)
         "k BM_a/arg1=1 fwd": {"ours*": 2},
         "k BM_a/arg1=2 fwd": {"ours*": "error"},
     }
+
+
+def test_a_size_that_only_a_baseline_of_a_tool_has_is_no_row(printing):
+    text = tool_output.google_benchmark(more=[("BM_gemm/theirs/1", {"skipped": True})])
+    assert list(measured(printing(text))) == ["k BM_gemm/arg2=64 fwd"]
 
 
 def test_curves_among_other_output_become_rows_with_their_modes_and_memory(printing):

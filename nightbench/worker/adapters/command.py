@@ -43,7 +43,11 @@ def definition_of(entry: Entry) -> SelfTimedDefinition:
         impls[figure.kernel, mode][impl] = None
     # A config stands for its parameters, as it does in history.
     configs = {row[0]: {} if f.config else f.params | f.settings for row, _, f in timed}
-    rows = {row: list(impls[figure.kernel, row[1]]) for row, _, figure in timed}
+    # Lines with a config are expected of every implementation. Other tools may give each its own sizes.
+    rows = {
+        row: [impl for impl in impls[figure.kernel, row[1]] if figure.config or (row, impl, False) in runs[0]]
+        for row, _, figure in timed
+    }
     definition = SelfTimedDefinition(entry.name, configs, entry=entry, rows=rows, speed=speed, memory=memory)
     definition.assign_roles([impl for _, impl, figure in timed if figure.impl is None], _run)
     if len(timed) < len(runs[0]):
@@ -71,6 +75,8 @@ def _run(entry: Entry) -> _Printed:
             where, impl = f"line {figure.line} of the command's output", figure.impl or ALONE
             label = "/".join(filter(None, (None if kernel == entry.name else kernel, figure.label)))
             row = (label or "default", figure.mode or modes[impl] or "fwd")
+            if kernel not in (None, entry.name):  # It keeps their curves apart on the page.
+                figure.settings = figure.settings | {"benchmark": kernel}
             _set_unit(figure, entry, where)
             if printed.setdefault((row, impl, figure.is_memory), figure) is not figure:
                 raise NightbenchError(f"{where} repeats {row[0]} {impl}")

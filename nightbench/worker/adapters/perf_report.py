@@ -68,16 +68,17 @@ def definitions_in(script: Path, entry: Entry) -> list[SelfTimedDefinition]:
     memories = [report for report in chosen if _is_memory(report, entry)]
     speeds = [report for report in chosen if report not in memories]
     if not speeds:
-        why = f": by its name or ylabel, {memories[0].name!r} is memory" if memories else ""
+        why = f": {memories[0].name!r} is memory; if it is not, set memory = []" if memories else ""
         raise UsageError(f"{script.name} runs no triton.testing.perf_report of speed{why}")
     entry.require_match("lines", [line for report in speeds for line in report.lines])
     definitions, unpaired = [], list(memories)
     for report in speeds:
         partners = [each for each in memories if _subject(each, entry) == _subject(report, entry)]
-        unpaired = [each for each in unpaired if each not in partners[:1]]
+        partner = partners[0] if len(partners) == 1 else None
+        unpaired = [each for each in unpaired if each is not partner]
         if any(matches(line, entry.lines) for line in report.lines):
             name = f"{entry.name}/{report.name}" if len(counted) > 1 else entry.name
-            definitions.append(_definition(name, report, next(iter(partners), None), entry))
+            definitions.append(_definition(name, report, partner, entry))
     if unpaired:
         names = ", ".join(repr(report.name) for report in unpaired)
         left_out = (
