@@ -12,13 +12,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from nightbench.analysis import night
+from nightbench.analysis.history import ledger_of
+from nightbench.analysis.night import judge_stored
 from nightbench.config import Schedule
 from nightbench.records import Attempt, Measurement, Row, Run
 from nightbench.report.site import write_report
-from nightbench.store.history import History
 from nightbench.store.store import Store, new_run_id
 
 JUDGED = 70  # More would fill a track no further, so older nights are copies of the first.
@@ -45,23 +46,25 @@ def measured(day: int) -> tuple[Run, list[Attempt]]:
 
 def fill(store: Store, nights: int) -> None:
     for day in range(nights - JUDGED, nights):
-        night.finish(store, *measured(day), Schedule())
+        judge_stored(store, *measured(day)).finish(store, Schedule())
     first = store.runs()[0]
-    files = list(store.folder.glob(f"*/*{first.run_id}.parquet"))
+    ledger, copies = ledger_of(store), []
     for days in range(1, nights - JUDGED + 1):
         run_id = new_run_id(first.started_at - timedelta(days=days))
-        for file in files:
-            name = file.name.replace(first.run_id, run_id)
-            # A ledger's name opens with its date, and these must sort before the real ones.
-            file.with_name(run_id[:8] + name[8:]).hardlink_to(file)
+        copies.append(f"runs/{run_id}.parquet")
+        for folder in ("runs", "rows"):
+            (store.folder / folder / f"{run_id}.parquet").hardlink_to(
+                store.folder / folder / f"{first.run_id}.parquet"
+            )
+    store.add_ledger(replace(ledger, covers=[*ledger.covers, *copies]))
 
 
 def time_tonight(store: Store, day: int) -> None:
     run, attempts = measured(day)
     store.add_attempts(run.run_id, attempts)
     began = time.perf_counter()
-    night.Night(run, attempts, History.before(store, run)).rerun_reasons()
-    night.finish(store, run, attempts, Schedule())
+    judge_stored(store, run, attempts).rerun_reasons()
+    judge_stored(store, run, attempts).finish(store, Schedule())
     judged = time.perf_counter()
     write_report(store, None, with_dashboard=False)
     ended, peak_mb = time.perf_counter(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3

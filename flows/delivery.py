@@ -61,6 +61,6 @@ def deliver(config: Config, store: Store, runs: Sequence[Run], request: Request)
 
 def fail_if_bad(delivery: Delivery | None) -> Delivery | None:
     if delivery and delivery.exit_code:
-        first, *others = delivery.alerts
+        first, *others = delivery.alerts or ["incomplete: a candidate still cannot be checked"]
         raise BadNight(first + f" (and {len(others)} more)" * bool(others))
     return delivery

@@ -17,7 +17,7 @@ from nightbench.runner.stopwatch import Stopwatch
 from nightbench.runner.workspace import Workspace, bundled_tree
 from nightbench.store.store import Store
 from nightbench.tasks.checkout import checkout, pin
-from nightbench.tasks.judge import bisect, judge
+from nightbench.tasks.judge import bisect, judge, rematch
 from nightbench.tasks.measure import benchmark, choose_reruns, compile_missing, lease, plan, rerun
 
 
@@ -47,10 +47,13 @@ def measure_and_judge(
             measured += devices.distribute(due, partial(rerun, store=store))
             stopwatch.lap("reruns")
 
-        night = judge(store, run, after=list(map(opaque, measured)))
+        night = judge(store, run, benchmarks, after=list(map(opaque, measured)))
         stopwatch.lap("judge")
-        if config.bisect.budget_s and manifest.shard is None and night.newly_regressed:
-            night = bisect(devices, night)
+        if night.suspects:
+            night = rematch(devices, store, benchmarks, night)
+            stopwatch.lap("rematch")
+        if night.to_bisect and config.bisect.budget_s:
+            night = bisect(devices, store, benchmarks, night)
             stopwatch.lap("bisect")
     return night
 

@@ -36,6 +36,6 @@ def run_night(request: Request, resume: bool, head_start: HeadStart) -> Delivery
                 try:
                     night = measure_and_judge(config, store, manifest, head_start, stopwatch)
                 except NightbenchError as error:
-                    night = judge(store, manifests.failed_to_begin(config, store, manifest, error))
+                    night = judge(store, manifests.failed_to_begin(config, store, manifest, error), [])
                 run = store_night(config, store, night, stopwatch.phases)
             return deliver(config, store, [run], manifest.request)

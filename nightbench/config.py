@@ -210,8 +210,12 @@ class StoreSettings(_Table):
     path: Annotated[str, Field(min_length=1), AfterValidator(_store_path)] = "results"
 
 
+class RematchSettings(_Table):
+    budget_s: float = Field(default=900, ge=0, le=86400)
+
+
 class Bisect(_Table):
-    budget_s: float = Field(default=0, ge=0, le=86400)
+    budget_s: float = Field(default=300, ge=0, le=86400)
 
 
 class Cache(_Table):
@@ -259,6 +263,7 @@ class _File(_Table):
     rerun: Rerun = Rerun()
     store: StoreSettings = StoreSettings()
     publish: Publish = Publish()
+    rematch: RematchSettings = RematchSettings()
     bisect: Bisect = Bisect()
     cache: Cache = Cache()
     schedule: Schedule = Schedule()

@@ -65,6 +65,21 @@ class Verdict(Word):
     NOT_COMPARABLE = "not_comparable"
 
 
+class Cause(Word):
+    COMMIT = "commit"
+    ENVIRONMENT = "environment"
+    BASELINE = "baseline"
+    MACHINE = "machine"
+
+
+class GapKind(Word):
+    FAILING = "failing"
+    UNCHECKED = "unchecked"
+    SKIPPED = "skipped"
+    BASELINE_LOST = "lost baseline"
+    GONE = "gone"
+
+
 @dataclass(kw_only=True)
 class Source:
     """Where code came from: a git repo, or an installed package."""
@@ -196,12 +211,36 @@ class Attempt(Context):
 
 
 @dataclass(kw_only=True)
-class Result(Context, Outcome):
+class FirstBad:
+    """What a bisection found."""
+
+    first_bad: str | None = None  # the commit that it blames
+    first_bad_repo: str | None = None
+    bisect_note: str | None = None
+
+
+@dataclass(kw_only=True)
+class Judgement(FirstBad):
+    """A verdict, with all that is repeated on later nights while it stands."""
+
+    verdict: Verdict | None = None
+    verdict_reason: str | None = None
+    cause: Cause | None = None
+    slowdown: float | None = None  # of the candidate, in the move that the verdict is about
+    confirmed: bool = False
+    since_run: str | None = None  # that first reported the verdict
+    changed: list[str] = field(default_factory=list)  # provenance, since the row was last as expected
+
+
+@dataclass(kw_only=True)
+class Result(Context, Outcome, Judgement):
     """One line of `load_results`: an implementation on a row, over a run's attempts."""
 
     run_id: str
     started_at: datetime
+    sequence: int = 0
     trial: bool = False
+    forgotten: str | None = None  # why the run was; filled in when it is loaded
     time_us: float | None = None
     baseline: str | None = None
     ratio: float | None = None
@@ -209,18 +248,15 @@ class Result(Context, Outcome):
     ratio_high: float | None = None
     runs: int | None = None
     samples: int | None = None
-    verdict: Verdict | None = None
-    verdict_reason: str | None = None
+    rematch: float | None = None  # the slowdown that was measured side by side in this run
+    baseline_change: float | None = None  # of the baseline's time, in the run that confirms it
+    reference_run: str | None = None  # whose commits and times it was judged against
+    lost_check: bool = False  # it should have been checked, and could not be
+    known: str | None = None  # why its failure was accepted
     change: float | None = None  # of the ratio, since the last run
     drift: float | None = None  # of the ratio, from the reference
     reference_ratio: float | None = None
-    threshold: float | None = None  # the least move that counts, as a fraction
-    confirmed: bool = False
-    since_run: str | None = None  # in which the verdict was first confirmed
-    changed: list[str] = field(default_factory=list)  # provenance, since the row was last as expected
-    first_bad: str | None = None  # the commit that a bisection blames
-    first_bad_repo: str | None = None
-    bisect_note: str | None = None
+    threshold: float | None = None  # the least slowdown that makes it a suspect
     tflops: float | None = None
     gbps: float | None = None
     ceiling_share: float | None = None
@@ -261,16 +297,30 @@ class Phase:
 
 
 @dataclass(kw_only=True)
+class Gap(Row):
+    """Something that can no longer be seen. It is listed until it is back or accepted."""
+
+    impl: str
+    kind: GapKind
+    reason: str
+    since_run: str
+    accepted_because: str | None = None
+
+
+@dataclass(kw_only=True)
 class Run(Machine):
     run_id: str
     started_at: datetime
     version: str
+    sequence: int = 0  # counts the store's runs and decisions as they finish; 0 in format 1
     trial: bool = False
     rerun_below: float | None = None
     rerun_times: int = 0
     sources: list[Source] = field(default_factory=list)
     ceilings: list[Ceiling] = field(default_factory=list)
     catalog: list[Row] = field(default_factory=list)  # every row that the pins define, selected or not
+    renamed: dict[str, str] = field(default_factory=dict)  # benchmarks' former names, and their present ones
+    gaps: list[Gap] = field(default_factory=list)  # the new ones
     problems: list[str] = field(default_factory=list)  # why it is incomplete, beyond its rows' failures
     phases: list[Phase] = field(default_factory=list)  # up to the moment at which the run was stored
     queues: list[str] = field(default_factory=list)  # that a fleet gave it to
@@ -279,89 +329,48 @@ class Run(Machine):
     imported_from: str | None = None  # a file's name
 
     @property
+    def position(self) -> tuple[int, datetime]:
+        """Its place in history. The clock decides only among imports and runs of format 1."""
+        return self.sequence, self.started_at
+
+    @property
     def defines_all_rows(self) -> bool:
         """Whether the catalog is complete: not after a file failed to load, and not for an import."""
         return not (self.problems or self.imported_from)
 
 
 @dataclass(kw_only=True)
-class Finding:
-    """A confirmed move, which stays listed until it is undone or accepted."""
-
-    run_id: str
-    size: float  # the ratio's move, as a logarithm
-    reason: str
-    changed: list[str] = field(default_factory=list)
-    first_bad: str | None = None
-    first_bad_repo: str | None = None
-    bisect_note: str | None = None
-
-
-@dataclass(kw_only=True)
-class Reference:
-    """Where a candidate's ratio to one baseline belongs. Ratios and times are natural logarithms."""
-
-    baseline: str | None
-    reference: float
-    nights: int  # pooled in the reference; 0 while a disturbed one stands in
-    anchored_by: str  # the run with which the pool began
-    margin: float  # of the reference's interval
-    theirs: float  # the baseline's time, following the machine
-    theirs_before: float  # one night earlier, in case the machine's last move is undone
-    card_gap: float = 0  # the furthest that a pooled night on another card lay from the reference
-    our_shift: float = 0  # of the open regressions
-    their_shift: float = 0  # of the baseline's confirmed moves
-    finding: Finding | None = None  # the last of those
-    last: float  # the ratio in the latest run
-    last_was_sound: bool
-    steps: list[float] = field(default_factory=list)  # between successive undisturbed runs
-
-    @property
-    def expected(self) -> float:
-        return self.reference + self.our_shift + self.their_shift
-
-
-@dataclass(kw_only=True)
-class Track(Row):
-    """All that judging needs of one candidate's past on one row."""
+class Rematch(Row, FirstBad):
+    """A suspect, measured beside the commits of its reference."""
 
     impl: str
-    setup: str  # JSON of whatever else must be equal for results to be compared
-    as_of: datetime  # when it was last changed
-    latest_start: datetime  # of the runs that it has learnt from
-    baseline: str | None = None  # the fastest, when there last was one
-    levels: list[Reference] = field(default_factory=list)
-    cards: list[str] = field(default_factory=list)  # that the reference was pooled on
-    good_run: str | None = None  # the latest in which the row was clearly where it belonged
-    good: list[Source] = field(default_factory=list)  # its provenance
-    regressions: list[Finding] = field(default_factory=list)  # the open ones, oldest first
-    accepted_at: datetime | None = None
-    accepted_because: str | None = None
-    accepted_start: datetime | None = None  # of the run that was accepted
-
-    @property
-    def track_key(self) -> tuple[str, ...]:
-        return *self.key, self.impl, self.setup
-
-    @property
-    def regression(self) -> Finding | None:
-        return self.regressions[-1] if self.regressions else None
+    reference_run: str
+    slowdown: float | None = None  # the logarithm of tonight's time over the reference's
+    moved: bool = False  # whether that proves a move
+    pairs: int = 0  # of processes
+    obstacle: str | None = None  # why there is no slowdown
 
 
 @dataclass(kw_only=True)
-class Shown(Row):
-    run_id: str  # that holds the row's latest result
+class Accepted(Row):
+    impl: str
+    run_id: str | None = None  # whose times become the reference; None where a gap is accepted
 
 
 @dataclass(kw_only=True)
-class Ledger:
-    """One device model's history in brief, after a run or an `accept`."""
+class Decision:
+    """An `accept` or a `forget`."""
 
     device: str
+    sequence: int = 0
     at: datetime
-    run_id: str | None = None
-    tracks: list[Track] = field(default_factory=list)
-    shown: list[Shown] = field(default_factory=list)
+    reason: str
+    accepted: list[Accepted] = field(default_factory=list)
+    forgotten: str | None = None  # a run
+
+    @property
+    def position(self) -> tuple[int, datetime]:
+        return self.sequence, self.at
 
 
 @dataclass(kw_only=True)
@@ -397,6 +406,7 @@ class RunManifest:
     request: Request
     host: str
     fingerprint: str | None = None  # of the code, the method and the toolchain, once the run has begun
+    runs_before: int = 0  # finished when it began
     shard: int | None = None
     shards: int = 1
     planned: list[Attempt] = field(default_factory=list)  # in a fleet, the blank rows of all shards

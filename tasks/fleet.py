@@ -10,13 +10,12 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.deployments import run_deployment
 from prefect.exceptions import ObjectNotFound
 
-from nightbench.analysis.night import Night
+from nightbench.analysis.night import Night, judge_stored
 from nightbench.config import Config
 from nightbench.errors import NightbenchError
 from nightbench.records import Request
 from nightbench.runner.workspace import publishable
 from nightbench.store.gathering import Shard, gathered
-from nightbench.store.history import History
 from nightbench.store.store import Store
 from nightbench.tasks.shard_watch import ShardWatch
 
@@ -66,6 +65,6 @@ def gather(
         replace(shard, failure=shard.failure and publishable(shard.failure, config)) for shard in shards
     ]
     return [
-        Night(replace(run, trial=request.trial), attempts, History.before(store, run))
+        judge_stored(store, replace(run, trial=request.trial), attempts)
         for run, attempts in gathered(store, shards, started_at)
     ]

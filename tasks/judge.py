@@ -1,27 +1,50 @@
+from collections.abc import Sequence
+
 from prefect import task
 
-from nightbench.analysis.night import Night
+from nightbench.analysis.night import Night, judge_stored
 from nightbench.compare.bisect_regressions import bisect_regressions
+from nightbench.compare.rematch import rematch as rematch_suspects
 from nightbench.config import Config
 from nightbench.records import Phase, Run
 from nightbench.runner.leased import LeasedDevices
-from nightbench.store.history import History
+from nightbench.runner.plan import PlannedBenchmark
 from nightbench.store.store import Store
 
 
 @task(task_run_name="judge", persist_result=False)
-def judge(store: Store, run: Run, after: object = None) -> Night:
-    return Night(run, store.attempts(run.run_id), History.before(store, run))
+def judge(store: Store, run: Run, benchmarks: Sequence[PlannedBenchmark], after: object = None) -> Night:
+    """This host's rows, with whatever reruns, rematches and searches the store has of them."""
+    return _judged(store, run, benchmarks)
+
+
+@task(task_run_name="rematch", persist_result=False)
+def rematch(
+    devices: LeasedDevices, store: Store, benchmarks: Sequence[PlannedBenchmark], night: Night
+) -> Night:
+    missing = [move for move, found in night.rematches.items() if not found]
+    for settled in rematch_suspects(devices, benchmarks, missing):
+        store.add_rematch(night.run.run_id, settled)
+    return _judged(store, night.run, benchmarks)
 
 
 @task(task_run_name="bisect new regressions", persist_result=False)
-def bisect(devices: LeasedDevices, night: Night) -> Night:
-    bisect_regressions(devices, night)
-    return night
+def bisect(
+    devices: LeasedDevices, store: Store, benchmarks: Sequence[PlannedBenchmark], night: Night
+) -> Night:
+    for searched in bisect_regressions(devices, night.to_bisect):
+        store.add_rematch(night.run.run_id, searched)
+    return _judged(store, night.run, benchmarks)
 
 
 @task(task_run_name="store", persist_result=False)
 def store_night(config: Config, store: Store, night: Night, phases: list[Phase]) -> Run:
     night.run.phases = phases
-    night.finish(store, config.schedule)
-    return night.run
+    return night.finish(store, config.schedule)
+
+
+def _judged(store: Store, run: Run, benchmarks: Sequence[PlannedBenchmark]) -> Night:
+    ours = {row.key for benchmark in benchmarks for row in benchmark.rows}
+    return judge_stored(
+        store, run, [attempt for attempt in store.attempts(run.run_id) if attempt.key in ours]
+    )

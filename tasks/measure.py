@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 from prefect import task
 
-from nightbench.analysis.night import Night
+from nightbench.analysis.night import judge_stored
 from nightbench.records import Attempt, Run, RunManifest
 from nightbench.runner import manifests
 from nightbench.runner.head_start import HeadStart
@@ -11,7 +11,6 @@ from nightbench.runner.pipeline import Pipeline, measure_benchmark
 from nightbench.runner.plan import PlannedBenchmark, Selection, share_of, still_to_measure
 from nightbench.runner.stopwatch import Stopwatch
 from nightbench.runner.workspace import Workspace
-from nightbench.store.history import History
 from nightbench.store.store import Store
 
 
@@ -54,7 +53,7 @@ def choose_reruns(
     """What each round still lacks. Only the first round decides, so that a resumed run chooses as before."""
     ours, stored = {row.key for each in benchmarks for row in each.rows}, store.attempts(run.run_id)
     first = [attempt for attempt in stored if attempt.key in ours and not attempt.round]
-    reasons = Night(run, first, History.before(store, run)).rerun_reasons()
+    reasons = judge_stored(store, run, first).rerun_reasons()
     return [
         missing
         for round_index in range(1, run.rerun_times + 1)

@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 
 @task(task_run_name="notify", persist_result=False)
 def notify(exit_code: int, runs: Sequence[Run], lines: Sequence[str]) -> None:
-    title = "nightbench: a kernel is wrong or slower" if exit_code == 1 else messages.INCOMPLETE
+    titles = {0: "nightbench: something needs a look", 1: "nightbench: a kernel is wrong or slower"}
+    title = titles.get(exit_code, messages.INCOMPLETE)
     messages.notify(title, [*(f"Run {run.run_id} on {run.device}" for run in runs), *lines])
 
 

@@ -1,129 +1,104 @@
-"""Whether a row moved from its reference, and who moved it. Pure functions, in logarithms."""
+"""How far tonight's times are from their reference. In logarithms, and a move above 0 is a loss."""
 
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
-from ..records import IMPORTED, Reference, Track
-from ..stats import MAD_TO_DEVIATION
-from . import noise
-from .observations import Observation, Pairing
+from ..records import Attempt, Status
+from ..store.ledger import Track
+from .noise import noise_of
+from .observations import Observation, differences
 
-_WORTH_A_RERUN = 0.7  # of the threshold, since a first attempt may understate a move
-_SHOWN_BY_A_RERUN = 0.5
-_CARDS_TO_KNOW_THEIR_SPREAD = 3
-_FEWEST_WITNESSES = 5
+_WORTH_A_RERUN = 0.6  # of the threshold, since a first attempt may understate a move
+_GAINS_NEED = 1.5  # times the threshold of a loss, since every suspect costs a rematch
+_FEWEST_CANDIDATES = 3  # to speak for the machine
 
 
-class MachineDrift(NamedTuple):
-    """How the machine moved the baselines of the rows whose ratios held."""
-
-    move: float = 0
-    spread: float = 0
-
-
-@dataclass(frozen=True)
 class Move:
-    """A pairing tonight, set against its level."""
+    def __init__(self, track: Track, seen: Observation, rows: int, attempts: Sequence[Attempt] = ()) -> None:
+        self.track, self.seen, tonight, impl = track, seen, seen.sample, track.impl
+        on_card = [sample for sample in track.samples if sample.card == tonight.card]
+        quiet = [sample for sample in on_card if not sample.disturbed]
+        self.new_card, self.quiet_nights = not on_card, len(quiet)
+        samples = quiet or on_card or track.samples
+        self.ours = tonight.times[impl] - statistics.median_low(sample.times[impl] for sample in samples)
 
-    level: Reference
-    pairing: Pairing
-    threshold: float
+        self.expected_ratios = {
+            name: statistics.median(known)
+            for name in tonight.times.keys() - {impl}
+            if (known := [s.times[name] - s.times[impl] for s in samples if name in s.times])
+        }
+        ratios = {name: tonight.times[name] - tonight.times[impl] for name in self.expected_ratios}
+        # The fastest baseline of the reference or of tonight, whichever moved more.
+        fastest = {min(each, key=each.__getitem__) for each in (self.expected_ratios, ratios) if each}
+        lost = {name: self.expected_ratios[name] - ratios[name] for name in sorted(fastest)}
+        self.baseline = max(lost, key=lambda name: abs(lost[name]), default=None)
+        self.ratio = lost[self.baseline] if self.baseline else 0
 
-    @property
-    def size(self) -> float:
-        """Of the ratio, from what earlier verdicts lead one to expect. Below 0, the candidate lost."""
-        return self.pairing.ratio - self.level.expected
+        ceilings = [sample.ceilings for sample in samples if sample.ceilings]
+        self.ceilings = (
+            tonight.ceilings - statistics.median(ceilings) if tonight.ceilings and ceilings else None
+        )
+        wall = seen.result.timer == "wall"
+        self.noise = noise_of(track.time_changes, wall=wall, rows=rows)
+        self.ratio_noise = noise_of(track.ratio_changes, wall=wall, rows=rows)
+        self.pins_differ = bool(differences(track.pins, seen.pins))
+        self._reruns = attempts[1:]
 
     @property
     def theirs(self) -> float:
-        return self.pairing.theirs - self.level.theirs
+        return self.ours - self.ratio
 
     @property
-    def ours(self) -> float:
-        return self.theirs - self.size
+    def was_rerun(self) -> bool:
+        return bool(self._reruns)
 
-    @property
-    def shared(self) -> float:
-        """As much as both times moved."""
-        return min(self.ours, self.theirs, key=abs) if self.ours * self.theirs > 0 else 0
+    def worth_a_rerun(self, machine: float) -> bool:
+        return any(_passes(size, _WORTH_A_RERUN * least) for size, least, _ in self._signals(machine))
 
-    @property
-    def held(self) -> bool:
-        return abs(self.size) < self.threshold
-
-    @property
-    def suspicious(self) -> bool:
-        return abs(self.size) >= _WORTH_A_RERUN * self.threshold
-
-    def mover(self, machine: MachineDrift) -> str | None:
-        """The side whose time moved more than twice as far as the other's: "ours", "theirs" or neither."""
-        since_before = self.pairing.theirs - self.level.theirs_before
-        if (
-            self.level.theirs != self.level.theirs_before
-            and _mostly(since_before - self.size, since_before) == "ours"
-        ):
-            return "ours"  # The baseline is back where it was before the machine's last move.
-        plain, net = (_mostly(self.ours - shift, self.theirs - shift) for shift in (0, machine.move))
-        if abs(machine.move) < self.threshold:
-            return plain or net
-        # A machine that slows kernels unevenly moves ratios by itself.
-        return net if plain in (None, net) and (plain or 2 * machine.spread < abs(self.size)) else None
-
-    def doubt(self, observation: Observation) -> str | None:
-        """Why a ratio that did not hold may be noise."""
-        reruns = [ratio - self.level.expected for ratio in self.pairing.ratios[1:]]
-        if self.level.baseline is None:
-            return "no baseline tells the kernel from the machine"
-        if self.pairing.across_devices:
-            return "its two sides run on different devices, which move apart by themselves"
-        if observation.result.timer == IMPORTED:
-            return "an imported row cannot be rerun, so this is not confirmed"
-        if not (observation.sound and self.level.nights):
-            return f"{'its reference' if observation.sound else 'it'} was disturbed"
-        if not reruns:
-            return "it was not rerun"
-        if any(math.copysign(1, self.size) * rerun < _SHOWN_BY_A_RERUN * self.threshold for rerun in reruns):
-            return "the reruns disagree"
-        return "the intervals overlap" if abs(self.size) <= self.pairing.margin + self.level.margin else None
-
-
-def moves_of(track: Track, observation: Observation, rows: int) -> list[Move]:
-    """Against each baseline that both know. The first is the one that the verdict is about."""
-    card = observation.result.device_uuid
-    # Cards of one model differ by a few percent, which a history on one or two of them cannot show.
-    new_card = card and card not in track.cards and len(track.cards) < _CARDS_TO_KNOW_THEIR_SPREAD
-    moves = []
-    for level in (level for level in track.levels if level.baseline in observation.pairings):
-        pairing, known = (
-            observation.pairings[level.baseline],
-            noise.threshold(level.steps, level.nights, rows),
+    def is_suspect(self, machine: float) -> bool:
+        """Whether its own time or its ratio has left the reference, and every rerun leans the same way."""
+        return any(
+            _passes(size, least)
+            and self.was_rerun
+            and all(rerun / size > 0.1 for rerun in self._rerun(size, over))
+            for size, least, over in self._signals(machine)
         )
-        least = (
-            noise.UNKNOWN
-            if known is None
-            else max(known + level.card_gap, pairing.margin, noise.UNKNOWN * bool(new_card))
+
+    def _signals(self, machine: float) -> list[tuple[float, float, str | None]]:
+        """Each as its size, its threshold, and the baseline that it is taken over."""
+        signals: list[tuple[float, float, str | None]] = [(self.ours, self.noise.suspect, None)]
+        if abs(machine) > self.noise.suspect:  # A faster machine can hide a loss.
+            signals.append((self.ours - machine, self.noise.suspect, None))
+        if self.baseline and not self.seen.compares_devices:
+            signals.append((self.ratio, self.ratio_noise.suspect, self.baseline))
+        return signals
+
+    def _rerun(self, size: float, over: str | None) -> list[float]:
+        """What each rerun alone would have made of a signal of this size."""
+        impl, tonight = self.track.impl, self.seen.sample.times
+        apart = (
+            {
+                line.impl: math.log(statistics.median(line.costs)) - tonight[line.impl]
+                for line in attempt.measurements
+                if line.impl in (impl, over) and line.status == Status.OK
+            }
+            for attempt in self._reruns
         )
-        moves.append(Move(level, pairing, least))
-
-    def rank(move: Move) -> tuple[bool, ...]:
-        # The fastest of last time, so that a peer which goes missing is no gain, or else tonight's.
-        was, now = (move.level.baseline == name for name in (track.baseline, observation.result.baseline))
-        return was or now, not move.held, was
-
-    return sorted(moves, key=rank, reverse=True)
+        return [size + each.get(impl, 0) - each.get(over or "", 0) for each in apart]
 
 
-def machine_drift_of(moves: Sequence[Move]) -> MachineDrift:
-    witnesses = [m.theirs for m in moves if m.held and m.level.baseline and not m.pairing.across_devices]
-    if len(witnesses) < _FEWEST_WITNESSES:
-        return MachineDrift()
-    typical = statistics.median(witnesses)
-    distance = statistics.median(abs(witness - typical) for witness in witnesses)
-    return MachineDrift(typical, MAD_TO_DEVIATION * distance)
+def machine_move(moves: Sequence[Move], witnesses: Sequence[Move]) -> float:
+    """As much as the candidates, the baselines and the ceilings all moved. `witnesses` ran unchanged code."""
+    witnesses = [move for move in witnesses if not move.seen.compares_devices]
+    groups = (
+        [move.ours for move in witnesses if len(witnesses) >= _FEWEST_CANDIDATES],
+        [move.theirs for move in witnesses if move.baseline],
+        [move.ceilings for move in moves if move.ceilings is not None],
+    )
+    typical = [statistics.median(group) for group in groups if group]
+    return min(typical, key=abs) if typical and min(typical) * max(typical) > 0 else 0
 
 
-def _mostly(ours: float, theirs: float) -> str | None:
-    return "ours" if abs(ours) > 2 * abs(theirs) else "theirs" if abs(theirs) > 2 * abs(ours) else None
+def _passes(size: float, threshold: float) -> bool:
+    return size >= threshold or size <= -_GAINS_NEED * threshold

@@ -1,81 +1,114 @@
-"""A run's attempts, set against history: its results, the rows to measure again, and its exit code."""
+"""A run's attempts, set against history: its results, what to measure again, and its exit code."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..config import Schedule
-from ..records import FAILURES, Attempt, Key, Result, Role, Run, Status, Track
-from ..store.history import History
+from ..records import FAILURES, Attempt, GapKind, Key, Rematch, Result, Role, Run, Status, Verdict
+from ..store.ledger import History
 from ..store.store import Store
-from . import calendar, tracking
-from .moves import machine_drift_of, moves_of
+from . import calendar
+from .coverage import coverage_after
+from .history import history_before, ledger_of, renamed, save_ledger, track_for, tracks_of
+from .moves import Move, machine_move
 from .observations import observations
 from .summary import by_row, summarise
 from .verdicts import judge
 
 
 class Night:
-    """The judged results of one run, and the tracks as it leaves them. `history` stays as it is."""
+    """The judged results of one run. Judge it again when more attempts or rematches have come in."""
 
-    def __init__(self, run: Run, attempts: Sequence[Attempt], history: History) -> None:
-        self.run, self.history = run, history
-        places = {row.key: place for place, row in enumerate(run.catalog)}
-        rows = sorted(by_row(attempts).values(), key=lambda row: places.get(row[0].key, len(places)))
-        summaries = [summarise(run, row) for row in rows]
-        self.results = [result for results in summaries for result in results]
-        seen = [
-            s for results, row in zip(summaries, rows, strict=True) for s in observations(run, results, row)
-        ]
-        tracks = [tracking.copy_of(history.tracks.get(s.track_key) or tracking.new_track(s)) for s in seen]
-        moves = [
-            moves_of(track, observation, len(seen)) for track, observation in zip(tracks, seen, strict=True)
-        ]
-        machine = machine_drift_of([move for each in moves for move in each[:1]])
-        self.judged: list[tuple[Result, Track]] = []
-        self._suspicious: set[Key] = set()
-        for track, observation, each in zip(tracks, seen, moves, strict=True):
-            if each and each[0].suspicious:
-                self._suspicious.add(observation.result.key)
-            judge(track, observation, each, machine)
-            self.judged.append((observation.result, track))
+    def __init__(
+        self, run: Run, attempts: Sequence[Attempt], history: History, rematches: Sequence[Rematch] = ()
+    ) -> None:
+        self._history = history = renamed(history, run)
+        places, rows = {row.key: place for place, row in enumerate(run.catalog)}, by_row(attempts)
+        ordered = sorted(rows, key=lambda key: places.get(key, len(places)))
+        self.results = [result for key in ordered for result in summarise(run, rows[key])]
+        self.run = self._with_gaps(run)
+
+        tracks, seen, moves = tracks_of(history), list(observations(run, self.results)), []
+        for each in seen:
+            if track := track_for(tracks, each):
+                moves.append(Move(track, each, len(seen), rows[each.result.key]))
+            else:
+                each.result.verdict = Verdict.NEW
+                each.result.verdict_reason = (
+                    "its inputs hold other values" if each.track_key in tracks else None
+                )
+        apparent = machine_move(moves, moves)
+        self._worth_a_rerun = {move.track.key for move in moves if move.worth_a_rerun(apparent)}
+        suspects = {move for move in moves if move.is_suspect(apparent)}
+        # With no quiet night on this card to compare with, only a rematch can tell.
+        due = (move for move in moves if move in suspects or (run.rerun_times and not move.quiet_nights))
+        self.suspects = sorted((m for m in due if m.pins_differ), key=lambda m: -max(m.ours, m.ratio))
+
+        found = {(r.key, r.impl, r.reference_run): r for r in rematches}
+        self.rematches = {
+            m: found.get((m.track.key, m.track.impl, m.track.reference_run)) for m in self.suspects
+        }
+        in_doubt = {m for m, r in self.rematches.items() if not r or r.moved or r.slowdown is None}
+        machine = machine_move(moves, [move for move in moves if move not in in_doubt])
+        for move in moves:
+            judge(move, self.rematches.get(move), machine, suspect=move in suspects)
+
+    @property
+    def to_bisect(self) -> dict[Move, Rematch]:
+        """The proven regressions that have not been searched."""
+        proven = ((move, found) for move, found in self.rematches.items() if found and found.moved)
+        return {move: found for move, found in proven if (found.slowdown or 0) > 0 and not found.bisect_note}
 
     def rerun_reasons(self) -> dict[Key, str]:
         reasons, below = {}, self.run.rerun_below or 0
+        across_devices = {result.key for result in self.results if result.on_cpu and result.device_uuid}
         for result in self.results:
             if result.past_limit:
                 reasons[result.key] = "past the physical limit"
-            elif result.ratio and result.ratio < below:
+            elif result.ratio and result.ratio < below and result.key not in across_devices:
                 reasons[result.key] = f"below {below:g}"
-            elif result.verdict and result.key in self._suspicious:
+            elif result.verdict and result.key in self._worth_a_rerun:
                 reasons[result.key] = "differs from its history"
             elif result.verdict and result.disturbed and result.device_uuid:  # The card may be quieter later.
                 reasons[result.key] = "disturbed"
         return reasons
 
-    @property
-    def newly_regressed(self) -> list[tuple[Result, Track]]:
-        return [(result, track) for result, track in self.judged if result.newly_regressed]
-
-    def finish(self, store: Store, schedule: Schedule) -> None:
+    def finish(self, store: Store, schedule: Schedule) -> Run:
         """Store the run as finished."""
-        run = self.run
+        run = (
+            self.run if self.run.imported_from else replace(self.run, sequence=ledger_of(store).sequence + 1)
+        )
         if schedule.cron and not run.trial:
             run.next_due = calendar.due_after_run(schedule.cron, schedule.timezone, run.started_at)
             # Counted from what the last run expected, since the schedule may have been another then, or none.
-            if (previous := self.history.last_run(store)) and previous.next_due:
+            previous = next(filter(None, map(store.run, reversed(self._history.last_runs))), None)
+            if previous and previous.next_due:
                 run.missed = calendar.missed(
                     schedule.cron, schedule.timezone, previous.next_due, run.started_at
                 )
-        ledger = self.history.after(run, self.results, [track for _, track in self.judged])
-        store.finish(run, self.results, None if run.trial else ledger)
+        store.finish(run, [replace(result, sequence=run.sequence) for result in self.results])
+        save_ledger(store)
+        return run
+
+    def _with_gaps(self, run: Run) -> Run:
+        """Mark the results that are unchecked or known to fail, and give the run with its new gaps."""
+        coverage = coverage_after(self._history.coverage, run, self.results)
+        gaps = {(line.key, line.impl): line.gap for line in coverage if line.gap}
+        for result in self.results:
+            if gap := gaps.get((result.key, result.impl)):
+                result.lost_check, result.known = gap.kind == GapKind.UNCHECKED, gap.accepted_because
+        new = (gap for gap in gaps.values() if gap.since_run == run.run_id and gap.kind != GapKind.FAILING)
+        return replace(run, gaps=list(new))
 
 
-def finish(store: Store, run: Run, attempts: Sequence[Attempt], schedule: Schedule) -> None:
-    Night(run, attempts, History.before(store, run)).finish(store, schedule)
+def judge_stored(store: Store, run: Run, attempts: Sequence[Attempt]) -> Night:
+    return Night(run, attempts, history_before(store, run), store.rematches(run.run_id))
 
 
 def exit_code(run: Run, results: Sequence[Result]) -> int:
     candidates = [result for result in results if result.role == Role.CANDIDATE]
-    if any(result.status == Status.WRONG or result.newly_regressed for result in candidates):
+    news = [result for result in candidates if not result.known]
+    if any(r.status == Status.WRONG for r in news) or any(r.newly_regressed for r in candidates):
         return 1
-    statuses = {result.status for result in candidates}
-    return 3 if run.problems or Status.OK not in statuses or statuses.intersection(FAILURES) else 0
+    nothing_ran = all(result.status == Status.SKIPPED for result in candidates)
+    return 3 if run.problems or nothing_ran or any(r.status in FAILURES or r.lost_check for r in news) else 0

@@ -1,34 +1,45 @@
-"""How far a row's ratio must move to count, from its own steps between nights. All in logarithms."""
+"""How far a time must move to count, from its changes between nights. All in logarithms."""
 
 import math
 import statistics
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-UNKNOWN = math.log(1.05)  # for a row with too little history
-SMALLEST = math.log(1.01)  # A very quiet row would otherwise raise alarms that nobody could act on.
-STEPS_KEPT = 60
+SMALLEST = math.log(1.01)  # Nobody could act on less.
+CHANGES_KEPT = 60
 
-_FEWEST_STEPS = 4
-# That one of a night's rows passes its threshold by chance. Reruns must then confirm it.
-_CHANCE_A_NIGHT, _MOST_CHANCE_A_ROW = 0.2, 0.002
+# A row's standard deviation until its own nights outweigh this, by whether it is timed by the wall clock.
+_ASSUMED, _ASSUMED_NIGHTS = {False: 0.005, True: 0.02}, 2
+_SUSPECT_DEVIATIONS = 1.4
+# What the times alone must show while a row has too few nights, and the chance a night of passing by luck.
+_CERTAIN_AT_FIRST, _FEWEST_CHANGES, _CHANCE_A_NIGHT = {False: math.log(1.05), True: math.log(1.2)}, 4, 0.02
 _MEDIAN_OF_SIZES = 0.6745  # of a standard normal
 _OUTLIER = 4.5
 
 
-def spread(steps: Sequence[float]) -> float:
-    """One night's standard deviation. Steps, unlike distances from a mean, do not grow under slow creep."""
-    rough = statistics.median(map(abs, steps)) / _MEDIAN_OF_SIZES
-    usual = [step for step in steps if abs(step) <= _OUTLIER * rough]
-    return math.sqrt(statistics.fmean(step**2 for step in usual) / 2)
+@dataclass(frozen=True)
+class Noise:
+    deviation: float  # of one night
+    suspect: float  # A move this large is worth a rematch.
+    certain: float  # A move this large is no noise, even without one.
 
 
-def threshold(steps: Sequence[float], pooled_nights: int, rows: int) -> float | None:
-    """None while the noise is unknown."""
-    if len(steps) < _FEWEST_STEPS:
-        return None
+def noise_of(changes: Sequence[float], *, wall: bool, rows: int) -> Noise:
+    """Changes between nights, unlike distances from a mean, do not grow under slow creep."""
+    rough = statistics.median([*map(abs, changes), _ASSUMED[wall]]) / _MEDIAN_OF_SIZES
+    usual = [change for change in changes if abs(change) <= _OUTLIER * rough]
+    squares = _ASSUMED_NIGHTS * _ASSUMED[wall] ** 2 + sum(change**2 for change in usual) / 2
+    deviation = math.sqrt(squares / (_ASSUMED_NIGHTS + len(usual)))
+    certain = _CERTAIN_AT_FIRST[wall]
+    if len(changes) >= _FEWEST_CHANGES:
+        # Neighbouring changes share a night, so three of them are worth two independent ones.
+        quantile = t_quantile(2 * len(changes) / 3, _CHANCE_A_NIGHT / max(rows, 100))
+        certain = min(quantile * deviation, max(certain, 4 * deviation))
+    return Noise(deviation, max(SMALLEST, _SUSPECT_DEVIATIONS * deviation), max(2 * SMALLEST, certain))
+
+
+def t_quantile(freedom: float, chance: float) -> float:
+    """The value that Student's t passes with this chance."""
     from scipy.special import stdtrit  # Commands that judge nothing are spared its import.
 
-    # Neighbouring steps share a night, so three of them are worth two independent ones.
-    quantile = -float(stdtrit(2 * len(steps) / 3, min(_CHANCE_A_NIGHT / rows, _MOST_CHANCE_A_ROW)))
-    deviation = spread(steps) * math.sqrt(1 + 1 / max(pooled_nights, 1))
-    return max(SMALLEST, min(quantile * deviation, max(UNKNOWN, 4 * deviation)))
+    return -float(stdtrit(freedom, chance))

@@ -1,156 +1,135 @@
-"""Carries a candidate's track from night to night: its references, its noise and its open regressions."""
+"""Carries a candidate's track from night to night, from stored results alone, so that it can be rebuilt."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
 
-from ..records import Finding, Reference, Track
-from . import noise
-from .moves import MachineDrift, Move
+from ..records import Cause, Judgement, Result, Row, Verdict, part
+from ..store.ledger import Finding, Sample, Track
+from .moves import Move
+from .noise import CHANGES_KEPT
 from .observations import Observation
 
-_NIGHTS_POOLED = 10
-CLEARLY_HELD = 1 / 3  # of the threshold
+_SAMPLES_A_CARD = 15
 
 
-def new_track(observation: Observation) -> Track:
-    result = observation.result
+def started(seen: Observation, before: Track | None = None) -> Track:
+    """A track with this night as its reference. It keeps the noise of the one `before`."""
+    result = seen.result
     return Track(
-        kernel=result.kernel,
-        config=result.config,
-        mode=result.mode,
+        **part(result, Row),
         impl=result.impl,
-        setup=observation.setup,
-        as_of=result.started_at,
-        latest_start=result.started_at,
+        setup=seen.track_key[2],
+        inputs_hash=result.inputs_hash,
+        reference_run=result.run_id,
+        pins=seen.pins,
+        samples=[seen.sample],
+        good=seen.provenance,
+        last=seen.sample,
+        time_changes=before.time_changes if before else [],
+        ratio_changes=before.ratio_changes if before else [],
     )
 
 
-def copy_of(track: Track) -> Track:
-    return replace(track, levels=[replace(level) for level in track.levels])
+def learn(before: Track, seen: Observation) -> Track:
+    move, result = Move(before, seen, rows=1), seen.result
+    track = replace(before, inputs_hash=before.inputs_hash or result.inputs_hash, accepted_because=None)
+    # A verdict against another reference is void: a run was forgotten or accepted since, or two overlapped.
+    if result.reference_run not in (None, before.reference_run):
+        return track
+    listed = any(step.since_run == result.since_run for step in before.steps)
+    moved = result.verdict in (Verdict.REGRESSED, Verdict.IMPROVED) and not listed
+    size = move.ours if result.slowdown is None else math.log1p(result.slowdown)  # Format 1 has no slowdown.
+    if result.baseline_change is not None and move.baseline:
+        _shift_baseline(track, move, move.baseline, math.log1p(result.baseline_change))
+    if moved and result.confirmed:
+        _shift_candidate(track, move, size)
+    elif moved or (result.verdict == Verdict.UNSURE and result.slowdown is not None):
+        if not (result.standing and before.unproven):
+            track.unproven = _finding(result, result.impl, size)
+    elif result.verdict != Verdict.UNSURE:
+        _add_sample(track, move)
+    if not result.lost_check or result.known:
+        if not moved and result.baseline_change is None:
+            _add_noise(track, move)
+        track.last = seen.sample
+    return track
 
 
-def accept(track: Track, observation: Observation, reason: str, at: datetime) -> None:
-    anchor(track, observation)
-    track.accepted_at, track.accepted_because, track.accepted_start = (
-        at,
-        reason,
-        observation.result.started_at,
-    )
+def _shift_candidate(track: Track, move: Move, size: float) -> None:
+    """Expect a proven move from now on. Only its own size is taken in, so nothing else hides behind it."""
+    result, told = move.seen.result, track.unproven
+    track.samples = _shifted(track.samples, track.impl, size)
+    track.reference_run, track.pins, track.good = result.run_id, move.seen.pins, move.seen.provenance
+    track.unproven = None
+    if size > 0:
+        step = _finding(result, track.impl, size)
+        track.steps = [*track.steps, replace(step, at=told.at) if told and result.standing else step]
+        return
+    # The latest steps are taken to be undone first, and what is left of one stays open.
+    left, steps = sum(step.size for step in track.steps) + size, []
+    for step in track.steps:
+        if left >= move.noise.suspect:
+            steps.append(replace(step, size=min(step.size, left)))
+        left -= step.size
+    track.steps = steps
 
 
-def take_in(track: Track, observation: Observation) -> None:
-    """Start a level for each baseline that is new to the track."""
-    for baseline in observation.pairings.keys() - {level.baseline for level in track.levels}:
-        track.levels.append(_level(track, observation, baseline))
-    if not track.good_run:
-        _mark_good(track, observation)
-    track.latest_start, track.baseline = (
-        observation.result.started_at,
-        observation.result.baseline or track.baseline,
-    )
+def _shift_baseline(track: Track, move: Move, name: str, size: float) -> None:
+    track.samples = _shifted(track.samples, name, size)
+    total = size + sum(moved.size for moved in track.baseline_moves if moved.impl == name)
+    track.baseline_moves = [moved for moved in track.baseline_moves if moved.impl != name]
+    if abs(total) >= move.ratio_noise.certain:
+        result = move.seen.result
+        moved = Finding(impl=name, at=result.started_at, size=total, since_run=result.run_id, confirmed=True)
+        moved.verdict, moved.cause = Verdict.BASELINE_MOVED, Cause.BASELINE
+        moved.verdict_reason, moved.changed = result.verdict_reason, result.changed
+        track.baseline_moves.append(moved)
 
 
-def learn(track: Track, observation: Observation, moves: Sequence[Move], machine: MachineDrift) -> None:
-    result = observation.result
-    clearly_held = observation.sound and abs(moves[0].size) < CLEARLY_HELD * moves[0].threshold
-    stepped = result.since_run == result.run_id  # That is no noise, and the next move starts from here.
-    if clearly_held or stepped or not moves[0].level.nights:
-        _mark_good(track, observation)
-    for move in moves:
-        level = move.level
-        if observation.sound and level.last_was_sound and not stepped:
-            level.steps = [*level.steps, round(move.pairing.ratio - level.last, 6)][-noise.STEPS_KEPT :]
-        level.last, level.last_was_sound = move.pairing.ratio, observation.sound
-        if level.anchored_by == result.run_id:
-            continue
-        if observation.sound and not level.nights:
-            _restart(level, track, observation)
-        elif move.held:
-            _follow_machine(move)
-            if observation.sound:
-                _pool(track, move, result.device_uuid)
-        elif observation.sound and move is not moves[0] and move.mover(machine) == "theirs":
-            shift_theirs(move, None)
-        elif abs(machine.move) >= move.threshold:
-            level.theirs = level.theirs_before = level.theirs + machine.move  # as the other rows follow it
+def _add_sample(track: Track, move: Move) -> None:
+    """Take in a night that was as expected, or that only the machine moved."""
+    result, tonight, impl = move.seen.result, move.seen.sample, track.impl
+    track.unproven = None
+    if result.verdict == Verdict.SAME:
+        track.steps = []  # Only in format 1, whose judge closed regressions so.
+    if result.rematch is not None or abs(move.ours) < move.noise.suspect / 2:
+        track.good = move.seen.provenance
+    # A baseline that is new to the row joins the older samples at tonight's ratio.
+    ratios = {name: time - tonight.times[impl] for name, time in tonight.times.items()}
+    samples = [
+        replace(old, times={name: old.times[impl] + ratio for name, ratio in ratios.items()} | old.times)
+        for old in track.samples
+    ]
+    here = [old for old in samples if old.card == tonight.card]
+    same_code = not move.pins_differ or result.rematch is not None
+    lasting = same_code and abs(tonight.times[impl] - track.last.times[impl]) < abs(move.ours) / 2
+    if not here or (not tonight.disturbed and not move.quiet_nights):
+        here = [tonight]
+    elif tonight.disturbed:
+        pass
+    elif abs(move.ours) >= move.noise.certain:
+        here = [tonight] if lasting else here  # The machine's speed counts from its second night.
+    elif len(here) < _SAMPLES_A_CARD or lasting:  # After that they stand, so that creep adds up.
+        here = [*here, tonight][-_SAMPLES_A_CARD:]
+    track.samples = [old for old in samples if old.card != tonight.card] + here
 
 
-def shift_ours(track: Track, by: float, threshold: float) -> None:
-    """Expect a confirmed move of the candidate from now on, against every baseline."""
-    fixed = by > 0 and all(level.our_shift + by > -threshold for level in track.levels)
-    for level in track.levels:
-        level.our_shift = 0 if fixed else level.our_shift + by
-    # The latest are taken to be undone first.
-    left = max(level.our_shift for level in track.levels)
-    while track.regressions and (
-        fixed or (by > 0 and left > sum(r.size for r in track.regressions[:-1]) - threshold)
-    ):
-        track.regressions = track.regressions[:-1]
+def _add_noise(track: Track, move: Move) -> None:
+    last, tonight, impl = track.last, move.seen.sample, track.impl
+    if last.card == tonight.card and not (last.disturbed or tonight.disturbed):
+        changes = {
+            name: time - last.times[name] for name, time in tonight.times.items() if name in last.times
+        }
+        track.time_changes = [*track.time_changes, changes[impl]][-CHANGES_KEPT:]
+        if move.baseline in changes:
+            track.ratio_changes = [*track.ratio_changes, changes[impl] - changes[move.baseline]][
+                -CHANGES_KEPT:
+            ]
 
 
-def shift_theirs(move: Move, finding: Finding | None) -> None:
-    level, shift = move.level, move.level.their_shift + move.size
-    level.their_shift, level.finding = (0, None) if abs(shift) < move.threshold else (shift, finding)
-    level.theirs = level.theirs_before = move.pairing.theirs
+def _shifted(samples: list[Sample], name: str, by: float) -> list[Sample]:
+    return [replace(s, times={n: time + by * (n == name) for n, time in s.times.items()}) for s in samples]
 
 
-def anchor(track: Track, observation: Observation) -> None:
-    """Make this the reference. Noise stays known, and a baseline that is absent starts afresh later."""
-    track.regressions, track.cards = [], []
-    track.levels = [level for level in track.levels if level.baseline in observation.pairings]
-    for level in track.levels:
-        _restart(level, track, observation)
-    known = {level.baseline for level in track.levels}
-    track.levels += [_level(track, observation, name) for name in observation.pairings if name not in known]
-    _mark_good(track, observation)
-
-
-def _follow_machine(move: Move) -> None:
-    level = move.level
-    level.theirs_before = level.theirs
-    if abs(move.shared) >= move.threshold:
-        level.theirs = move.pairing.theirs
-
-
-def _pool(track: Track, move: Move, card: str | None) -> None:
-    """The reference is the mean of its first nights. After those it stands, so that creep adds up."""
-    level = move.level
-    if level.nights < _NIGHTS_POOLED and not level.our_shift:
-        level.margin *= math.sqrt(level.nights / (level.nights + 1))
-        if card and track.cards and track.cards != [card]:
-            level.card_gap = max(level.card_gap, abs(move.size))
-        level.nights += 1
-        level.reference += move.size / level.nights
-        nudge = move.theirs / level.nights
-        level.theirs, level.theirs_before = level.theirs + nudge, level.theirs_before + nudge
-        track.cards = list(dict.fromkeys([*track.cards, *filter(None, [card])]))
-
-
-def _restart(level: Reference, track: Track, observation: Observation) -> None:
-    noise_so_far = {"steps": level.steps, "last": level.last, "last_was_sound": level.last_was_sound}
-    vars(level).update(vars(_level(track, observation, level.baseline)) | noise_so_far)
-
-
-def _level(track: Track, observation: Observation, baseline: str | None) -> Reference:
-    pairing = observation.pairings[baseline]
-    # A baseline that joins while a regression is open must not take the slow kernel as its reference.
-    shift = track.levels[0].our_shift if track.regression and track.levels else 0
-    track.cards = track.cards or list(filter(None, [observation.result.device_uuid]))
-    return Reference(
-        baseline=baseline,
-        reference=pairing.ratio - shift,
-        our_shift=shift,
-        nights=int(observation.sound),
-        anchored_by=observation.result.run_id,
-        margin=pairing.margin,
-        theirs=pairing.theirs,
-        theirs_before=pairing.theirs,
-        last=pairing.ratio,
-        last_was_sound=observation.sound,
-    )
-
-
-def _mark_good(track: Track, observation: Observation) -> None:
-    track.good, track.good_run = observation.provenance, observation.result.run_id
+def _finding(result: Result, impl: str, size: float) -> Finding:
+    return Finding(**part(result, Judgement), impl=impl, at=result.started_at, size=size)

@@ -1,117 +1,124 @@
-"""Gives a candidate its verdict, and tells its track what the verdict changes."""
+"""Gives a candidate its verdict: from its rematch if that found a move, and otherwise from its times."""
 
 import math
-from collections.abc import Sequence
+from dataclasses import replace
 
-from ..records import IMPORTED, Finding, Result, Track, Verdict
-from . import noise, tracking
-from .moves import MachineDrift, Move
-from .observations import Observation, differences
+from ..records import IMPORTED, Cause, FirstBad, Judgement, Rematch, Result, Verdict, part
+from .moves import Move
+from .observations import differences
+
+_AS_EXPECTED = (Verdict.SAME, Verdict.MACHINE_MOVED)
+_FEWEST_NIGHTS = 3
+_CARDS_DIFFER = math.log(1.05)
 
 
-def judge(track: Track, observation: Observation, moves: Sequence[Move], machine: MachineDrift) -> None:
-    """Write the verdict into the candidate's result, and what it teaches into `track`."""
-    result = observation.result
-    if not moves:
-        result.verdict = Verdict.NEW
-        if track.regression:
-            _report(result, Verdict.REGRESSED, track.regression)
+def judge(move: Move, rematch: Rematch | None, machine: float, *, suspect: bool) -> None:
+    """Write the verdict and its figures into the candidate's result."""
+    result, track = move.seen.result, move.track
+    proven = (rematch.slowdown or 0) if rematch and rematch.moved else 0
+    if rematch and proven:
+        found = _moved(proven, f"side by side, in {rematch.pairs} pairs of processes", Cause.COMMIT)
+        found = replace(found, **part(rematch, FirstBad))
     else:
-        move = moves[0]
-        _describe(result, move)
-        changed = differences(track.good, observation.provenance)
-        if move.held:
-            _held(track, observation, move)
-        else:
-            _moved(track, observation, moves, machine, changed)
-        if result.verdict == Verdict.MACHINE_MOVED:
-            result.changed = changed
-        tracking.learn(track, observation, moves, machine)
-    tracking.take_in(track, observation)
+        found = _by_times(move, rematch, machine, suspect)
+    if result.lost_check and not result.known and found.verdict != Verdict.REGRESSED:
+        found, suspect = _unsure("its result could not be checked"), False
+    remarks = [_times(move), found.verdict_reason]
+
+    # The baseline moved alone if it moved against the reference's code, and that code did not.
+    held, imported = abs(move.ours - proven) < move.noise.certain, result.timer == IMPORTED
+    if held and abs(move.ratio - proven) >= move.ratio_noise.certain and (suspect or imported):
+        result.baseline_change = math.expm1(proven - move.ratio)
+        remarks.append(f"{move.baseline} moved by {result.baseline_change:+.1%}")
+        if found.verdict in _AS_EXPECTED:
+            found = Judgement(verdict=Verdict.BASELINE_MOVED, since_run=result.run_id, confirmed=suspect)
+            found.cause = Cause.BASELINE if suspect else None
+
+    if found.verdict != Verdict.SAME:
+        found.verdict_reason = "; ".join(filter(None, remarks))
+        found.changed = differences(track.good, move.seen.provenance)
+    if found.slowdown is not None:
+        told = track.unproven if track.unproven and track.unproven.verdict == found.verdict else None
+        no_news = told and math.log1p(found.slowdown) < told.size + move.noise.certain
+        found.since_run = told.since_run if told and no_news else result.run_id
+    elif found.verdict in _AS_EXPECTED and (listed := track.steps or track.baseline_moves):
+        found = listed[-1]
+    vars(result).update(part(found, Judgement))
+    _describe(result, move, rematch)
 
 
-def show_blame(result: Result, finding: Finding) -> None:
-    result.first_bad, result.first_bad_repo = finding.first_bad, finding.first_bad_repo
-    result.bisect_note = finding.bisect_note
+def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool) -> Judgement:
+    same_code = not move.pins_differ or bool(rematch and rematch.slowdown is not None)
+    no_rematch = rematch.obstacle if rematch else "it had no rematch"
+    # Kernels feel a slow machine unevenly, so it explains from a quarter to 1.5 times its own move.
+    low, high = sorted((machine / 4, 1.5 * machine))
+    least = max(move.noise.certain, _CARDS_DIFFER * move.new_card)
+    if low - least < move.ours < high + least or (same_code and (move.new_card or abs(move.ours) < least)):
+        if abs(move.ours) >= move.noise.suspect and (abs(machine) >= move.noise.suspect or move.new_card):
+            why = (
+                "it is another card" if move.new_card else f"the machine moved by {math.expm1(machine):+.1%}"
+            )
+            return Judgement(
+                verdict=Verdict.MACHINE_MOVED, verdict_reason=why, cause=Cause.MACHINE, confirmed=True
+            )
+        if suspect and not same_code:
+            return _unsure(f"that is too little to judge by its times, and {no_rematch}")
+        return Judgement(verdict=Verdict.SAME)
+    if same_code and move.ours < 0 and move.quiet_nights < _FEWEST_NIGHTS:
+        return Judgement(verdict=Verdict.SAME)  # Noise only slows, so it is the first nights that were off.
+    if doubt := _doubt(move, suspect):
+        return _unsure(doubt)
+    if not same_code:
+        return _moved(move.ours - machine, f"judged by its times, since {no_rematch}", None)
+    if move.ours * (move.ours - machine) > 0 and differences(move.track.good, move.seen.environment):
+        return _moved(move.ours, "its code is not the cause", Cause.ENVIRONMENT)
+    found = _unsure("neither its code, its environment nor the machine explains that")
+    return replace(found, slowdown=math.expm1(move.ours), confirmed=True)
 
 
-def _describe(result: Result, move: Move) -> None:
-    result.threshold = math.expm1(move.threshold)
-    if move.level.baseline:
-        result.change = math.expm1(move.pairing.ratio - move.level.last)
-        result.drift = math.expm1(move.pairing.ratio - move.level.reference)
-        if move.level.baseline == result.baseline:
-            result.reference_ratio = math.exp(move.level.reference)
+def _doubt(move: Move, suspect: bool) -> str | None:
+    doubts = {
+        "an imported row cannot be rerun, so this is not confirmed": move.seen.result.timer == IMPORTED,
+        "it was not rerun": not move.was_rerun,
+        "the reruns disagree": not suspect,
+        "it was disturbed": move.seen.sample.disturbed,
+        "its reference was disturbed": move.ours < 0 and not move.quiet_nights,
+        "its two sides run on different devices, which move apart by themselves": move.seen.compares_devices,
+    }
+    return next((doubt for doubt, holds in doubts.items() if holds), None)
 
 
-def _held(track: Track, observation: Observation, move: Move) -> None:
-    result, level = observation.result, move.level
-    # A small regression's fix may be too small to confirm, so two nights at the reference close it too.
-    at_reference = (
-        level.expected - level.our_shift - tracking.CLEARLY_HELD * min(move.threshold, -level.our_shift)
-    )
-    if (
-        track.regression
-        and observation.sound
-        and level.last_was_sound
-        and min(move.pairing.ratio, level.last) > at_reference
-    ):
-        result.verdict_reason = (
-            f"{_times(result, move)}; the regression of run {track.regression.run_id} is gone"
-        )
-        tracking.shift_ours(track, -level.our_shift, move.threshold)
-    if track.regression:
-        _report(result, Verdict.REGRESSED, track.regression)
-    elif level.finding:
-        _report(result, Verdict.BASELINE_MOVED, level.finding)
-    elif level.baseline and abs(move.shared) >= noise.UNKNOWN:
-        result.verdict, result.verdict_reason = Verdict.MACHINE_MOVED, _times(result, move)
-    else:
-        result.verdict = Verdict.SAME
+def _moved(size: float, why: str, cause: Cause | None) -> Judgement:
+    found = Judgement(verdict_reason=why, slowdown=math.expm1(size), cause=cause, confirmed=bool(cause))
+    return replace(found, verdict=Verdict.REGRESSED if size > 0 else Verdict.IMPROVED)
 
 
-def _moved(
-    track: Track, observation: Observation, moves: Sequence[Move], machine: MachineDrift, changed: list[str]
-) -> None:
-    result, move, was_open = observation.result, moves[0], track.regression
-    mover, doubt = move.mover(machine), move.doubt(observation)
-    finding = Finding(run_id=result.run_id, size=move.size, reason=_times(result, move), changed=changed)
-    if doubt or not mover:
-        # Nobody is alarmed by a baseline, so where no rerun is possible the times alone may name it.
-        theirs = mover == "theirs" and result.timer == IMPORTED and move.level.baseline
-        result.verdict, result.changed = Verdict.BASELINE_MOVED if theirs else Verdict.UNSURE, changed
-        result.verdict_reason = f"{finding.reason}; {doubt or 'both sides moved, by different amounts'}"
-        result.confirmed = not doubt
-    elif mover == "theirs":
-        _report(result, Verdict.BASELINE_MOVED, finding)
-        tracking.shift_theirs(move, finding)
-    else:
-        _report(result, Verdict.REGRESSED if move.size < 0 else Verdict.IMPROVED, finding)
-        if move.size < 0:
-            track.regressions = [*track.regressions, finding]
-        for other in moves[1:]:
-            if abs(other.size) < abs(move.size) / 2:  # It joined after the kernel had moved.
-                other.level.reference -= move.size
-        if move.level.our_shift + move.size >= move.threshold:
-            tracking.anchor(track, observation)
-        else:
-            tracking.shift_ours(track, move.size, move.threshold)
-    if was_open and result.verdict != Verdict.REGRESSED:
-        state = "still open" if was_open in track.regressions else "fixed"
-        result.verdict_reason = f"{result.verdict_reason}; the regression of run {was_open.run_id} is {state}"
+def _unsure(why: str) -> Judgement:
+    return Judgement(verdict=Verdict.UNSURE, verdict_reason=why)
 
 
-def _report(result: Result, verdict: Verdict, finding: Finding) -> None:
-    result.verdict, result.verdict_reason, result.confirmed = verdict, finding.reason, True
-    result.since_run, result.changed = finding.run_id, finding.changed
-    show_blame(result, finding)
+def _describe(result: Result, move: Move, rematch: Rematch | None) -> None:
+    track, name = move.track, move.baseline
+    result.reference_run, result.threshold = track.reference_run, math.expm1(move.noise.suspect)
+    if rematch and rematch.slowdown is not None:
+        result.rematch = math.expm1(rematch.slowdown)
+    if name:
+        ratio = move.expected_ratios[name] - move.ratio
+        reference = move.expected_ratios[name] + sum(step.size for step in track.steps)
+        reference -= sum(moved.size for moved in track.baseline_moves if moved.impl == name)
+        result.drift = math.expm1(ratio - reference)
+        result.reference_ratio = math.exp(reference) if name == result.baseline else None
+        if name in track.last.times:
+            result.change = math.expm1(ratio - track.last.times[name] + track.last.times[track.impl])
 
 
-def _times(result: Result, move: Move) -> str:
-    ours = (result.impl, move.pairing.theirs - move.pairing.ratio, move.ours)
-    theirs = [(move.level.baseline, move.pairing.theirs, move.theirs)] if move.level.baseline else []
+def _times(move: Move) -> str:
+    result, tonight = move.seen.result, move.seen.sample.times
 
     def shown(log_cost: float) -> str:
         return f"{math.exp(-log_cost):.4g} {result.unit}" if result.value else f"{math.exp(log_cost):.2f}us"
 
-    return ", ".join(f"{name} {shown(now - by)} to {shown(now)}" for name, now, by in (ours, *theirs))
+    moved = {result.impl: move.ours} | ({move.baseline: move.theirs} if move.baseline else {})
+    return ", ".join(
+        f"{name} {shown(tonight[name] - by)} to {shown(tonight[name])}" for name, by in moved.items()
+    )

@@ -46,7 +46,7 @@ def bench(
     from ..runner.plan import Selection, describe_run
     from ..runner.stopwatch import Stopwatch
     from ..runner.workspace import Workspace, working_trees
-    from ..store.history import History
+    from ..store.ledger import History
     from ..store.store import new_run_id
 
     config, started_at, stopwatch = configuration.load(config_file), datetime.now(UTC), Stopwatch()
@@ -70,7 +70,8 @@ def bench(
             attempts = [attempt for own in pipeline.measure(plan.kernels) for attempt in own]
     run = describe_run(workspace, plan, new_run_id(started_at), started_at)
     run.phases = stopwatch.phases
-    results = night.Night(run, attempts, History()).results
+    judged = night.Night(run, attempts, History(device=run.device))
+    run, results = judged.run, judged.results
     if as_json:
         print_json([asdict(result) for result in results])
         for problem in run.problems:

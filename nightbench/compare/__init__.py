@@ -1,1 +1,1 @@
-"""Measures two versions side by side: compare and bisect."""
+"""Measures two versions side by side: compare, rematch and bisect."""

@@ -54,9 +54,6 @@ def blame(devices: LeasedDevices, good: Pins, bad: Pins, key: Key, impl: str, de
     `impl` may be wrong or slower at `bad`. It raises only if the devices are stopped.
     """
     config = devices.workspace.config
-    current = {tree.source.name: tree.source.sha for tree in devices.workspace.trees}
-    bad = {repo: bad.get(repo) or str(current[repo]) for repo in config.repos}
-    good = {repo: good.get(repo) or bad[repo] for repo in config.repos}
     moved = [repo for repo in config.repos if good[repo] != bad[repo]]
     if not moved:
         return Blame("No repo moved, so no commit is the cause.")
@@ -76,7 +73,7 @@ def blame(devices: LeasedDevices, good: Pins, bad: Pins, key: Key, impl: str, de
                 return Blame(f"Time ran out: it is somewhere in {ranges}.")
             if isinstance(error, Stopped):
                 raise
-            return Blame(f"{ranges} cannot be searched: {briefly(error, side_by_side)}.")
+            return Blame(f"{ranges} cannot be searched: {briefly(error, config)}.")
 
 
 def also_blamed(

@@ -1,61 +1,47 @@
-"""Bisects a night's new regressions, worst first, for as long as the budget lasts."""
+"""Bisects a night's proven regressions, worst first, for as long as the budget lasts."""
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from ..analysis.night import Night
-from ..analysis.verdicts import show_blame
+from ..analysis.moves import Move
 from ..errors import NightbenchError
-from ..records import Result, Track
+from ..records import Rematch
 from ..runner.leased import LeasedDevices
 from ..runner.worker import Stopped
-from ..runner.workspace import publishable
 from .bisect import also_blamed, blame
+from .commit_search import briefly
+from .rematch import pins_at
 from .results import Blame
 
 log = logging.getLogger(__name__)
 
 
-def bisect_regressions(devices: LeasedDevices, night: Night) -> None:
-    """Write what is found into the results, and into the tracks that keep it listed."""
+def bisect_regressions(devices: LeasedDevices, proven: Mapping[Move, Rematch]) -> Iterator[Rematch]:
+    """Each rematch again, with what its search found."""
     config = devices.workspace.config
-    pending = sorted(night.newly_regressed, key=lambda pair: pair[0].drift or 0)
+    left = sorted(proven, key=lambda move: -(proven[move].slowdown or 0))
     deadline = time.monotonic() + config.bisect.budget_s
     why_not = f"the budget of {config.bisect.budget_s:g} s was spent"
     try:
-        while pending and time.monotonic() < deadline:
-            pending = _explain_first(devices, night, pending, deadline)
+        while left and time.monotonic() < deadline:
+            first, *others = (move.track for move in left)
+            log.info("bisecting %s %s %s", *first.key)
+            ends = pins_at(devices, first.good), pins_at(devices, ())
+            found = blame(devices, *ends, first.key, first.impl, deadline)
+            yield _blamed(proven[left.pop(0)], found)
+            alike = also_blamed(devices, found, [(track.key, track.impl) for track in others], deadline)
+            for move in [move for move in left if (move.track.key, move.track.impl) in alike]:
+                left.remove(move)
+                yield _blamed(proven[move], alike[move.track.key, move.track.impl])
     except Stopped:
         raise
     except (NightbenchError, OSError) as error:  # The night's results matter more.
-        why_not = publishable(str(error), config)
-    for result, track in pending:
-        _note(result, track, Blame(f"It was not bisected: {why_not}."))
+        why_not = briefly(error, config)
+    yield from (_blamed(proven[move], Blame(f"It was not bisected: {why_not}.")) for move in left)
 
 
-def _explain_first(
-    devices: LeasedDevices, night: Night, pending: Sequence[tuple[Result, Track]], deadline: float
-) -> list[tuple[Result, Track]]:
-    """Give back those that its commit does not explain too."""
-    (first, its_track), *others = pending
-    log.info("bisecting %s %s %s", *first.key)
-    good, bad = (
-        {source.name: source.sha for source in sources if source.sha}
-        for sources in (night.history.tracks[its_track.track_key].good, night.run.sources)
-    )
-    found = blame(devices, good, bad, first.key, first.impl, deadline)
-    _note(first, its_track, found)
-    alike = also_blamed(devices, found, [(result.key, result.impl) for result, _ in others], deadline)
-    for result, track in others:
-        if (result.key, result.impl) in alike:
-            _note(result, track, alike[result.key, result.impl])
-    return [(result, track) for result, track in others if (result.key, result.impl) not in alike]
-
-
-def _note(result: Result, track: Track, found: Blame) -> None:
-    assert track.regression
+def _blamed(rematch: Rematch, found: Blame) -> Rematch:
     subject = f'"{found.subject}". ' if found.sha else ""
-    track.regression.first_bad, track.regression.first_bad_repo = found.sha, found.repo
-    track.regression.bisect_note = subject + found.note
-    show_blame(result, track.regression)
+    return replace(rematch, first_bad=found.sha, first_bad_repo=found.repo, bisect_note=subject + found.note)

@@ -4,6 +4,7 @@ import logging
 import math
 from functools import partial
 
+from ..config import Config
 from ..errors import NightbenchError
 from ..records import Role, Verdict
 from ..repos.ancestry import Ancestry
@@ -31,9 +32,9 @@ def in_words(change: Change) -> str:
     return f"{longer:.1%} slower" if longer >= 0 else f"{change.speedup - 1:.1%} faster"
 
 
-def briefly(error: NightbenchError, side_by_side: SideBySide) -> str:
+def briefly(error: Exception, config: Config) -> str:
     """The error's first sentence, without a build's log."""
-    return publishable(str(error).partition("\n")[0].partition(". ")[0], side_by_side.config)
+    return publishable(str(error).partition("\n")[0].partition(". ")[0], config)
 
 
 def confirming_reruns(side_by_side: SideBySide) -> int:
@@ -118,7 +119,7 @@ class CommitSearch:
         except Stopped:
             raise
         except NightbenchError as error:
-            bad, reason = None, briefly(error, self._side_by_side)
+            bad, reason = None, briefly(error, self._side_by_side.config)
         verdict = "skipped" if bad is None else "bad" if bad else "good"
         subject = self._subject(repo, pins[repo])
         self.steps.append(Step(repo, pins[repo], subject, verdict, speedup, reason))
@@ -154,7 +155,7 @@ class CommitSearch:
             raise
         except NightbenchError as error:
             return Blame(
-                f"{doubt} its parent cannot be measured: {briefly(error, self._side_by_side)}.",
+                f"{doubt} its parent cannot be measured: {briefly(error, self._side_by_side.config)}.",
                 repo,
                 suspects=[commit],
             )

@@ -38,7 +38,9 @@ def compare_sides(
     files = sum(len(tree.benchmarks) for tree in b.workspace.trees)
     side_by_side.survey(a, b, (len(selection.kernels) or files) + reruns)
     both = Plan(b.machine, [*b.kernels.values(), *a.kernels.values()], problems=[*b.problems, *a.problems])
-    keys = dict.fromkeys(row.key for kernel in selected(both, selection) for row in kernel.rows)
+    names = {kernel.name: name for name, kernel in a.kernels.items()}  # as B has renamed them
+    rows = (row for kernel in selected(both, selection) for row in kernel.rows)
+    keys = dict.fromkeys((names.get(row.kernel, row.kernel), row.config, row.mode) for row in rows)
     for side in (a, b):
         wanted = [replace(k, rows=[row for row in k.rows if row.key in keys]) for k in side.kernels.values()]
         compile_ahead(devices, wanted, side)

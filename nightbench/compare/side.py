@@ -58,8 +58,15 @@ class Side(LeasedDevice):
                 self.kernels |= {
                     found.name: found for found in kernels_in(worker, self.workspace, tree, file)
                 }
-        if name not in self.kernels:
+        if not {name, theirs.formerly} & self.kernels.keys():
             self.survey()
+        self.follow_renames(like)
+
+    def follow_renames(self, newer: "Side") -> None:
+        """List each benchmark under the name that `newer` has given it with `formerly`."""
+        for renamed in newer.kernels.values():
+            if renamed.formerly in self.kernels and renamed.name not in self.kernels:
+                self.kernels[renamed.name] = self.kernels.pop(renamed.formerly)
 
     def start(self, name: str, *, fresh: bool) -> None:
         kernel = self.kernels.get(name)
@@ -70,7 +77,7 @@ class Side(LeasedDevice):
 
     def blank(self, key: Key) -> Attempt | None:
         rows = self.kernels[key[0]].rows if key[0] in self.kernels else ()
-        return copy.deepcopy(next((row for row in rows if row.key == key), None))
+        return copy.deepcopy(next((row for row in rows if row.key[1:] == key[1:]), None))
 
     def measure(self, blank: Attempt) -> Attempt:
         """One attempt. What fails is marked in `blank`, so that a hang is waited for only once."""

@@ -38,11 +38,14 @@ class _Deadline(threading.Event):
 
 
 class SideBySide(contextlib.ExitStack):
-    def __init__(self, devices: LeasedDevices, deadline: float = math.inf) -> None:
+    def __init__(self, devices: LeasedDevices, deadline: float = math.inf, card: str | None = None) -> None:
+        """On the held device with the UUID `card`, or else on the first."""
         super().__init__()
         if why := gpus.why_one_process(devices.held[0].machine):
             raise NightbenchError(f"two versions cannot be compared: {why}")
         self._devices, self._deadline = devices, deadline
+        machines = [device.machine for device in devices.held]
+        self._machine = next((each for each in machines if each.device_uuid == card), machines[0])
         self._stop = _Deadline(deadline, devices.held[0].stop)
         self._pinned: dict[frozenset[tuple[str, str]], Side] = {}
         self.config = devices.workspace.config
@@ -54,7 +57,7 @@ class SideBySide(contextlib.ExitStack):
 
     def side(self, trees: Sequence[Tree]) -> Side:
         workspace = replace(self._devices.workspace, trees=trees)
-        return self.enter_context(Side(workspace, self._devices.held[0].machine, self._stop))
+        return self.enter_context(Side(workspace, self._machine, self._stop))
 
     def sides_at(self, a: Pins, b: Pins) -> tuple[Side, Side]:
         """Checked out and built. All other pinned sides leave the card."""
@@ -82,6 +85,7 @@ class SideBySide(contextlib.ExitStack):
         for side in (a, b):
             side.expect(1 + workers)
         self.together(a.survey, b.survey)
+        a.follow_renames(b)
 
     def compare(
         self, a: Side, b: Side, keys: Sequence[Key], reruns: int, impls: Collection[str] = ()

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .. import stats
+from ..inputs_hash import same_inputs
 from ..records import FAILURES, SELF_TIMED, Attempt, Measurement, Role, Row, Status, Verdict, part
 
 FLOOR = math.log(1.01)
@@ -136,6 +137,8 @@ def _obstacle(a: _Lines, b: _Lines) -> tuple[Verdict, str | None] | None:
                 Verdict.NOT_COMPARABLE,
                 f"the {what} differ: {' or '.join(old)} in A, {' or '.join(new)} in B",
             )
+    if a.timed and b.timed and not same_inputs(a.timed[0][0].inputs_hash, b.timed[0][0].inputs_hash):
+        return Verdict.NOT_COMPARABLE, "the inputs hold other values"
     if len({line.unit for _, line in a.timed + b.timed}) > 1:
         return Verdict.NOT_COMPARABLE, "the units differ"
     if len({_devices_took_turns(attempt) for attempt, _ in a.timed + b.timed}) > 1:

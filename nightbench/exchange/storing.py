@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
-from ..analysis import night
+from ..analysis.night import judge_stored
 from ..config import Schedule
 from ..errors import UsageError
 from ..records import Attempt, Row, Run
@@ -92,6 +92,7 @@ def _store(store: Store, imported: ImportedRun, stored: Sequence[Run]) -> None:
     earlier = [other for other in nights if _second(other) <= run.started_at]
     if earlier:  # Captures that share a date keep the order in which they came.
         run.started_at = max(run.started_at, earlier[-1].started_at + timedelta(microseconds=1))
+        run.sequence = earlier[-1].sequence
     if len(earlier) < len(nights) and not run.trial:
         warnings.warn(
             f"{run.imported_from} ({run.started_at:%Y-%m-%d}) is older than run {nights[-1].run_id} on "
@@ -103,5 +104,5 @@ def _store(store: Store, imported: ImportedRun, stored: Sequence[Run]) -> None:
     run.catalog = [*{r.key: Row(kernel=r.kernel, config=r.config, mode=r.mode) for r in rows}.values()]
     store.close(run.run_id)  # An import that was interrupted may have left its attempts.
     store.add_attempts(run.run_id, attempts)
-    night.finish(store, run, attempts, Schedule())
+    judge_stored(store, run, attempts).finish(store, Schedule())
     store.close(run.run_id)

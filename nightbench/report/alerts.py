@@ -1,27 +1,30 @@
-"""What is worth waking someone for: a new regression, a wrong result, an incomplete run."""
+"""What is worth a message: a wrong result, a new loss, an incomplete run, or something lost from sight."""
 
 from collections.abc import Sequence
 
-from ..records import FAILURES, Result, Role, Run, Status
+from ..records import FAILURES, Result, Role, Run, Status, Verdict
 from . import changes, notes
 
 
 def alerts(run: Run, results: Sequence[Result]) -> list[str]:
-    """One line for each, and none exactly when the run's exit code is 0."""
+    """One line for each, the most urgent first."""
     candidates = [result for result in results if result.role == Role.CANDIDATE]
+    failed = [result for result in candidates if result.status in FAILURES and not result.known]
     lines = [
-        *(_line("wrong", r, r.reason) for r in candidates if r.status == Status.WRONG),
-        *(_line("regressed", r, changes.describe(r)) for r in candidates if r.newly_regressed),
+        *(_failure(result) for result in failed if result.status == Status.WRONG),
+        *changes.lines(list(filter(_is_a_new_loss, changes.moves(candidates)))),
         *(f"incomplete: {problem}" for problem in run.problems),
-        *(
-            _line(r.status, r, r.reason)
-            for r in candidates
-            if r.status in FAILURES and r.status != Status.WRONG
-        ),
+        *(_failure(result) for result in failed if result.status != Status.WRONG),
     ]
-    timed = any(result.status == Status.OK for result in candidates)
-    return lines if lines or timed else ["incomplete: no candidate was timed"]
+    if not lines and all(result.status == Status.SKIPPED for result in candidates):
+        lines = ["incomplete: no candidate was timed"]
+    return [*lines, *map(changes.gap_line, changes.alike(run.gaps))]
 
 
-def _line(what: str, result: Result, why: str | None) -> str:
-    return f"{what}: {result.kernel} {notes.row_name(result)} {result.impl}: {why}"
+def _is_a_new_loss(result: Result) -> bool:
+    unexplained = result.verdict == Verdict.UNSURE and (result.slowdown or 0) > 0
+    return result.newly_regressed or (unexplained and not result.standing)
+
+
+def _failure(result: Result) -> str:
+    return f"{result.status}: {result.kernel} {notes.row_name(result)} {result.impl}: {result.reason}"

@@ -1,67 +1,82 @@
-"""What moved, in words: tonight's news, what is still open, and what was accepted."""
+"""What moved and what went missing, in words."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from datetime import datetime
+import math
+from collections.abc import Iterable, Iterator, Sequence
 
-from ..records import Finding, Result, Track, Verdict
+from ..records import FirstBad, Gap, Result, Verdict
+from ..store.ledger import Finding
+from .notes import MOST_NAMED, row_name
 from .tables import grouped
 
-Acceptance = tuple[tuple[datetime | None, str], list[Track]]  # when, why, and of which rows
 _WORST_FIRST = (Verdict.REGRESSED, Verdict.UNSURE, Verdict.BASELINE_MOVED, Verdict.IMPROVED)
 
 
 def moves(results: Sequence[Result]) -> list[Result]:
-    """The candidates whose ratio has moved, worst first."""
-    return [result for verdict in _WORST_FIRST for result in results if result.verdict == verdict]
+    """The candidates that moved, or whose baseline did. Worst first."""
+    moved = (result for result in results if result.verdict in _WORST_FIRST)
+    return sorted(moved, key=lambda result: (_WORST_FIRST.index(result.verdict), -abs(result.slowdown or 0)))
 
 
-def with_acceptances(results: Iterable[Result], tracks: Iterable[Track]) -> list[Result]:
-    """A move that an `accept` has settled since it was judged reads "accepted", with the reason."""
-    settled = {(t.key, t.impl): t for t in sorted(tracks, key=lambda t: t.as_of) if t.accepted_start}
-
-    def now(result: Result) -> Result:
-        track = settled.get((result.key, result.impl))
-        if not (track and track.accepted_start) or track.accepted_start < result.started_at:
-            return result
-        if result.verdict not in _WORST_FIRST:
-            return result
-        return replace(
-            result,
-            verdict=Verdict.ACCEPTED,
-            verdict_reason=track.accepted_because,
-            since_run=None,
-            drift=None,
-            reference_ratio=None,
-        )
-
-    return list(map(now, results))
+def by_commit(results: Sequence[Result]) -> list[tuple[str | None, list[Result]]]:
+    """The rows that one commit slowed, under a sentence that names it. Any other row stands alone."""
+    groups = grouped(results, lambda result: result.first_bad or (result.key, result.impl)).values()
+    return [(_blame(rows[0]) if rows[0].first_bad else None, rows) for rows in groups]
 
 
-def unmentioned_regressions(
-    results: Sequence[Result], tracks: Sequence[Track]
-) -> list[tuple[Track, Finding]]:
-    """Open ones that no row's latest verdict names: it failed, is in doubt, or has regressed again."""
-    rows = {result.key for result in results}
-    named = {(r.key, r.impl, r.since_run) for r in results if r.verdict == Verdict.REGRESSED}
-    found = ((track, finding) for track in tracks if track.key in rows for finding in track.regressions)
-    return [
-        (track, finding) for track, finding in found if (track.key, track.impl, finding.run_id) not in named
-    ]
-
-
-def acceptances(tracks: Sequence[Track], since: datetime | None) -> list[Acceptance]:
-    recent = (t for t in tracks if t.accepted_at and (since is None or t.accepted_at > since))
-    return sorted(grouped(recent, lambda track: (track.accepted_at, track.accepted_because or "")).items())
+def lines(results: Sequence[Result]) -> Iterator[str]:
+    """For a terminal or a message."""
+    for commit, rows in by_commit(results):
+        if commit:
+            yield commit
+        for result in rows:
+            since = f" since run {result.since_run}" if result.standing else ""
+            row = f"{result.kernel} {row_name(result)} {result.impl}"
+            yield f"{'  ' * bool(commit)}{result.verdict}{since}: {row}: {describe(result)}"
 
 
 def describe(result: Result) -> str:
-    threshold = f", where {result.threshold:.1%} counts" if result.threshold and not result.standing else ""
-    blamed = f"First bad commit: {result.first_bad_repo} {result.first_bad[:12]} " if result.first_bad else ""
+    """Without the first bad commit, which `by_commit` names."""
+    times = f"{'Times then' if result.standing else 'Times'}: {result.verdict_reason}."
     sentences = [
-        result.drift is not None and f"ratio {result.drift:+z.1%} from its reference{threshold}.",
-        result.verdict_reason and f"{'Times then' if result.standing else 'Times'}: {result.verdict_reason}.",
+        result.slowdown is not None and _size(result.slowdown, result.cause),
+        result.verdict_reason and times,
         result.changed and f"Changed: {', '.join(result.changed)}.",
-        result.bisect_note and blamed + result.bisect_note,
+        not result.first_bad and result.bisect_note,
     ]
     return " ".join(str(sentence) for sentence in sentences if sentence)
+
+
+def describe_finding(finding: Finding) -> str:
+    sentences = [
+        _size(math.expm1(finding.size), finding.cause),
+        finding.verdict_reason and f"Times then: {finding.verdict_reason}.",
+        finding.changed and f"Changed: {', '.join(finding.changed)}.",
+        _blame(finding) if finding.first_bad else finding.bisect_note,
+    ]
+    return " ".join(str(sentence) for sentence in sentences if sentence)
+
+
+def total(findings: Sequence[Finding]) -> str:
+    steps = f", in {len(findings)} steps" if len(findings) > 1 else ""
+    return f"{math.expm1(sum(finding.size for finding in findings)):.1%} slower{steps}"
+
+
+def alike(gaps: Iterable[Gap]) -> list[list[Gap]]:
+    """Those that differ only in their rows."""
+    groups = grouped(gaps, lambda g: (g.kind, g.kernel, g.impl, g.reason, g.since_run, g.accepted_because))
+    return list(groups.values())
+
+
+def gap_line(gaps: Sequence[Gap]) -> str:
+    first, more = gaps[0], f" and {len(gaps) - MOST_NAMED} more" if len(gaps) > MOST_NAMED else ""
+    rows = ", ".join(map(row_name, gaps[:MOST_NAMED]))
+    return f"{first.kind}: {first.kernel} {rows}{more} {first.impl}: {first.reason}"
+
+
+def _size(slowdown: float, cause: str | None) -> str:
+    size = f"{slowdown:.1%} slower" if slowdown > 0 else f"{1 / (1 + slowdown) - 1:.1%} faster"
+    return f"{size} (cause: {cause})." if cause else f"{size}."
+
+
+def _blame(found: FirstBad) -> str:
+    return f"First bad commit: {found.first_bad_repo} {(found.first_bad or '')[:12]} {found.bisect_note}"

@@ -9,7 +9,7 @@ from ..records import Run
 from ..store.store import Store
 from . import dashboard, pages
 from .names import stale
-from .snapshot import Snapshot
+from .snapshot import snapshot_of
 
 
 def latest_files(store: Store, *, with_dashboard: bool) -> Mapping[str, str]:
@@ -26,7 +26,7 @@ def write_report(
     store: Store, run: Run | None, folder: Path | None = None, *, with_dashboard: bool
 ) -> list[Path]:
     """Write the pages of one run, trial or not, or else the latest. Give those that a person would open."""
-    alone = run and Snapshot(run, store.results(run.run_id))
+    alone = run and snapshot_of(run, store.results(run.run_id))
     files = pages.pages_of(alone) if alone else latest_files(store, with_dashboard=with_dashboard)
     folder = folder or store.folder / "pages" / (run.run_id if run else "")
     try:

@@ -16,7 +16,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.globals |= {"companion_name": companion_name, "notes": notes}
+_TEMPLATES.globals |= {"companion_name": companion_name, "notes": notes, "changes": changes}
 _TEMPLATES.filters |= {
     "text": markdown.text,
     "code": markdown.code,
@@ -24,7 +24,6 @@ _TEMPLATES.filters |= {
     "counted": notes.counted,
     "moment": "{:%Y-%m-%d %H:%M} UTC".format,
     "row_name": notes.row_name,
-    "describe_change": changes.describe,
     "describe_rate": describe_rate,
 }
 

@@ -7,10 +7,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..records import FAILURES, SELF_TIMED, Result, Role, Run, Status, Verdict
+from ..records import FAILURES, SELF_TIMED, Result, Role, Run, Status
 from . import changes, notes
 from .cpu_vs_gpu.page import show_break_evens
-from .snapshot import Snapshot
+from .snapshot import Snapshot, snapshot_of
 from .tables import Column, RatioTable, external_timer, tables
 
 _LOG_LINES = 12
@@ -26,7 +26,7 @@ def grid(columns: Sequence[Column]) -> Table:
 
 
 def show_results(console: Console, run: Run, results: Sequence[Result]) -> None:
-    snapshot = Snapshot(run, results)
+    snapshot = snapshot_of(run, results)
     dropped: dict[str, None] = {}
     for table in tables(results):
         fitted = _fitted(table.columns, console.width)
@@ -65,15 +65,15 @@ def show_results(console: Console, run: Run, results: Sequence[Result]) -> None:
 
 
 def _show_changes(console: Console, snapshot: Snapshot) -> None:
-    for result in (*snapshot.news, *snapshot.still_open):
-        since = f" since run {result.since_run}" if result.standing else ""
-        row = f"{result.kernel} {notes.row_name(result)}"
-        console.print(
-            f"{result.verdict}{since}: {row}: {changes.describe(result)}", style="" if since else "bold"
-        )
-    if together := [result for result in snapshot.results if result.verdict == Verdict.MACHINE_MOVED]:
+    for line in changes.lines(snapshot.news):
+        console.print(line, style="bold")
+    for line in changes.lines(snapshot.still_open):
+        console.print(line)
+    if together := snapshot.machine_moved:
         first = f"{together[0].kernel} {notes.row_name(together[0])}: {changes.describe(together[0])}"
         console.print(f"machine_moved: {notes.counted(len(together), 'row')}, such as {first}", style="bold")
+    for gaps in changes.alike(snapshot.gaps):
+        console.print(changes.gap_line(gaps), style="yellow")
 
 
 def _title(table: RatioTable) -> str:

@@ -32,7 +32,7 @@ def new_manifest(request: Request, run_id: str | None = None) -> RunManifest:
 @contextlib.contextmanager
 def claim(store: Store, request: Request, *, resume: bool) -> Iterator[RunManifest]:
     """A new run or the one to resume, which no other process can take up meanwhile."""
-    manifest = new_manifest(request)
+    manifest = replace(new_manifest(request), runs_before=len(store.runs()))
     if resume and (unfinished := _latest_unfinished(store, manifest)):
         manifest = unfinished
         log.info("resuming run %s", manifest.run.run_id)
@@ -47,8 +47,9 @@ def claim(store: Store, request: Request, *, resume: bool) -> Iterator[RunManife
             yield manifest
         except NightbenchError:
             # It measured nothing, and must not stand between `--resume` and a run that did.
-            if not (_as_stored(store, manifest).fingerprint or store.run(manifest.run.run_id)):
-                store.close(manifest.run.run_id)
+            with contextlib.suppress(NightbenchError):  # The store itself may be what failed.
+                if not (_as_stored(store, manifest).fingerprint or store.run(manifest.run.run_id)):
+                    store.close(manifest.run.run_id)
             raise
         finally:
             with contextlib.suppress(OSError):  # It may be another user's.
@@ -79,7 +80,10 @@ def begin(store: Store, manifest: RunManifest, workspace: Workspace, plan: Plan)
 
 def failed_to_begin(config: Config, store: Store, manifest: RunManifest, error: NightbenchError) -> Run:
     """A night whose checkout or build failed is still stored, so that the page says so. Others raise."""
-    manifest = _as_stored(store, manifest)
+    try:
+        manifest = _as_stored(store, manifest)
+    except NightbenchError:
+        raise error from None
     if manifest.fingerprint or manifest.request.pins or isinstance(error, UsageError):
         raise error
     log.error("%s", error)
@@ -98,13 +102,16 @@ def _fingerprint(workspace: Workspace) -> str:
 
 def _latest_unfinished(store: Store, like: RunManifest) -> RunManifest | None:
     """The latest that no later night has made stale. `--resume` without options skips trials."""
-    nights = [run.started_at for run in store.runs() if run.device == like.run.device and not run.trial]
+    runs = store.runs()
     candidates = (
         manifest
         for run_id in store.open_run_ids()
         for manifest in store.manifests(run_id)[-1:]
         if (manifest.host, manifest.run.device, manifest.shard) == (like.host, like.run.device, None)
         and (like.request == manifest.request or (like.request == Request() and not manifest.request.trial))
-        and all(night <= manifest.run.started_at for night in nights)
+        and not any(
+            run.device == like.run.device and not (run.trial or run.imported_from) and run.run_id != run_id
+            for run in runs[manifest.runs_before :]
+        )
     )
-    return max(candidates, key=lambda manifest: manifest.run.started_at, default=None)
+    return max(candidates, key=lambda each: (each.runs_before, each.run.started_at), default=None)

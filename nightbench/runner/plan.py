@@ -44,6 +44,10 @@ class PlannedBenchmark:
     def round(self) -> int:
         return self.rows[0].round
 
+    @property
+    def formerly(self) -> str | None:
+        return self.rows[0].formerly
+
 
 @dataclass
 class Plan:
@@ -52,6 +56,7 @@ class Plan:
     catalog: list[Row] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     ceilings: list[Ceiling] = field(default_factory=list)
+    renamed: dict[str, str] = field(default_factory=dict)
 
 
 def start_workers(device: LeasedDevice, selection: Selection, *, measuring: bool) -> None:
@@ -84,7 +89,8 @@ def survey(worker: RestartingWorker, workspace: Workspace) -> Plan:
             problems.append(_problem(failure, file, tree, workspace))
     _refuse_repeated_names(kernels)
     catalog = [Row(**part(row, Row)) for kernel in kernels for row in kernel.rows]
-    return Plan(worker.machine, kernels, catalog, problems)
+    renamed = {kernel.formerly: kernel.name for kernel in kernels if kernel.formerly}
+    return Plan(worker.machine, kernels, catalog, problems, renamed=renamed)
 
 
 def kernels_in(
@@ -146,6 +152,7 @@ def describe_run(workspace: Workspace, plan: Plan, run_id: str, started_at: date
         sources=[tree.source for tree in workspace.trees],
         ceilings=plan.ceilings,
         catalog=plan.catalog,
+        renamed=plan.renamed,
         problems=plan.problems,
     )
 
@@ -185,7 +192,7 @@ def _kernel(described: dict[str, Any], file: Path, tree: Tree, workspace: Worksp
 def _refuse_repeated_names(kernels: Sequence[PlannedBenchmark]) -> None:
     first: dict[str, PlannedBenchmark] = {}
     for kernel in kernels:
-        for name in filter(None, (kernel.name, kernel.rows[0].formerly)):
+        for name in filter(None, (kernel.name, kernel.formerly)):
             if (other := first.setdefault(name, kernel)) is not kernel:
                 files = " and ".join(str(k.file.relative_to(k.root)) for k in (other, kernel))
                 formerly = "" if kernel.name == other.name else "now or formerly "

@@ -14,7 +14,13 @@ from .store import Store
 
 
 def results_frame(path: str | PathLike[str]) -> pd.DataFrame:
-    return _frame(_joined(Result, _store(path).result_tables()).sort_by("started_at"))
+    store = _store(path)
+    table = _joined(Result, store.result_tables())
+    table = table.set_column(
+        table.schema.get_field_index("sequence"), "sequence", table["sequence"].fill_null(0)
+    )
+    frame = _frame(table.sort_by([("sequence", "ascending"), ("started_at", "ascending")]))
+    return frame.assign(forgotten=frame["run_id"].map(store.forgotten()))
 
 
 def attempts_frame(path: str | PathLike[str], run_id: str | None) -> pd.DataFrame:

@@ -63,6 +63,9 @@ class Folder:
         except OSError as error:
             raise NightbenchError(f"cannot write {file}: {error.strerror or error}") from None
 
+    def remove(self, name: str) -> None:
+        (self.folder / name).unlink(missing_ok=True)
+
     def remove_folder(self, folder: str) -> None:
         shutil.rmtree(self.folder / folder, ignore_errors=True)
 
@@ -119,6 +122,12 @@ class Bucket(Folder):
             thread.submit(upload).result()
         super().write(name, data)
         self._sizes[name] = len(data)
+
+    def remove(self, name: str) -> None:
+        with self._failing_to("delete from"), contextlib.suppress(FileNotFoundError):
+            self._s3.delete_file(f"{self._root}/{name}")
+        super().remove(name)
+        self._sizes.pop(name, None)
 
     def remove_folder(self, folder: str) -> None:
         with self._failing_to("delete from"), contextlib.suppress(FileNotFoundError):

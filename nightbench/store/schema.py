@@ -10,7 +10,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 import pyarrow as pa
 
 FORMAT_KEY = b"nightbench.format"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _SCALARS = {
     str: pa.string(),
@@ -45,6 +45,8 @@ def _arrow_type(hint: Any) -> pa.DataType:
         return _arrow_type(get_args(hint)[0])
     if get_origin(hint) is list:
         return pa.list_(_arrow_type(get_args(hint)[0]))
+    if get_origin(hint) is dict:
+        return pa.map_(*map(_arrow_type, get_args(hint)))
     if issubclass(hint, Enum):
         return pa.string()
     return _SCALARS[hint] if hint in _SCALARS else pa.struct(_fields(hint))

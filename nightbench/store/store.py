@@ -1,24 +1,22 @@
 """Parquet files, each written once and atomically.
 
 open/RUN/*.parquet       what a run, or each shard of it, set out to do; gone once the run is delivered
+open/RUN/rematches/      what its rematches and searches have found so far
 attempts/RUN/*.parquet   raw samples, a file for each row, until the run finishes
 attempts/RUN.parquet     the same in one file, afterwards
 rows/RUN.parquet         what `load_results` gives
-ledgers/*.parquet        a device model's references and open findings, after each run and each accept
 runs/RUN.parquet         the run itself, which marks it as finished
+decisions/*.parquet      each `accept` and `forget`
+ledgers/*.parquet        history in brief, which can be built again from the last three
 """
 
 import functools
-import hashlib
-import itertools
-import re
 import secrets
 import time
 import warnings
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,16 +25,16 @@ import pyarrow.parquet as pq
 from pydantic import TypeAdapter, ValidationError
 
 from ..errors import NightbenchError, UsageError
-from ..records import Attempt, Ledger, Result, Run, RunManifest
+from ..records import Attempt, Decision, Rematch, Result, Run, RunManifest
+from . import format1
+from .ledger import Ledger
 from .places import place_at
 from .schema import FORMAT_KEY, FORMAT_VERSION, schema_of
 
 _Record = TypeVar("_Record")
 RUN_ID = r"^\d{8}T\d{6}Z-[0-9a-f]{6}$"
-_LEDGER_NAME = re.compile(r"\w+\.(?P<device>\w+)\.(?P<run_id>.+)\.parquet")
-_FOLDERS = {"open", "attempts", "rows", "ledgers", "runs", "pages"}
-_ACCEPTED = "accepted"
-_NEVER = datetime(9999, 1, 1, tzinfo=UTC)
+_FOLDERS = {"open", "attempts", "rows", "ledgers", "runs", "decisions", "pages"}
+_LEDGER_PREFIX, _LEDGERS_KEPT = "ledgers/history-", 3
 
 
 class UnreadableFile(UserWarning):
@@ -72,34 +70,49 @@ class Store:
         self._write(name, Attempt, attempts)
         self._written[name] = list(attempts)
 
-    def finish(self, run: Run, results: Sequence[Result], ledger: Ledger | None = None) -> None:
+    def finish(self, run: Run, results: Sequence[Result]) -> None:
         """After a kill part of the way through, calling it again writes what is missing."""
         self._write_once(f"attempts/{run.run_id}.parquet", Attempt, self.attempts(run.run_id))
         self._write_once(f"rows/{run.run_id}.parquet", Result, results)
-        if ledger:
-            self.add_ledger(ledger)
         self._write_once(f"runs/{run.run_id}.parquet", Run, [run])
 
-    def add_ledger(self, ledger: Ledger) -> None:
-        # Named so that the latest of a device can be found without opening any.
-        name = f"{_moment(ledger.at)}.{_device_key(ledger.device)}.{ledger.run_id or _ACCEPTED}.parquet"
-        self._write_once(f"ledgers/{name}", Ledger, [ledger])
+    def add_rematch(self, run_id: str, rematch: Rematch) -> None:
+        self._write(f"open/{run_id}/rematches/{_part_name()}", Rematch, [rematch])
 
-    def ledgers(self, device: str, before: datetime | None, count: int) -> list[Ledger]:
-        """The device's last few, oldest first."""
-        names = (
-            name for name in self._ledger_names()[_device_key(device)] if name < _moment(before or _NEVER)
+    def rematches(self, run_id: str) -> list[Rematch]:
+        """One that has been bisected comes after its earlier self."""
+        found = self._records(self._parts(f"open/{run_id}/rematches"), Rematch)
+        return sorted(found, key=lambda rematch: bool(rematch.bisect_note))
+
+    def add_decision(self, decision: Decision) -> None:
+        self._write(f"decisions/{_part_name()}", Decision, [decision])
+
+    def add_ledger(self, ledger: Ledger) -> None:
+        older = self._ledger_names()
+        number = int(older[-1].removeprefix(_LEDGER_PREFIX).partition("-")[0]) + 1 if older else 1
+        self._write(f"{_LEDGER_PREFIX}{number:09d}-{secrets.token_hex(3)}.parquet", Ledger, [ledger])
+        for name in older[: 1 - _LEDGERS_KEPT]:
+            self.place.remove(name)
+
+    def latest_ledger(self) -> Ledger | None:
+        readable = (
+            ledger for name in reversed(self._ledger_names()) for ledger in self._records([name], Ledger)
         )
-        return list(itertools.islice(self._readable_ledgers(names), count))[::-1]
+        return next(readable, None)
 
     def state(self) -> tuple[str, ...]:
-        """A value that changes whenever a run finishes or is accepted."""
-        return (*self.place.names("runs"), *self.place.names("ledgers"))
+        """The files of the finished runs and of the decisions."""
+        accepts = (name for name in self._parts("ledgers") if name.endswith(format1.ACCEPT_SUFFIX))
+        return (*self._parts("runs"), *self._parts("decisions"), *accepts)
 
-    def devices(self) -> list[str]:
-        """The models that have history."""
-        latest = (next(self._readable_ledgers(names), None) for names in self._ledger_names().values())
-        return sorted(ledger.device for ledger in latest if ledger)
+    def events(self, names: Iterable[str]) -> dict[str, Run | Decision]:
+        """What those files hold."""
+        return {name: event for name in names for event in self._event(name)}
+
+    def forgotten(self) -> dict[str, str]:
+        """The reason for each run that was taken out of history."""
+        decisions = self._records(self._parts("decisions"), Decision)
+        return {decision.forgotten: decision.reason for decision in decisions if decision.forgotten}
 
     def close(self, run_id: str) -> None:
         """Delete what a finished run needed only in order to be resumed."""
@@ -115,11 +128,13 @@ class Store:
 
     def manifests(self, run_id: str) -> list[RunManifest]:
         """A run's manifests, oldest first."""
-        return self._records(self._parts(f"open/{run_id}"), RunManifest)
+        found = self._records(self._parts(f"open/{run_id}"), RunManifest)
+        return sorted(found, key=lambda manifest: bool(manifest.fingerprint))
 
     def runs(self) -> list[Run]:
-        """The finished runs, oldest first."""
-        return sorted(self._records(self._parts("runs"), Run), key=lambda run: run.started_at)
+        """The finished runs in the order in which they happened, without those that were forgotten."""
+        runs, forgotten = self._records(self._parts("runs"), Run), self.forgotten()
+        return sorted((run for run in runs if run.run_id not in forgotten), key=lambda run: run.position)
 
     def run(self, run_id: str) -> Run | None:
         name = f"runs/{run_id}.parquet"
@@ -135,10 +150,9 @@ class Store:
 
     def latest_run(self) -> Run:
         """The last finished run that is not a trial."""
-        for name in reversed(self._parts("runs")):
-            for run in self._records([name], Run):
-                if not run.trial:
-                    return run
+        for run in reversed(self.runs()):
+            if not run.trial:
+                return run
         raise NightbenchError(f"{self} holds no finished run, trials aside; `nightbench run` makes one")
 
     def results(self, run_id: str) -> list[Result]:
@@ -158,17 +172,13 @@ class Store:
         names = (name for each in wanted for name in self._attempt_files(each))
         return (self._table(name, Attempt) for name in names)
 
-    def _ledger_names(self) -> dict[str, list[str]]:
-        """By device, newest first. A run that never finished has told nobody what its ledger holds."""
-        finished = {_ACCEPTED, *(name.removesuffix(".parquet") for name in self.place.names("runs"))}
-        names = defaultdict(list)
-        for name in reversed(self.place.names("ledgers")):
-            if (parts := _LEDGER_NAME.fullmatch(name)) and parts["run_id"] in finished:
-                names[parts["device"]].append(name)
-        return names
+    def _ledger_names(self) -> list[str]:
+        return [name for name in self._parts("ledgers") if name.startswith(_LEDGER_PREFIX)]
 
-    def _readable_ledgers(self, names: Iterable[str]) -> Iterator[Ledger]:
-        return (ledger for name in names for ledger in self._records([f"ledgers/{name}"], Ledger))
+    def _event(self, name: str) -> Sequence[Run | Decision]:
+        if name.endswith(format1.ACCEPT_SUFFIX):
+            return [ledger.decision(self.runs()) for ledger in self._records([name], format1.AcceptLedger)]
+        return self._records([name], Run) if name.startswith("runs/") else self._records([name], Decision)
 
     def _write_once(self, name: str, kind: type, records: Sequence[Any]) -> None:
         if not self.place.file(name):
@@ -192,7 +202,10 @@ class Store:
         adapter = _adapter(kind)  # type: ignore[arg-type]
         for name in names:
             try:
-                records += [adapter.validate_python(line) for line in self._table(name, kind).to_pylist()]
+                records += [
+                    adapter.validate_python(line)
+                    for line in self._table(name, kind).to_pylist(maps_as_pydicts="strict")
+                ]
             except ValidationError as error:
                 first = error.errors()[0]
                 field = ".".join(map(str, first["loc"]))
@@ -209,14 +222,6 @@ class Store:
     def _leave_out(self, name: str, why: str) -> None:
         left_out = f"{self}/{name} is left out, until it is restored or deleted: {why}"
         warnings.warn(left_out, UnreadableFile, stacklevel=1)
-
-
-def _moment(at: datetime) -> str:
-    return f"{at.astimezone(UTC):%Y%m%dT%H%M%S%f}"
-
-
-def _device_key(device: str) -> str:
-    return hashlib.sha256(device.encode()).hexdigest()[:8]
 
 
 def _part_name() -> str:

@@ -70,7 +70,7 @@ def test_runs_by_hand_among_the_scheduled_ones_never_make_one_look_missed(eve, c
 def page_after(tmp_path):
     def finish(day, cron="0 0 * * *", **fields):
         store, run = Store(tmp_path), new_run([attempt()], day, **fields)
-        night.finish(store, run, [attempt()], Schedule(cron=cron))
+        night.judge_stored(store, run, [attempt()]).finish(store, Schedule(cron=cron))
         return latest_pages(store)["nvidia-h100.md"]
 
     return finish

@@ -1,9 +1,9 @@
 import pytest
-from nights import attempt, new_run, store_night, thrice
+from nights import attempt, new_run, store_night
 
 from nightbench.analysis import night
 from nightbench.records import Ceiling
-from nightbench.store.history import History
+from nightbench.store.ledger import History
 from nightbench.store.store import Store
 
 CEILINGS = [
@@ -19,7 +19,7 @@ def store(tmp_path):
 
 def reasons(store, attempts, **fields):
     run = new_run(attempts, day=99, **fields)
-    found = night.Night(run, attempts, History.before(store, run)).rerun_reasons()
+    found = night.judge_stored(store, run, attempts).rerun_reasons()
     return {key[1]: why for key, why in found.items()}
 
 
@@ -86,49 +86,9 @@ def test_rates_and_limits(store):
     assert miscounted.past_limit == "5000 GB/s is past the card's physical limit of 3350"
 
 
-@pytest.mark.parametrize(
-    ("tonight", "verdict", "code"),
-    [
-        (thrice(times={"theirs": 101, "ours": 103}), "same", 0),
-        (thrice(times={"theirs": 115, "ours": 115}), "machine_moved", 0),
-        (thrice(times={"theirs": 100, "ours": 110}), "regressed", 1),
-        (thrice(times={"theirs": 100, "ours": 90}), "improved", 0),
-        (thrice(times={"theirs": 164, "ours": 100.7}), "baseline_moved", 0),
-        (thrice(times={"theirs": 93, "ours": 107}), "unsure", 0),
-        ([*thrice(times={"theirs": 100, "ours": 150})[:2], attempt(round=2)], "unsure", 0),
-        ([attempt(times={"theirs": 100, "ours": 110})], "unsure", 0),
-        (thrice(times={"theirs": 100, "ours": 110}, disturbed="shared"), "unsure", 0),
-        (thrice(times={"theirs": "skipped", "slow": 500, "ours": 100}), "same", 0),
-        (thrice(times={"theirs": 100, "ours": 200}, params='{"n": 2}'), "new", 0),
-        (thrice(times={"theirs": 100, "ours": 200}, inputs="float32[2]"), "new", 0),
-        (thrice(times={"theirs": 100, "ours": 200}, timer="events"), "new", 0),
-        (thrice(times={"theirs": 100, "ours": 200}, device="NVIDIA A100"), "new", 0),
-    ],
-)
-def test_verdicts(store, tonight, verdict, code):
-    store_night(store, [attempt(times={"theirs": 100, "slow": 500, "ours": 100})])
-    run, found = store_night(store, tonight)
-    assert (found["n1", "ours"].verdict, night.exit_code(run, list(found.values()))) == (verdict, code)
-    assert found["n1", "theirs"].verdict is None
-
-
-def test_a_move_of_unknown_cause_stays_unsure_and_changes_no_reference(store):
-    store_night(store, [attempt()])
-    both = {"theirs": 180, "ours": 300}
-    nights = ([attempt(times=both)], thrice(times=both), thrice(times=both), [attempt()])
-    found = [store_night(store, night)[1]["n1", "ours"] for night in nights]
-    assert [result.verdict for result in found] == ["unsure", "unsure", "unsure", "same"]
-    assert found[0].verdict_reason.endswith("it was not rerun") and "both sides" in found[1].verdict_reason
-
-
-@pytest.mark.parametrize("bad", [{"disturbed": "shared"}, {"times": {"theirs": "oom", "ours": 100}}])
-@pytest.mark.parametrize("place", [0, 1])
-def test_one_bad_night_does_not_silence_the_next_alarm(store, bad, place):
-    for index in range(2):
-        store_night(store, [attempt(**bad if index == place else {})])
-    assert (
-        store_night(store, thrice(times={"theirs": 100, "ours": 200}))[1]["n1", "ours"].verdict == "regressed"
-    )
+def test_a_gpu_that_loses_to_a_cpu_is_not_rerun_for_that(store):
+    row = {"times": {"theirs": 5, "ours": 20}, "outcomes": {"theirs": {"on_cpu": True}}, "timer": "wall"}
+    assert reasons(store, [attempt(**row)]) == {}
 
 
 @pytest.mark.parametrize(
@@ -147,4 +107,4 @@ def test_exit_codes(statuses, problems, code):
         for n, ours in enumerate(statuses)
     ]
     run = new_run(attempts, problems=problems)
-    assert night.exit_code(run, night.Night(run, attempts, History()).results) == code
+    assert night.exit_code(run, night.Night(run, attempts, History(device=run.device)).results) == code

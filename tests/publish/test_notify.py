@@ -9,6 +9,7 @@ from nights import attempt, store_night, thrice
 from nightbench.analysis import night
 from nightbench.errors import UsageError
 from nightbench.publish import notify
+from nightbench.records import Source
 from nightbench.report.alerts import alerts
 from nightbench.store.store import Store
 
@@ -18,17 +19,18 @@ SLOW = {"theirs": 100, "ours": 120}
 def test_only_a_new_regression_a_wrong_result_and_an_incomplete_run_raise_an_alert(tmp_path):
     nights = [
         ([attempt(times={"theirs": 100, "peer": "error", "ours": 100})], None),
-        (thrice(times=SLOW), "regressed: double n1 ours: ratio -16.7%"),
+        (thrice(times=SLOW), "regressed: double n1 ours: 20.0% slower"),
         (thrice(times=SLOW), None),
         (thrice(times={"theirs": 70, "ours": 120}), None),
         ([attempt(times={"theirs": 100, "ours": "wrong"})], "wrong: double n1 ours: cause of wrong"),
         ([attempt(times={"theirs": 100, "ours": "timeout"})], "timeout: double n1 ours"),
         ([attempt(times={"theirs": 100, "ours": "skipped"})], "incomplete: no candidate was timed"),
     ]
-    for attempts, expected in nights:
-        run, found = store_night(Store(tmp_path), attempts)
+    for index, (attempts, expected) in enumerate(nights):
+        run, found = store_night(Store(tmp_path), attempts, sources=[Source(name="mine", sha=str(index))])
         results = list(found.values())
-        assert [line.startswith(expected) for line in alerts(run, results)] == [True] * bool(expected)
+        lines = [line for line in alerts(run, results) if not line.startswith("skipped: ")]
+        assert [line.startswith(expected) for line in lines] == [True] * bool(expected)
         assert bool(night.exit_code(run, results)) == bool(expected)
 
 

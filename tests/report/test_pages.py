@@ -37,7 +37,9 @@ def test_any_text_stays_literal_in_a_table(text):
 
 
 def test_the_table_has_the_designed_form_and_the_news_comes_first(store):
-    store_night(store, [attempt(times={"theirs": 172.03, "ours": 150})])
+    store_night(
+        store, [attempt(times={"theirs": 172.03, "ours": 150})], sources=[Source(name="mine", sha="b")]
+    )
     source = Source(
         name="mine", sha="a" * 40, committed_at="2026-01-02T00:00:00Z", subject="Tune", submodules=["c b"]
     )
@@ -96,7 +98,7 @@ def test_each_row_shows_its_latest_result_and_a_renamed_config_is_removed_and_ne
     store_night(store, [attempt("renamed")], catalog=first.catalog)
     store_night(store, [attempt("g", kernel="gemm", times={"theirs": 1, "ours": 1})], trial=True)
     text = page(store)
-    assert "- new: `double` `renamed`" in text and "- removed: `double` `old`" in text
+    assert "- new: `double` `renamed`" in text and "- **gone**: `double` `ours` on `old`" in text
     assert "| `g` | 7.00us |" in text and f"are from run `{first.run_id}`" in text and "| `old` |" not in text
 
 
@@ -104,11 +106,10 @@ def test_a_regression_names_its_times_and_commits_and_outlasts_a_run_of_other_ro
     nights = [[attempt(), attempt("g", kernel="gemm")], thrice(times={"theirs": 100, "ours": 200})]
     catalog = new_run(nights[0]).catalog
     for attempts, sha in zip(nights, "ab", strict=True):
-        attempts[0].measurements[1].sources = [Source(name="mine", sha=sha * 40)]
-        store_night(store, attempts, catalog=catalog)
+        store_night(store, attempts, catalog=catalog, sources=[Source(name="mine", sha=sha * 40)])
     store_night(store, [attempt("g", kernel="gemm")], catalog=catalog)
     (line,) = (line for line in page(store).splitlines() if "**regressed** in run" in line)
-    assert "ratio -50.0% from its reference, where 5.0% counts" in line
+    assert "100.0% slower" in line
     assert "ours 100.00us to 200.00us, theirs 100.00us to 100.00us" in line
     assert line.endswith(f"Changed: mine {'a' * 12}..{'b' * 12}.")
 

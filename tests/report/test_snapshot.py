@@ -19,7 +19,9 @@ def store(tmp_path):
 def on_page(files):
     """The configs that are shown, and those that are listed as removed."""
     text = files["nvidia-h100.md"]
-    return re.findall(r"\n\| `(\w+)` \| [\d.]+us", text), re.findall(r"- removed: `\w+` `(\w+)`", text)
+    return re.findall(r"\n\| `(\w+)` \| [\d.]+us", text), re.findall(
+        r"- \*\*gone\*\*: `\w+` `ours` on `(\w+)`", text
+    )
 
 
 def on_dashboard(files):

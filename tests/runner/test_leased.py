@@ -119,6 +119,6 @@ def test_one_devices_failure_or_a_signal_stops_the_others_and_frees_the_cards(ca
 def test_a_night_that_never_got_a_card_is_not_shown_as_measured_on_the_cpu(cards, tmp_path):
     store, run = Store(tmp_path / "results"), manifests.new_manifest(Request()).run
     run.problems = ["the build failed"]
-    night.finish(store, run, [], Schedule())
+    night.judge_stored(store, run, []).finish(store, Schedule())
     page = latest_pages(store)["nvidia-h100.md"]
     assert "the build failed" in page and "No GPU was used" not in page

@@ -35,3 +35,16 @@ def test_an_open_regression_carries_over_without_a_second_alarm(store):
     assert (found["n1", "ours"].verdict, found["n1", "ours"].since_run) == ("regressed", opened_by)
     assert found["n2", "ours"].verdict == "same"
     assert night.exit_code(run, list(found.values())) == 0
+
+
+def test_what_format_1_accepted_stays_accepted(tmp_path):
+    """Two nights. On the second, n1 and n2 are a quarter slower, and n1 was then accepted."""
+    store = Store(shutil.copytree(Path(__file__).with_name("format1_accepted"), tmp_path / "results"))
+    for _ in range(5):
+        rows = [each for n in ("n1", "n2") for each in thrice(config=n, times={"theirs": 100, "ours": 125})]
+        _, found = store_night(store, rows)
+    assert [(found[n, "ours"].verdict, found[n, "ours"].standing) for n in ("n1", "n2")] == [
+        ("same", False),
+        ("regressed", True),
+    ]
+    assert len(list(store.folder.glob("ledgers/*.accepted.parquet"))) == 1

@@ -106,7 +106,7 @@ def test_a_wrong_folder_or_run_id_is_no_empty_history(store):
 def test_a_ledger_that_does_not_validate_is_named_and_the_night_is_still_stored(store):
     store_night(store, [attempt()])
     (file,) = store.folder.glob("ledgers/*")
-    pq.write_table(pq.read_table(file).drop_columns("device"), file)
-    with pytest.warns(UnreadableFile, match=f"{file.name} is left out.*device: Field required"):
-        run, found = store_night(store, [attempt()])
-    assert found["n1", "ours"].verdict == "new" and store.attempts(run.run_id)
+    pq.write_table(pq.read_table(file).set_column(1, "sequence", [["no number"]]), file)
+    with pytest.warns(UnreadableFile, match=f"{file.name} is left out.*sequence: Input"):
+        run, found = store_night(Store(store.folder), [attempt()])
+    assert found["n1", "ours"].verdict == "same" and store.attempts(run.run_id)

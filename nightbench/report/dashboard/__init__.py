@@ -21,7 +21,7 @@ def files(store: Store) -> dict[str, str]:
     found = {file.name: file.read_text(encoding="utf-8") for file in _static_files()}
     entries: list[scripts.Entry] = []
     for device, history in sorted(histories.items()):
-        if snapshot := latest_snapshot(store, device, history.runs):
+        if snapshot := latest_snapshot(store, device):
             entries.append(first_screen.device(snapshot, history.runs) | {"history": history.index()})
             entries += first_screen.rows(snapshot, runs)
         found |= history.files()

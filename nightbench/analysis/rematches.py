@@ -1,0 +1,32 @@
+"""When a rematch has seen enough. It takes one pair of processes at a time, each giving a slowdown."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from .moves import Move
+from .noise import SMALLEST, t_quantile
+
+MOST_PAIRS = 14
+
+_FEWEST_PAIRS_FOR_A_MOVE = 2
+_WEIGHT_OF_HISTORY = 3  # in pairs; the processes at hand soon outweigh it
+_CHANCE_OF_A_FALSE_MOVE = 0.0002  # at each look
+_ERRORS_FOR_SAME = 2.5
+
+
+def decide(move: Move, slowdowns: Sequence[float]) -> bool | None:
+    """True if the code moved, False if it did not, and None while that is open."""
+    count, mean = len(slowdowns), statistics.fmean(slowdowns)
+    # Taking turns removes what the machine does to both sides, as a ratio does.
+    deviation = min(move.noise.deviation, move.ratio_noise.deviation if move.baseline else math.inf)
+    squares = _WEIGHT_OF_HISTORY * 2 * deviation**2 + sum((each - mean) ** 2 for each in slowdowns)
+    freedom = _WEIGHT_OF_HISTORY + count - 1
+    error = math.sqrt(squares / freedom / count)
+    if count >= _FEWEST_PAIRS_FOR_A_MOVE and abs(mean) > max(
+        SMALLEST, t_quantile(freedom, _CHANCE_OF_A_FALSE_MOVE) * error
+    ):
+        return True
+    threshold = move.noise.suspect
+    rules_out_a_loss = mean + _ERRORS_FOR_SAME * error < max(2 * SMALLEST, 1.5 * threshold)
+    return False if abs(mean) < threshold and (rules_out_a_loss or count >= MOST_PAIRS) else None
