@@ -93,6 +93,8 @@ class Source:
     submodules: list[str] = field(default_factory=list)  # "path sha"
     dirty: bool = False
     url: str | None = None  # the repo's web page, without credentials
+    packages: list[str] = field(default_factory=list)  # "name==version" of each that its build installed
+    borrowed: list[str] = field(default_factory=list)  # benchmark files that were taken from a newer commit
 
 
 @dataclass(kw_only=True)

@@ -87,6 +87,15 @@ def project(tmp_path):
 
 
 @pytest.fixture
+def wheels(tmp_path, monkeypatch):
+    """The only folder that pip installs from."""
+    (folder := tmp_path / "wheels").mkdir()
+    for name, value in {"CONFIG_FILE": os.devnull, "NO_INDEX": "1", "FIND_LINKS": str(folder)}.items():
+        monkeypatch.setenv(f"PIP_{name}", value)
+    return folder
+
+
+@pytest.fixture
 def inbox(monkeypatch):
     with Inbox() as inbox:
         monkeypatch.setenv("NIGHTBENCH_NOTIFY", inbox.url)

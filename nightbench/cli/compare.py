@@ -9,13 +9,19 @@ from .options import ConfigFile, Json, Kernels, MovingRepo, Only, Suite
 
 
 def compare(
-    ref_a: Annotated[str, Argument(metavar="REF_A", help="The branch, tag or commit to compare against.")],
+    ref_a: Annotated[
+        str, Argument(metavar="REF_A", help="The commit to compare against. REF... is where B left REF.")
+    ],
     ref_b: Annotated[str | None, Argument(metavar="REF_B", help="Default: the working tree.")] = None,
     config_file: ConfigFile = None,
     repo: MovingRepo = None,
     kernels: Kernels = None,
     suite: Suite = None,
     only: Only = None,
+    requirements: Annotated[
+        list[str] | None,
+        Option("--with", metavar="REQUIREMENT", help="B also gets it, such as triton==3.9.0. Repeatable."),
+    ] = None,
     as_json: Json = False,
     markdown: Annotated[bool, Option("--markdown", help="Print markdown for a pull request.")] = False,
 ) -> None:
@@ -29,7 +35,8 @@ def compare(
         raise UsageError("give either --json or --markdown")
     config = configuration.load(config_file)
     with progress():
-        comparison = comparing.compare(config, repo, ref_a, ref_b, Selection(kernels or (), suite, only))
+        selection = Selection(kernels or (), suite, only)
+        comparison = comparing.compare(config, repo, ref_a, ref_b, selection, requirements or ())
     if as_json:
         print_json([asdict(change) for change in comparison.changes])
         for problem in (*comparison.a.problems, *comparison.b.problems):

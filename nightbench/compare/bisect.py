@@ -9,7 +9,7 @@ from ..errors import NightbenchError
 from ..records import Key, Verdict
 from ..repos.ancestry import Ancestry
 from ..repos.checkout import resolve
-from ..repos.versions import Pins, held_pins, moving_repo, trees_at
+from ..repos.versions import Pins, held_pins, latest_benchmarks, moving_repo, trees_at
 from ..runner.leased import LeasedDevices
 from ..runner.plan import Selection
 from ..runner.worker import Stopped
@@ -32,7 +32,8 @@ def bisect(config: Config, repo: str | None, good_ref: str, bad_ref: str, select
     Ancestry(config, repo).require_order(good_sha, bad_sha)
     held = held_pins(config, repo)
     good, bad = held | {repo: good_sha}, held | {repo: bad_sha}
-    _, trees = trees_at(config, good), trees_at(config, bad)  # The ends are built before the GPU is held.
+    trees = trees_at(config, bad, newer=latest_benchmarks(config, repo, bad_sha))
+    trees_at(config, good, newer=trees)  # The ends are built before the GPU is held.
     with (
         LeasedDevices(Workspace(config, trees, config.measure.method())) as devices,
         SideBySide(devices) as side_by_side,

@@ -1,10 +1,10 @@
 """Checks out two versions of one repo, and compares every selected row."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..config import Config
-from ..repos.checkout import resolve
-from ..repos.versions import held_pins, moving_repo, trees_at
+from ..repos.ends import ends_of, trees_of
 from ..runner.compile_ahead import compile_ahead
 from ..runner.leased import LeasedDevices
 from ..runner.plan import Plan, Selection, selected
@@ -16,20 +16,25 @@ from .speedups import Change
 
 
 def compare(
-    config: Config, repo: str | None, ref_a: str, ref_b: str | None, selection: Selection
+    config: Config,
+    repo: str | None,
+    ref_a: str,
+    ref_b: str | None,
+    selection: Selection,
+    requirements: Sequence[str] = (),
 ) -> Comparison:
-    """Without `ref_b`, B is the working tree."""
-    repo = moving_repo(config, repo, ref_a, ref_b)
-    moving = [{} if ref is None else {repo: resolve(config, repo, ref)} for ref in (ref_a, ref_b)]
-    held = held_pins(config, repo)
-    old, new = (trees_at(config, held | pin) for pin in moving)  # No build holds the GPU.
+    """Without `ref_b`, B is the working tree. B also gets the `requirements`."""
+    ends = ends_of(config, repo, ref_a, ref_b)
+    old, new = trees_of(config, ends, requirements)  # No build holds the GPU.
     with (
         LeasedDevices(Workspace(config, new, config.measure.method())) as devices,
         SideBySide(devices) as side_by_side,
     ):
         a, b = side_by_side.side(old), side_by_side.side(new)
         changes = compare_sides(devices, side_by_side, a, b, selection, config.rerun.times)
-        return Comparison(repo, version(a, ref_a), version(b, ref_b), changes, side_by_side.sample)
+        return Comparison(
+            ends.repo, version(a, ends.ref_a), version(b, ends.ref_b), changes, side_by_side.sample
+        )
 
 
 def compare_sides(

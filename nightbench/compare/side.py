@@ -53,7 +53,7 @@ class Side(LeasedDevice):
         theirs = like.kernels[name]
         for tree, other in zip(self.workspace.trees, like.workspace.trees, strict=True):
             file = tree.root / theirs.file.relative_to(theirs.root)
-            if other.root == theirs.root and file in tree.benchmarks:
+            if other.root == theirs.root and file in tree.benchmarks and not self.workspace.is_borrowed(file):
                 worker = self._serve(file, tree.root).worker
                 self.kernels |= {
                     found.name: found for found in kernels_in(worker, self.workspace, tree, file)

@@ -147,7 +147,7 @@ class SideBySide(contextlib.ExitStack):
     def _trees(self, pins: Pins) -> list[Tree]:
         try:
             if not self._stop.is_set():
-                return trees_at(self.config, pins, self._deadline)
+                return trees_at(self.config, pins, self._deadline, self._devices.workspace.trees)
         except NightbenchError:
             if not self._stop.is_set():  # A build that was cut short is no fault of the commit's.
                 raise

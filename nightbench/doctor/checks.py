@@ -20,7 +20,7 @@ from ..repos.interpreter import python_of
 from ..repos.repository import Repository, open_repo
 from ..repos.submodules import pointers
 from ..store.store import Store
-from . import cards, software
+from . import benchmarks, cards, software
 from .check import Check, release
 
 log = logging.getLogger(__name__)
@@ -56,12 +56,19 @@ def diagnose(config: Config) -> Iterator[Check]:
         ("notify", _notifications(), f"correct {NOTIFY_VARIABLE}"),
         ("GPU", cards.checks(), "see nvidia-smi and CUDA_VISIBLE_DEVICES"),
         ("worker", software.checks(config), no_torch),
+        ("benchmarks", benchmarks.checks(config), "correct that repo, or its build, in nightbench.toml"),
     )
+    failed = set[str]()
     for subject, findings, cure in checks:
+        if subject == "benchmarks" and failed & {"git", "repos", "folders", "GPU", "worker", "CUDA"}:
+            continue  # It would only fail for the same reason.
         log.info("checking %s", subject)
         try:
-            yield from findings
+            for finding in findings:
+                failed |= {finding.subject} if finding.level == "problem" else set()
+                yield finding
         except (NightbenchError, OSError) as error:
+            failed.add(subject)
             yield Check("problem", subject, str(error), cure)
 
 

@@ -121,6 +121,8 @@ def describe_source(source: Source) -> str:
         source.subject and f'"{source.subject}"',
         source.dirty and "dirty (uncommitted changes)",
         *(f"submodule {submodule}" for submodule in source.submodules),
+        source.borrowed and f"with the newer {' and '.join(source.borrowed)}",
+        source.packages and f"with {' '.join(source.packages)}",
     ]
     return ", ".join(str(part) for part in parts if part) or "version unknown"
 

@@ -15,13 +15,16 @@ from ..local import caches, home
 from ..local.processes import ending, guarded
 from ..local.secrets import plain_url, without_credentials
 from ..records import Source
-from . import interpreter, lfs, provenance
+from . import environments, interpreter, lfs, provenance
 from .git import Git, origin_of, retried, work_tree_of
+from .overlays import Overlay
 from .repository import open_repo
 from .submodules import check_out_submodules, submodules
 from .tree import Tree, stand_in
 
 log = logging.getLogger(__name__)
+
+_NO_OVERLAY = Overlay()
 
 
 def resolve(config: Config, name: str, ref: str | None) -> str:
@@ -50,11 +53,13 @@ def check_out(config: Config, name: str, ref: str | None, earlier: Sequence[Tree
     return check_out_commit(config, name, resolve(config, name, ref), earlier)
 
 
-def check_out_commit(config: Config, name: str, sha: str, earlier: Sequence[Tree]) -> Tree:
+def check_out_commit(
+    config: Config, name: str, sha: str, earlier: Sequence[Tree], overlay: Overlay = _NO_OVERLAY
+) -> Tree:
     """The tree at a commit that `resolve` gave."""
     repo, url = config.repos[name], config.location(config.repos[name].url)
     with _in_repo(name):
-        root = _root(config, repo, sha, earlier)
+        root = _root(config, repo, sha, earlier, overlay)
         with FileLock(root.with_suffix(".lock")):
             if not (ready := _is_ready(root)):
                 root.with_suffix(".ready").unlink(missing_ok=True)
@@ -65,18 +70,24 @@ def check_out_commit(config: Config, name: str, sha: str, earlier: Sequence[Tree
                 open_repo(its_url)  # The checkout borrows its objects, so the cache must keep it.
                 lfs.fetch(folder, its_url)  # Also in a ready checkout: a server may be back.
             if not ready:
+                overlay.apply(root)
                 if repo.build:
                     log.info("%s: building; the log is %s", name, root.with_suffix(".log"))
-                    _build(config, repo, root, [path for tree in _tools(earlier) for path in tree.pythonpath])
+                    _build(config, repo, root, _tools(earlier))
                 root.with_suffix(".ready").write_text(_state(root))
-    return _tree(config, name, sha, root)
+    tree = _tree(config, name, sha, root)
+    if overlay.borrowed:
+        tree.source.borrowed = list(overlay.paths)
+    elif overlay.paths:
+        tree.source.dirty = True
+    return tree
 
 
 def ready_tree(config: Config, name: str, ref: str | None, earlier: Sequence[Tree]) -> Tree | None:
     """What `check_out` would give, if it is there already. A remote is taken as it was last fetched."""
     repo = config.repos[name]
     sha = open_repo(config.location(repo.url)).resolve(ref or repo.ref, repo.extra_refs, fetch=False)
-    root = _root(config, repo, sha, earlier)
+    root = _root(config, repo, sha, earlier, _NO_OVERLAY)
     return _tree(config, name, sha, root) if _is_ready(root) else None
 
 
@@ -85,11 +96,19 @@ def _tools(earlier: Sequence[Tree]) -> list[Tree]:
     return [tree for tree in earlier if not tree.benchmarks]
 
 
-def _root(config: Config, repo: Repo, sha: str, earlier: Sequence[Tree]) -> Path:
-    shown = plain_url(config.location(repo.url))
-    built_by = repo.build and (repo.build, interpreter.toolchain(interpreter.python_of(config)))
-    key = home.key(shown, sha, built_by, repo.build and [tree.key for tree in _tools(earlier)])
+def _root(config: Config, repo: Repo, sha: str, earlier: Sequence[Tree], overlay: Overlay) -> Path:
+    built_by = None
+    if repo.build:
+        python, tools = interpreter.python_of(config), [tree.key for tree in _tools(earlier)]
+        built_by = repo.build, interpreter.toolchain(python), environments.shared_key(python), tools
+    key = home.key(
+        plain_url(config.location(repo.url)), sha, built_by, overlay.key if overlay.paths else None
+    )
     return caches.entry("checkouts", key)
+
+
+def _environment(root: Path) -> Path:
+    return root.with_suffix(".env")
 
 
 def _tree(config: Config, name: str, sha: str, root: Path) -> Tree:
@@ -97,7 +116,10 @@ def _tree(config: Config, name: str, sha: str, root: Path) -> Tree:
     source, local = provenance.of_repo(name, root, untracked_is_dirty=False), local_tree(config, repo)
     source.url = provenance.web_page(origin_of(local) if local else url)
     benchmarks = benchmark_files(name, repo, root, f"at {sha[:12]}", local)
-    return Tree(root, source, _search_path(repo, root), benchmarks, root.name, _lfs_missing(root, source))
+    private = _environment(root) if repo.build and not environments.is_empty(_environment(root)) else None
+    source.packages = environments.packages(private) if private else []
+    missing = _lfs_missing(root, source)
+    return Tree(root, source, _search_path(repo, root), benchmarks, root.name, missing, private)
 
 
 def working_tree(config: Config, name: str, *, with_benchmarks: bool = True) -> Tree | None:
@@ -156,7 +178,8 @@ def _matches(root: Path, pattern: str) -> list[Path]:
 
 
 def _state(root: Path) -> str:
-    return home.key(Git(root).rev_parse("HEAD"), Git(root).diff("HEAD", no_ext_diff=True, submodule="diff"))
+    edits = Git(root).diff("HEAD", no_ext_diff=True, submodule="diff")
+    return home.key(Git(root).rev_parse("HEAD"), edits, _environment(root).exists())
 
 
 def _is_ready(root: Path) -> bool:
@@ -168,8 +191,11 @@ def _is_ready(root: Path) -> bool:
         return False
 
 
-def _build(config: Config, repo: Repo, root: Path, tool_paths: Sequence[Path]) -> None:
-    env = interpreter.environment(config, [*_search_path(repo, root), *tool_paths])
+def _build(config: Config, repo: Repo, root: Path, tools: Sequence[Tree]) -> None:
+    below = [tree.environment for tree in reversed(tools) if tree.environment]
+    environments.create(_environment(root), interpreter.python_of(config), below)
+    pythonpath = [*_search_path(repo, root), *(path for tree in tools for path in tree.pythonpath)]
+    env = interpreter.environment(config, pythonpath, str(_environment(root) / "bin/python"))
     log_file = root.with_suffix(".log")
     log_file.touch(0o600)  # It holds whatever the build prints.
     with (

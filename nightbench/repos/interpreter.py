@@ -11,6 +11,7 @@ from ..config import Config
 from ..errors import UsageError
 from ..local import home
 from ..local.variables import child_environment
+from .environments import activation
 
 _ASK_VERSIONS = """
 import sys, importlib.metadata as m
@@ -30,14 +31,16 @@ def python_of(config: Config) -> str:
     return str(Path(found).absolute())
 
 
-def environment(config: Config, pythonpath: Sequence[Path]) -> dict[str, str]:
-    env = child_environment(config.measure.pass_env)
+def environment(config: Config, pythonpath: Sequence[Path], python: str) -> dict[str, str]:
+    """The variables of a build or a worker. `python` is the shared interpreter, or a private one over it."""
+    env, shared = child_environment(config.measure.pass_env), python_of(config)
     inherited = [
         str(Path(entry).absolute()) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry
     ]
     env["PYTHONPATH"] = os.pathsep.join([*map(str, pythonpath), *inherited])
-    env["PATH"] = os.pathsep.join([str(Path(python_of(config)).parent), env.get("PATH", os.defpath)])
-    return env
+    programs = dict.fromkeys(str(Path(each).parent) for each in (python, shared))
+    env["PATH"] = os.pathsep.join([*programs, env.get("PATH", os.defpath)])
+    return env if python == shared else env | activation(python)
 
 
 def toolchain(python: str) -> str:

@@ -14,6 +14,10 @@ class Tree:
     benchmarks: tuple[Path, ...] = ()
     key: str | None = None  # names the contents; a working tree, which can change at any time, has none
     lfs_missing: tuple[Path, ...] = ()  # Git LFS files without their contents, which no row may read
+    environment: Path | None = None  # that holds the packages which its build installed, if any
+
+    def is_borrowed(self, file: Path) -> bool:
+        return any(file == self.root / path for path in self.source.borrowed)
 
 
 def stand_in(root: Path, kernel: str) -> Path:

@@ -1,14 +1,20 @@
 """The trees of one side of a comparison. The sides differ in one repo, and share the others."""
 
+import contextlib
 import math
+import shlex
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from ..config import FILE_NAME, Config
-from ..errors import UsageError
+from ..config import FILE_NAME, Config, git_argument
+from ..errors import NightbenchError, UsageError
 from . import checkout
+from .ancestry import Ancestry
+from .overlays import Overlay, newer_benchmarks, uncommitted
+from .repository import open_repo
 from .tree import Tree
 
 Pins = Mapping[str, str]  # a commit for each repo
@@ -32,15 +38,20 @@ def moving_repo(config: Config, named: str | None, *refs: str | None) -> str:
     return name
 
 
-def held_pins(config: Config, moving: str) -> dict[str, str]:
+def held_pins(config: Config, moving: str | None = None) -> dict[str, str]:
     return {name: checkout.resolve(config, name, None) for name in config.repos if name != moving}
 
 
-def trees_at(config: Config, pins: Pins, deadline: float = math.inf) -> list[Tree]:
-    """Check out and build. A repo without a pin is taken as its working tree."""
+def trees_at(
+    config: Config, pins: Pins, deadline: float = math.inf, newer: Sequence[Tree] = (), *, copy: bool = False
+) -> list[Tree]:
+    """Check out and build, with the benchmark files of the `newer` trees that a commit lacks.
+
+    A repo without a pin is taken as its working tree, as it is or as a built `copy`.
+    """
     trees: list[Tree] = []
     for name, repo in config.repos.items():
-        if name not in pins:
+        if name not in pins and not copy:
             tree = checkout.working_tree(config, name)
             assert tree  # `moving_repo` refuses a repo that has none.
             trees.append(tree)
@@ -50,5 +61,44 @@ def trees_at(config: Config, pins: Pins, deadline: float = math.inf) -> list[Tre
         settings = config.model_copy(update={"repos": config.repos | {name: limited}})
         # What was built against a working tree cannot be used again.
         earlier = [replace(tree, key=tree.key or uuid.uuid4().hex) for tree in trees]
-        trees.append(checkout.check_out_commit(settings, name, pins[name], earlier))
+        sha, path = pins.get(name), open_repo(config.location(repo.url)).path
+        overlay = Overlay() if sha else uncommitted(path)
+        for tree in newer:
+            if sha and tree.source.name == name and tree.benchmarks:
+                overlay = newer_benchmarks(repo, tree, path, sha)
+        sha = sha or checkout.resolve(config, name, "HEAD")
+        trees.append(checkout.check_out_commit(settings, name, sha, earlier, overlay))
     return trees
+
+
+def latest_benchmarks(config: Config, name: str, sha: str | None) -> list[Tree]:
+    """The repo at its configured ref, unbuilt, if that comes after the commit and so may have more files."""
+    with contextlib.suppress(NightbenchError):  # A checkout for CI need not have that ref.
+        latest = sha and checkout.resolve(config, name, None)
+        if sha and latest and latest != sha and Ancestry(config, name).fork(sha, latest) == sha:
+            return [checkout.check_out_commit(_with_builds(config, {name: None}), name, latest, [])]
+    return []
+
+
+def with_requirements(config: Config, moving: str, requirements: Sequence[str]) -> Config:
+    """Each build installs them first, so that it compiles against them, and last, so that they prevail."""
+    if not requirements:
+        return config
+    wanted, stamps = [], []
+    for requirement in map(git_argument, requirements):
+        local = Path(requirement).expanduser().absolute()
+        is_local = ("/" in requirement or requirement.endswith((".whl", ".tar.gz"))) and local.exists()
+        wanted.append(str(local) if is_local else requirement)
+        if is_local:  # The command is the key of the cache, and the same path may hold another build.
+            stamps.append(local.stat().st_mtime_ns if local.is_file() else time.time_ns())
+    install = f"pip install {shlex.join(wanted)}"
+    builds: dict[str, str | None] = {moving: f"{install} # {stamps}"}
+    for name, repo in config.repos.items():
+        if repo.build:
+            builds[name] = f"{install} && sh -c {shlex.quote(repo.build)} && {install} # {stamps}"
+    return _with_builds(config, builds)
+
+
+def _with_builds(config: Config, builds: Mapping[str, str | None]) -> Config:
+    repos = {name: config.repos[name].model_copy(update={"build": build}) for name, build in builds.items()}
+    return config.model_copy(update={"repos": config.repos | repos})

@@ -81,12 +81,18 @@ def make_plan(device: LeasedDevice, selection: Selection, *, measuring: bool) ->
 def survey(worker: RestartingWorker, workspace: Workspace) -> Plan:
     """Import every benchmark file in a worker. One that fails is a problem of the run, and the rest go on."""
     kernels: list[PlannedBenchmark] = []
-    problems = []
-    for tree, file in _files(workspace):
+    problems, too_new = list[str](), list[str]()
+    # A commit's own benchmark goes before a newer file's of the same name: the file may have been renamed.
+    for tree, file in sorted(_files(workspace), key=lambda each: workspace.is_borrowed(each[1])):
+        borrowed = workspace.is_borrowed(file)
+        taken = {kernel.name for kernel in kernels if borrowed}
         try:
-            kernels += kernels_in(worker, workspace, tree, file)
+            found = kernels_in(worker, workspace, tree, file)
+            kernels += [kernel for kernel in found if not {kernel.name, kernel.formerly} & taken]
         except WorkerFailure as failure:
-            problems.append(_problem(failure, file, tree, workspace))
+            (too_new if borrowed else problems).append(_problem(failure, file, tree, workspace))
+    for problem in too_new:  # Its kernel need not exist yet.
+        log.info("on older code, %s", problem)
     _refuse_repeated_names(kernels)
     catalog = [Row(**part(row, Row)) for kernel in kernels for row in kernel.rows]
     renamed = {kernel.formerly: kernel.name for kernel in kernels if kernel.formerly}

@@ -14,6 +14,7 @@ from ..protocol import Measured, RowReply, RowRequest
 from ..records import Attempt, Machine, Row, Status, part
 from ..repos import provenance
 from . import preloads
+from .borrowed import skip_newer_code
 from .leased import LeasedDevice
 from .plan import PlannedBenchmark
 from .restarting import RestartingWorker
@@ -79,6 +80,8 @@ class Supervisor:
             line.log = line.log or printed
             if line.status != Status.SKIPPED:
                 line.sources = provenance.of_origins(reply.origins[line.impl], trees)
+        if self._workspace.is_borrowed(self._kernel.file):
+            skip_newer_code(attempts, reply.origins, self._workspace)
         return attempts
 
     def _load(self, worker: Worker) -> None:

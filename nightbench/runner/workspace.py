@@ -12,9 +12,10 @@ from ..config import Config, SelfTimedEntry
 from ..errors import UsageError
 from ..local import caches, home, secrets
 from ..method import COMPANIONS_VARIABLE, Method
-from ..repos import interpreter, lfs, provenance
+from ..repos import environments, interpreter, lfs, provenance
 from ..repos.checkout import check_out, working_tree
 from ..repos.git import GitError, work_tree_of
+from ..repos.overlays import scripts_of
 from ..repos.tree import Tree, stand_in
 
 log = logging.getLogger(__name__)
@@ -40,9 +41,18 @@ class Workspace:
     method: Method
     companions: int = 0  # other workers of ours that wait on the card, and are no neighbours
 
-    @property
+    @functools.cached_property
     def python(self) -> str:
-        return interpreter.python_of(self.config)
+        """The shared interpreter or, where builds installed packages, one that sees those first."""
+        # A repo with benchmarks was built over those without, and each of these over the ones above it.
+        measured = [tree for tree in self.trees if tree.benchmarks]
+        trees = [*measured, *(tree for tree in reversed(self.trees) if not tree.benchmarks)]
+        layers = [tree.environment for tree in trees if tree.environment]
+        return environments.python_over(interpreter.python_of(self.config), layers)
+
+    @property
+    def _toolchain(self) -> str:
+        return _toolchain(interpreter.python_of(self.config))
 
     @property
     def pythonpath(self) -> list[Path]:
@@ -61,6 +71,12 @@ class Workspace:
     def entry_of(self, file: Path | None) -> SelfTimedEntry | None:
         return self.self_timed[file][1] if file in self.self_timed else None
 
+    def is_borrowed(self, file: Path) -> bool:
+        """Whether a benchmark file, or an entry's script, is newer than the commit that it runs on."""
+        entry = self.entry_of(file)
+        files = [file.parent / script for script in scripts_of(entry)] if entry else [file]
+        return any(tree.is_borrowed(each) for tree in self.trees for each in files)
+
     def row_timeout_s(self, file: Path) -> float:
         entry = self.entry_of(file)
         return (entry and entry.timeout_s) or self.config.measure.timeout_s
@@ -77,19 +93,19 @@ class Workspace:
         keys = [tree.key for tree in self.trees]
         if not (keys and all(keys)):
             return None
-        return caches.entry("jit", home.key(sorted(map(str, keys)), _toolchain(self.python)))
+        return caches.entry("jit", home.key(sorted(map(str, keys)), self._toolchain))
 
     @property
     def fingerprint(self) -> str:
         """A hash of the code, the method and the toolchain."""
-        return home.key([tree.key for tree in self.trees], asdict(self.method), _toolchain(self.python))
+        return home.key([tree.key for tree in self.trees], asdict(self.method), self._toolchain)
 
     def seen_from(self, root: Path) -> "Workspace":
         """A copy with this repo first on the path, since two repos may use one package name."""
         return replace(self, trees=sorted(self.trees, key=lambda tree: tree.root != root))
 
     def environment(self) -> dict[str, str]:
-        env, folder = interpreter.environment(self.config, self.pythonpath), self.jit_folder
+        env, folder = interpreter.environment(self.config, self.pythonpath, self.python), self.jit_folder
         env[COMPANIONS_VARIABLE] = str(self.companions)
         return env | ({name: str(folder / name.lower()) for name in _JIT_CACHES} if folder else {})
 
@@ -106,6 +122,7 @@ def publishable(text: str, config: Config, trees: Sequence[Tree] = (), *, sure_o
     }
     with contextlib.suppress(UsageError):  # A machine that only gathers or accepts need not have it.
         places = {Path(interpreter.python_of(config)).parents[1]: "python"} | places
+    places |= {tree.environment: "python" for tree in trees if tree.environment}
     places |= {tree.root: tree.source.name for tree in trees}
     return secrets.publishable(text, places, config.measure.pass_env, sure_only=sure_only)
 

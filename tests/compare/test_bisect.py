@@ -146,11 +146,11 @@ def test_the_deadline_ends_a_build_and_leaves_the_lease_usable(project, night, m
     assert "Time ran out" in search(0).note
     build = side_by_side.trees_at
 
-    def nearly_out_of_time(config, pins, deadline):
+    def nearly_out_of_time(config, pins, deadline, newer):
         if pins["mine"] == left[0]:
             clock, ahead = time.monotonic, deadline - time.monotonic() - 0.2
             monkeypatch.setattr(time, "monotonic", lambda: clock() + ahead)
-        return build(config, pins, deadline)
+        return build(config, pins, deadline, newer)
 
     monkeypatch.setattr(side_by_side, "trees_at", nearly_out_of_time)
     found = search()

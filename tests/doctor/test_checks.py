@@ -4,6 +4,8 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
+from projects import benchmark
+from wheels import wheel
 
 from nightbench.doctor import checks, software
 
@@ -60,3 +62,16 @@ def test_the_worker_reads_a_compatible_release_from_torchs_metadata(project, tmp
     (tmp_path / "torch-2.16.0.dist-info/METADATA").write_text(requires)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     assert any("built for triton~=3.99.0" in check.text for check in software.checks(project.configure()))
+
+
+def test_doctor_loads_the_benchmarks_and_finds_a_missing_package(project, wheels):
+    def findings(**settings):
+        found = checks.diagnose(project.configure(**settings))
+        return {(check.level, check.subject): f"{check.text}; {check.cure}" for check in found}
+
+    wheel(wheels, "dep", "1")
+    project.repo.commit({"bench/b.py": benchmark(head="import dep")})
+    missing = findings()["problem", "benchmarks"]
+    assert "No module named 'dep'" in missing and 'build = "pip install' in missing
+    built = findings(repo='build = "pip install dep"')
+    assert "installed dep==1" in built["ok", "repo mine"] and "1 row;" in built["ok", "benchmark double"]

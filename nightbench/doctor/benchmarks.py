@@ -1,0 +1,34 @@
+"""Builds the pinned commits and loads their benchmarks, as a run would."""
+
+import contextlib
+from collections.abc import Iterator
+
+from ..config import Config
+from ..repos.versions import held_pins, trees_at
+from ..runner.leased import LeasedDevices
+from ..runner.plan import survey
+from ..runner.restarting import RestartingWorker
+from ..runner.workspace import Workspace, bundled_tree
+from .check import Check
+
+
+def checks(config: Config) -> Iterator[Check]:
+    trees = trees_at(config, held_pins(config)) or [bundled_tree()]
+    for source in (tree.source for tree in trees if tree.source.packages):
+        yield Check("ok", f"repo {source.name}", f"its build installed {' '.join(source.packages)}")
+    workspace = Workspace(config, trees, config.measure.method())
+    with LeasedDevices(workspace) as devices, contextlib.closing(RestartingWorker(devices.held[0])) as worker:
+        plan = survey(worker, workspace)
+    for problem in plan.problems:
+        cure = "run that file by hand, to see why"
+        if "ModuleNotFoundError" in problem or "PackageNotFoundError" in problem:
+            cure = 'install the package with the repo\'s build, as in build = "pip install -e ."'
+        yield Check("problem", "benchmarks", problem, cure)
+    for kernel in plan.kernels:
+        yield Check(
+            "ok", f"benchmark {kernel.name}", f"{len(kernel.rows)} row{'s' * (len(kernel.rows) != 1)}"
+        )
+    if not (plan.kernels or plan.problems):
+        yield Check(
+            "problem", "benchmarks", "there is none", "make a Benchmark in a file that the config lists"
+        )
