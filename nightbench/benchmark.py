@@ -73,8 +73,8 @@ class Benchmark:
     ) -> None:
         self.name = checked_name("a benchmark's name", name)
         labelled, mode_names = _labelled(name, configs, label), as_names(modes)
-        if not mode_names or not set(mode_names) <= {"fwd", "bwd"}:
-            raise UsageError(f"{name}: modes are 'fwd' and 'bwd', not {modes!r}")
+        if not mode_names or not set(mode_names) <= {"fwd", "bwd", "fwd_bwd"}:
+            raise UsageError(f"{name}: modes are 'fwd', 'bwd' and 'fwd_bwd', not {modes!r}")
         members = dict(suites) if isinstance(suites, Mapping) else dict.fromkeys(as_names(suites), True)
         for suite, member in members.items():
             if not (callable(member) or isinstance(member, bool)):

@@ -6,8 +6,13 @@ import torch
 from nightbench import Benchmark
 from nightbench.method import Method
 from nightbench.protocol import RowRequest
+from nightbench.records import Status
+from nightbench.worker import current_impl
 from nightbench.worker.attempt import measure
+from nightbench.worker.check.answer import StrayWrite
 
+# On a busy machine, threads that wait for each other take milliseconds for each operation.
+torch.set_num_threads(1)
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
@@ -21,7 +26,14 @@ def doubling(**options):
 
 def attempts(bench, device="cpu", mode="fwd", config=None, **settings):
     request = RowRequest(kernel=bench.name, config=config or next(iter(bench.definition.configs)), mode=mode)
-    return measure(bench.definition, request, Method(**{"repeat": 4} | settings), device)
+    method = Method(**{"repeat": 4} | settings)
+    try:
+        return measure(bench.definition, request, method, device)
+    except StrayWrite as wrong:  # The host would go on in a new process.
+        request.ended[name := current_impl.name()] = Status.WRONG
+        found = measure(bench.definition, request, method, device)
+        next(line for line in found[-1].measurements if line.impl == name).reason = str(wrong)
+        return found
 
 
 def lines(bench, device="cpu", **settings):

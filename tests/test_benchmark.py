@@ -46,7 +46,7 @@ def twice_named():
         (lambda: Benchmark("k", {"n": [1, 2]}), "list of 1 to 10000 dicts"),
         (lambda: Benchmark("k", []), "list of 1 to 10000 dicts"),
         (lambda: Benchmark("two\nlines"), "one line of text"),
-        (lambda: Benchmark("k", modes="backward"), "'fwd' and 'bwd'"),
+        (lambda: Benchmark("k", modes="backward"), "'fwd', 'bwd' and 'fwd_bwd'"),
         (lambda: Benchmark("k").candidate(abs), r'the name in @candidate\("name"\)'),
         (lambda: Benchmark("k").candidate("a", updates="x"), "positions of inputs"),
         (lambda: Benchmark("k").definition.validate(), "@inputs"),

@@ -72,7 +72,8 @@ def _result(run: Run, attempts: Sequence[Attempt], impl: str) -> Result:
         else:
             result.time_us = statistics.median(statistics.median(line.samples_us) for line in timed)
         result.runs, result.samples = len(timed), sum(len(line.costs) for line in timed)
-        result.reason = f"one rerun ended in {failed[0].status}: {failed[0].reason}" if failed else None
+        if failed:
+            result.reason = f"one rerun ended in {failed[0].status}: {failed[0].reason}"
         if host_times := [line.host_us for line in timed if line.host_us is not None]:
             result.host_us = statistics.median(host_times)
     return result

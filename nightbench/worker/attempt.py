@@ -1,4 +1,4 @@
-"""One attempt at a row: requirements, the gate, timing, and the gate again."""
+"""One attempt at a row: requirements, the gate, checked timing, and the checks that need a timer."""
 
 import copy
 import gc
@@ -7,11 +7,10 @@ import secrets
 import statistics
 import sys
 import time
-from typing import Any
 
 import torch
 
-from ..definition import Definition, Implementation, evaluate
+from ..definition import Definition, Implementation
 from ..errors import Skip
 from ..method import Method
 from ..protocol import Measured, RowRequest
@@ -19,13 +18,17 @@ from ..records import Conditions, Role, Status, part
 from . import cpu_vs_gpu, current_impl, failures, tensors
 from .binding import Binding, InputCopy, copies_for
 from .calibration.ceilings import dtype_family
-from .check.gate import TIMED_SEED, Gate
+from .check import new_data, streams
+from .check.gate import Gate
+from .check.repeats import Repeats
+from .process import ProcessState
 from .timing.harness import Harness, harness_for
 from .timing.host_time import host_time
 from .timing.interleaved import SampleSet, interleaved
 from .timing.sampler import ImplCalls
-from .timing.timers import cupti
+from .timing.timers import cupti, timer_for
 from .timing.timers.base import Untimeable
+from .workload import TIMED_SEED, Workload
 
 _MODULES_WORTH_FREEZING = 100
 _frozen_modules = 0
@@ -46,11 +49,11 @@ def measure(definition: Definition, request: RowRequest, method: Method, device:
     if all(result.status == Status.SKIPPED for result in row.measurements):
         return [row]
     row.inputs_hash = gate.inputs_hash
-    _describe_work(row, definition, request, gate.inputs)
+    _describe_work(row, gate.workload)
     if cpu_vs_gpu.applies_to(definition):
         method = cpu_vs_gpu.shared_method(method)
         for impl in gate.passing():
-            _look_for_leaks(gate, impl, cpu_vs_gpu.device_of(impl, device))
+            _look_for_leaks(gate, impl)
     row.check_s = time.perf_counter() - began
     harness = harness_for(device, method)
     sets: list[SampleSet] = []
@@ -67,7 +70,7 @@ def ready_gate(definition: Definition, request: RowRequest, device: str) -> Gate
     results = definition.blank_results(request.ended)
     gate = Gate(definition, definition.configs[request.config], request.mode, device, results)
     for impl in gate.in_turn():
-        with failures.recorded_in(results[impl.name]):
+        with gate.running(impl):
             if reason := _missing(impl, device):
                 results[impl.name].status, results[impl.name].reason = Status.SKIPPED, reason
     return gate
@@ -111,81 +114,85 @@ def _missing(impl: Implementation, device: str) -> str | None:
     return None
 
 
-def _describe_work(row: Measured, definition: Definition, request: RowRequest, inputs: Any) -> None:
-    params = definition.configs[request.config] | {"mode": request.mode}
-    row.inputs, row.flops_dtype = tensors.describe(inputs), dtype_family(tensors.tensors(inputs))
+def _describe_work(row: Measured, workload: Workload) -> None:
+    row.inputs, row.flops_dtype = (
+        tensors.describe(workload.inputs),
+        dtype_family(tensors.tensors(workload.inputs)),
+    )
     for quantity in ("flops", "bytes"):
-        amount = evaluate(definition.hooks.get(quantity), params)
+        amount = workload.setting(workload.definition.hooks.get(quantity))
         setattr(row, quantity, None if amount is None else float(amount))
 
 
-def _look_for_leaks(gate: Gate, impl: Implementation, device: str) -> None:
-    with failures.recorded_in(gate.results[impl.name]):
+def _look_for_leaks(gate: Gate, impl: Implementation) -> None:
+    with gate.running(impl):
         gate.results[impl.name].leaked_bytes = cpu_vs_gpu.leaked_bytes(
-            lambda: gate.bind(impl, gate.copy_inputs(impl, TIMED_SEED)).call.once(), device
+            lambda: gate.workload.bind(impl).call.once(), gate.workload.device_of(impl)
         )
 
 
 def _time(gate: Gate, harness: Harness) -> list[SampleSet]:
     """The sample sets, or none if an implementation failed on the way."""
-    impls, results = gate.passing(), gate.results
-    footprint = sum(results[impl.name].peak_bytes or 0 for impl in impls)
-    copies = copies_for(footprint, "cuda" if harness.on_gpu else "cpu")
-    shared = [InputCopy(tensors.clone(gate.inputs), TIMED_SEED) for _ in range(copies)]
+    impls, repeats = gate.passing(), Repeats(gate)
+    footprint = sum(gate.results[impl.name].peak_bytes or 0 for impl in impls)
+    copies = copies_for(footprint, gate.workload.device)
+    shared = [InputCopy(tensors.clone(gate.workload.inputs), TIMED_SEED) for _ in range(copies)]
     try:
-        bindings = {impl.name: _bind(gate, impl, shared) for impl in impls}
-        sets = interleaved(
-            {i.name: ImplCalls(i.role, [b.call for b in bindings[i.name]]) for i in impls}, harness
-        )
+        bindings = {impl.name: _bind(gate.workload, impl, shared) for impl in impls}
+        calls = {i.name: ImplCalls(i.role, repeats.calls(bindings[i.name])) for i in impls}
+        sets = interleaved(calls, harness)
+        times_us = {name: statistics.median(samples) for name, samples in sets[-1].samples.items()}
+        timer = timer_for(sets[-1].timer.replace("cudagraph", "events"), harness)  # A replay has no new data.
+        for impl in gate.passing(Role.CANDIDATE):
+            new_data.check(gate.workload, bindings[impl.name][0], timer)
+        for impl in gate.passing(Role.CANDIDATE, Role.BASELINE):
+            if gate.workload.device_of(impl) == "cuda" and impl.name not in sets[-1].on_one_stream:
+                current_impl.report(impl.name)
+                streams.check(bindings[impl.name][0], timer, repeats)
+        if harness.on_gpu and timer.name != "proton":
+            cupti.detach()
         if harness.on_gpu and not any(impl.on_cpu for impl in impls):
-            if sets[-1].timer != "proton":
-                cupti.detach()
-            for name, samples in sets[-1].samples.items():
-                timed = host_time(bindings[name][0].call, statistics.median(samples), harness)
-                results[name].host_us, results[name].host_bound = timed
+            for name, time_us in times_us.items():
+                timed = host_time(bindings[name][0].call, time_us, harness)
+                gate.results[name].host_us, gate.results[name].host_bound = timed
         for impl in impls:
             current_impl.report(impl.name)
+            if impl.role == Role.CANDIDATE:
+                repeats.top_up(bindings[impl.name], times_us[impl.name], harness)
             gate.recheck(impl, bindings[impl.name][0])
+            repeats.process.refuse_changes()
     except Exception as error:
         failed = error.name if isinstance(error, Untimeable) else current_impl.name()
-        if failed not in results:
+        if failed not in gate.results:
             raise
-        failures.record(results[failed], error)
+        repeats.process.refuse_changes()
+        failures.record(gate.results[failed], error)
         sets = []
     current_impl.report(None)
     return sets
 
 
-def _bind(gate: Gate, impl: Implementation, shared: list[InputCopy]) -> list[Binding]:
+def _bind(workload: Workload, impl: Implementation, shared: list[InputCopy]) -> list[Binding]:
     current_impl.report(impl.name)
-    own = impl.updates or impl.on_cpu
-    return [
-        gate.bind(impl, gate.copy_inputs(impl, TIMED_SEED) if own else input_copy) for input_copy in shared
-    ]
+    own, before = impl.updates or impl.on_cpu, ProcessState()
+    bindings = [workload.bind(impl, None if own else input_copy) for input_copy in shared]
+    before.refuse_changes()
+    return bindings
 
 
 def _filled(row: Measured, sampled: SampleSet, harness: Harness, *, replaced: bool) -> Measured:
-    attempt = copy.deepcopy(row)
+    attempt, method = copy.deepcopy(row), harness.method
     vars(attempt).update(part(sampled.conditions, Conditions))
-    attempt.replaced, attempt.timer, attempt.method_note = (
-        replaced,
-        sampled.timer,
-        "; ".join(sampled.notes) or None,
-    )
-    attempt.warmup, attempt.repeat = harness.method.warmup, harness.method.repeat
-    attempt.cache, attempt.regime = (
-        (harness.method.cache, harness.method.regime) if harness.on_gpu else ("warm", None)
-    )
+    attempt.replaced, attempt.timer = replaced, sampled.timer
+    attempt.warmup, attempt.repeat = method.warmup, method.repeat
+    attempt.cache, attempt.regime = (method.cache, method.regime) if harness.on_gpu else ("warm", None)
+    attempt.method_note = "; ".join(sampled.notes) or None
     for result in attempt.measurements:
         if result.status != Status.OK:
             result.host_us = result.host_bound = None
             continue
-        name = result.impl
-        result.samples_us, result.tier, result.stopped = (
-            sampled.samples[name],
-            sampled.tiers[name],
-            sampled.stopped[name],
-        )
-        if launches := sampled.launches.get(name):
+        result.samples_us = sampled.samples[result.impl]
+        result.tier, result.stopped = sampled.tiers[result.impl], sampled.stopped[result.impl]
+        if launches := sampled.launches.get(result.impl):
             result.launches, result.launch_count = list(dict.fromkeys(launches)), len(launches)
     return attempt

@@ -1,6 +1,7 @@
-"""Turns an implementation and a copy of the inputs into a call, forward or backward."""
+"""Turns an implementation and a copy of the inputs into a call, forward, backward or both."""
 
 import functools
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,8 @@ import torch
 from ..definition import Implementation, Params, named_params
 from . import tensors
 from .timing.harness import Call
+
+_PREPARE_SEED = 1 << 20  # apart from those of the inputs, of dropout and of the upstream gradients
 
 
 def as_arguments(value: Any) -> tuple[Any, ...]:
@@ -25,13 +28,16 @@ class InputCopy:
     def __init__(self, inputs: tuple[Any, ...], seed: int, row_device: str | None = None) -> None:
         self.inputs, self.seed, self._row_device = inputs, seed, row_device
         self.result: Any = None
+        self.dense_gradients = True
+        self.callers: deque[Implementation] = deque(maxlen=2)  # the latest whose results were checked
         self._tensors = [tensors.tensors(value) for value in inputs]  # A module may cache more later.
         self._gradients: dict[object, tuple[torch.Tensor, torch.Tensor]] = {}
 
-    def run(self, function: Callable[[], Any]) -> None:
+    def run(self, function: Callable[[], Any]) -> Any:
         # The last result is freed just before the next is allocated, which so takes the same block.
         self.result = None
         self.result = function()
+        return self.result
 
     def changed_from(self, originals: tuple[Any, ...], ignoring: Any) -> list[int]:
         """Positions of the inputs that differ from `originals`, other than in the tensors of `ignoring`."""
@@ -51,16 +57,24 @@ class InputCopy:
             generator = torch.Generator(device).manual_seed(self.seed + 2 + index)
             # Rounded to bfloat16, so that a reference in a wider dtype is given the same values.
             drawn = torch.randn(output.shape, generator=generator, device=device).bfloat16().to(output.device)
-            self._gradients[key] = drawn, torch.empty_like(drawn, dtype=output.dtype)
+            like = torch.empty_like(drawn, dtype=output.dtype)
+            self._gradients[key] = drawn, like if self.dense_gradients else _strided_like(like)
         drawn, handed_out = self._gradients[key]
         return handed_out.copy_(drawn)
 
 
+def _strided_like(tensor: torch.Tensor) -> torch.Tensor:
+    """With its dimensions in reverse order in memory, and a gap after each element."""
+    spaced = tensor.new_full((*reversed(tensor.shape), 2), 1e4)[..., 0]
+    return spaced.permute(list(reversed(range(tensor.ndim))))
+
+
 class Binding:
     def __init__(self, impl: Implementation, input_copy: InputCopy, params: Params, mode: str) -> None:
-        self.input_copy, self.backward = input_copy, mode == "bwd"
-        self._impl, self._params, self.arguments = impl, params, input_copy.inputs
+        self.impl, self.input_copy, self.backward = impl, input_copy, mode != "fwd"
+        self._params, self._mode, self.arguments = params, mode, input_copy.inputs
         if impl.prepare:
+            torch.manual_seed(input_copy.seed + _PREPARE_SEED)  # Modules start alike on every side and copy.
             self.arguments = as_arguments(applied(impl.prepare, self.arguments, params)())
         if any(position >= len(self.arguments) for position in impl.updates):
             raise IndexError(f"updates={impl.updates}, but the function gets {len(self.arguments)} arguments")
@@ -69,37 +83,94 @@ class Binding:
         self.updated = {positions.get(id(self.arguments[p]), -1 - p): self.arguments[p] for p in impl.updates}
         self._updated_tensors = tensors.tensors(self.updated)
         self._originals = tensors.clone(self._updated_tensors)
+        given = tensors.addresses((input_copy.inputs, self.updated))
+        self.prepared = [x for x in tensors.tensors(self.arguments) if tensors.address(x) not in given]
+        self._addresses = given | tensors.addresses(self.prepared)
         self._function = applied(impl.function, self.arguments, params)
-        self._leaves = [tensor for tensor in tensors.tensors(input_copy.inputs) if tensor.requires_grad]
+        self._leaves = [tensor for tensor in tensors.of_any_kind(input_copy.inputs) if tensor.requires_grad]
+        self.parameters: list[
+            torch.Tensor
+        ] = []  # that need a gradient too, such as a module's from `prepare`
         self.output: Any = None  # of the forward pass that a backward call is about to consume
         self.differentiable: list[int] = []
         self.output_gradients: list[torch.Tensor] = []
-        timed = functools.partial(input_copy.run, self._backward if self.backward else self._function)
-        setup = self._forward if self.backward else self._restore if impl.updates else None
-        self.call = Call(impl.name, timed, setup, impl.on_cpu)
+        self._outputs: list[torch.Tensor] = []
+        timed = {"fwd": self._function, "bwd": self.backward_pass, "fwd_bwd": self._both_passes}[mode]
+        setup = self.set_up if self.backward or impl.updates else None
+        self.call = Call(impl.name, functools.partial(input_copy.run, timed), setup, impl.on_cpu)
+        if mode == "fwd_bwd":  # The upstream gradients have to be ready before the first timed call.
+            self.forward_pass()
+            self._outputs, self.output = [], None
 
     def path(self) -> str | None:
         """Which code path the implementation says that it takes on these arguments."""
-        path = self._impl.path
+        path = self.impl.path
         return str(applied(path, self.arguments, self._params)()) if callable(path) else path
 
-    def _restore(self) -> None:
+    def not_among_arguments(self, tree: Any) -> list[torch.Tensor]:
+        return [tensor for tensor in tensors.tensors(tree) if tensors.address(tensor) not in self._addresses]
+
+    def reseed(self) -> None:
+        torch.manual_seed(self.input_copy.seed + 1)  # Dropout draws the same numbers on every side.
+
+    def restore(self) -> None:
         tensors.overwrite(self._updated_tensors, self._originals)
 
-    def _forward(self) -> None:
+    def set_up(self, *, restoring: bool = True) -> None:
+        """The untimed work before each call."""
+        if restoring:
+            self.restore()
+        if self._mode == "bwd":
+            self.forward_pass()
+        elif self._mode == "fwd_bwd":
+            self._refill_gradients(self.output_gradients)
+
+    def forward_pass(self) -> None:
         # A new graph for every call: compiled and hand-written backward passes may reuse saved tensors.
-        self._restore()
         self.output = self._function()
-        outputs = {index: x for index, x in enumerate(tensors.tensors(self.output)) if x.requires_grad}
+        outputs = {index: x for index, x in enumerate(tensors.of_any_kind(self.output)) if x.requires_grad}
         if not outputs:
             raise RuntimeError("no output requires a gradient, so there is no backward pass to time")
+        if not self.differentiable:
+            self._find_parameters(_graph_leaves(list(outputs.values())))
         self.differentiable, self._outputs = list(outputs), list(outputs.values())
-        self.output_gradients = [self.input_copy.output_gradient(*pair) for pair in outputs.items()]
+        self._refill_gradients(self._outputs)
 
-    def _backward(self) -> object:
+    def backward_pass(self) -> Any:
         outputs, self._outputs, self.output = self._outputs, [], None
+        return self._gradients_of(outputs)
+
+    def _both_passes(self) -> Any:
+        return self._gradients_of([x for x in tensors.of_any_kind(self._function()) if x.requires_grad])
+
+    def _refill_gradients(self, like: list[torch.Tensor]) -> None:
+        self.output_gradients = list(map(self.input_copy.output_gradient, self.differentiable, like))
+
+    def _find_parameters(self, used: list[torch.Tensor]) -> None:
+        """A parameter that `prepare` copied from an input stands in for that input."""
+        used_ids, input_ids = set(map(id, used)), set(map(id, self._leaves))
+        for leaf in (leaf for leaf in used if id(leaf) not in input_ids):
+            unused = (index for index, each in enumerate(self._leaves) if id(each) not in used_ids)
+            copied = next((i for i in unused if tensors.same_values(self._leaves[i], leaf)), None)
+            if copied is None:
+                self.parameters.append(leaf)
+            else:
+                self._leaves[copied] = leaf
+
+    def _gradients_of(self, outputs: list[torch.Tensor]) -> Any:
         # autograd.grad hands the gradients back, where backward() would add them to .grad.
-        return torch.autograd.grad(outputs, self._leaves, self.output_gradients, allow_unused=True)
+        leaves = self._leaves + self.parameters
+        return torch.autograd.grad(outputs, leaves, self.output_gradients, allow_unused=True)
+
+
+def _graph_leaves(outputs: list[torch.Tensor]) -> list[torch.Tensor]:
+    """The tensors that a backward pass from `outputs` reaches, wherever the function keeps them."""
+    pending, visited = [output.grad_fn for output in outputs], {}
+    while pending:
+        if (node := pending.pop()) is not None and node not in visited:
+            visited[node] = node.name().endswith("::AccumulateGrad")
+            pending += [following for following, _ in reversed(node.next_functions)]
+    return [node.variable for node, is_leaf in visited.items() if is_leaf]  # type: ignore[attr-defined]
 
 
 def copies_for(footprint_bytes: int, device: str) -> int:

@@ -23,7 +23,7 @@ from .adapters.self_timed import Entry, SelfTimedDefinition
 from .calibration import experiments, probe
 from .calibration.ceilings import measure_ceilings
 from .precompile import precompile
-from .process import refuse_interpreter
+from .process import ProcessState, refuse_interpreter
 from .timing.harness import gpu_uuid
 
 
@@ -107,7 +107,10 @@ class Commands:
             if entry := self._self_timed.get(str(file)):
                 return [*self._self_timed_in(root, Entry(**entry))]
             loader.add_siblings(file, self._pythonpath)
-            return loader.definitions_in(file, root, self._pythonpath)
+            before = ProcessState()
+            definitions = loader.definitions_in(file, root, self._pythonpath)
+            before.refuse_replaced_functions()
+            return definitions
         finally:
             # Also after a failed import, which another version of a package may well have caused.
             origins.refuse_shadowed(self._roots, self._pythonpath)

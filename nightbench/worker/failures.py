@@ -9,8 +9,8 @@ import torch
 from ..errors import NightbenchError, Skip
 from ..records import Outcome, Status
 from . import current_impl
-from .check.answer import Wrong
-from .process import ProcessChanged, matmul_precision, refuse_changed_precision
+from .check.answer import StrayWrite, Wrong
+from .process import ProcessChanged
 from .timing.timers.base import Untimeable
 
 
@@ -44,7 +44,7 @@ def gpu_is_lost() -> bool:
 
 def record(outcome: Outcome, error: Exception) -> None:
     """Record the error as one implementation's, or raise it again if the process cannot go on."""
-    if isinstance(error, ProcessChanged) or gpu_is_lost():
+    if isinstance(error, ProcessChanged | StrayWrite) or gpu_is_lost():
         raise error
     if not isinstance(error, Wrong | Untimeable | Skip):
         traceback.print_exception(error)
@@ -55,12 +55,8 @@ def record(outcome: Outcome, error: Exception) -> None:
 def recorded_in(outcome: Outcome) -> Iterator[None]:
     """Whatever goes wrong inside, a crash or a hang too, fails this implementation alone."""
     current_impl.report(outcome.impl)
-    precision = matmul_precision()
     try:
-        try:
-            yield
-        finally:
-            refuse_changed_precision(precision)
+        yield
     except Exception as error:
         record(outcome, error)
     current_impl.report(None)

@@ -1,6 +1,5 @@
 """The statistics of a row's inputs from which `inputs_hash` is made."""
 
-import math
 from typing import Any
 
 import torch
@@ -18,11 +17,9 @@ def summarise(inputs: tuple[Any, ...]) -> list[Values]:
 
 
 def _values(tensor: torch.Tensor) -> Values:
-    flat = tensor.detach().reshape(-1)
-    step = max(1, len(flat) // _MOST_SAMPLED)
-    while math.gcd(step, len(flat)) > 1 and len(flat):  # Otherwise it would sample only a few columns.
-        step += 1
-    sample = (flat.view(torch.uint8) if tensors.is_coded(flat.dtype) else flat)[::step].cpu().real.double()
+    tensor = tensors.readable(tensor)
+    tensor = tensor.view(torch.uint8) if tensors.is_coded(tensor.dtype) else tensor
+    sample = tensors.sampled(tensor, _MOST_SAMPLED).cpu().real.double()
     sample = sample[sample.isfinite()]  # Memory that was never written reads as NaN.
     if not len(sample) or (sample.abs().min() > _ADDRESSES_FROM and bool((sample % 1 == 0).all())):
         return Values(0)

@@ -14,9 +14,8 @@ import torch
 
 from ..definition import Definition, Implementation
 from ..protocol import RowRequest
-from . import failures
 from .attempt import ready_gate
-from .check.gate import TIMED_SEED, Gate
+from .workload import TIMED_SEED, Workload
 
 
 class _Tuning(BaseException):
@@ -30,18 +29,18 @@ def precompile(definition: Definition, request: RowRequest, device: str) -> None
     torch.cuda.Event.elapsed_time = _stop  # type: ignore[method-assign,assignment]
     torch.autograd.profiler.profile._prepare_trace = _stop  # type: ignore[method-assign]
     with contextlib.suppress(_Tuning):
-        gate.make_inputs(TIMED_SEED)
+        gate.workload.use_seed(TIMED_SEED)
         for impl in gate.passing():
             # The first call may be what imports a tuner.
-            with failures.recorded_in(gate.results[impl.name]):
-                if not _finishes(gate, impl):
-                    _finishes(gate, impl)
+            with gate.running(impl):
+                if not _finishes(gate.workload, impl):
+                    _finishes(gate.workload, impl)
 
 
-def _finishes(gate: Gate, impl: Implementation) -> bool:
+def _finishes(workload: Workload, impl: Implementation) -> bool:
     _compile_without_tuning()
     try:
-        gate.bind(impl, gate.copy_inputs(impl, TIMED_SEED)).call.once()
+        workload.bind(impl).call.once()
     except _Tuning:
         return False
     return True

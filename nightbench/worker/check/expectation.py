@@ -1,123 +1,257 @@
 """Whether an answer agrees with the expected one, part by part."""
 
+import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import torch
 
 from ...errors import NightbenchError
 from ...records import Outcome
 from .. import tensors
+from . import layout
 from .answer import Answer, Wrong
-from .tolerance import default_rtol, difference, has_nan
+from .tolerance import Difference, Expected, count_nans, default_rtol
 
-_Pair = tuple[str, torch.Tensor, torch.Tensor]
+
+@dataclass
+class Source:
+    """An implementation whose answer others are compared with."""
+
+    name: str
+    answer: Answer
+    rerun: Callable[[Callable[[torch.Tensor], object]], Answer | None]  # with each input changed in place
+    ready: dict[str, Expected] = field(default_factory=dict)
+
+    @functools.cached_property
+    def nudged(self) -> Answer | None:
+        return self.rerun(_nudge)
+
+
+def _nudge(tensor: torch.Tensor) -> None:
+    """Move each value up or down in its last place."""
+    up_or_down = torch.empty_like(tensor).bernoulli_().mul_(2).sub_(1)
+    tensor.addcmul_(tensor.nan_to_num(0, 0, 0), up_or_down, value=torch.finfo(tensor.dtype).eps)
+
+
+class _Part(NamedTuple):
+    name: str
+    got: torch.Tensor
+    source: Source
+    pick: Callable[[Answer], torch.Tensor | None]  # the same part of the source's answer; None is zeros
+    mask: torch.Tensor | None = None
+    is_gradient: bool = False
 
 
 @dataclass
 class Expectation:
     """The expected answer of a row, and how others are compared with it."""
 
-    rtol: float | None
-    atol: float | None
-    compare: Callable[[Any, Any], object] | None
+    inputs: tuple[Any, ...] = ()
+    rtol: float | None = None
+    atol: float | None = None
+    compare: Callable[[Any, Any], object] | None = None
     masks: Sequence[torch.Tensor | None] = ()  # for each output, where it is specified
-    source: str | None = None  # "reference", a baseline's name, or None if neither gave an answer
-    expected: Answer | None = None
-    baseline: Answer | None = None
+    expected: Source | None = None  # the reference or else the baseline; None if neither gave an answer
+    baseline: Source | None = None
 
-    def has_nan(self, given: Answer) -> bool:
-        # A custom comparison may ignore parts of the result, which are then free to hold anything.
-        values = [*(() if self.compare else self._specified(given)), *given.gradients]
-        return any(value is not None and has_nan(value.detach()) for value in values)
-
-    def refuse_nan(self, given: Answer) -> None:
-        if self.has_nan(given):
-            raise Wrong("its result has NaN or unwritten elements")
-
-    def check(self, given: Answer, outcome: Outcome) -> None:
-        """Raise Wrong unless `given` agrees, and store its error in `outcome`."""
-        outcome.checked_against = self.source
+    def check(self, given: Answer, outcome: Outcome | None = None) -> None:
+        """Raise Wrong unless `given` agrees. Its error is stored in `outcome`."""
+        if outcome:
+            outcome.checked_against = self.expected.name if self.expected else None
         if self.expected is None:
-            self.refuse_nan(given)
+            if any(self.nans(given)) and not self.inputs_have_nan:
+                raise Wrong("its result has NaN or unwritten elements; if that is meant, add a @reference")
             return
-        for what, got, expected in (
+        for part in (
             *self._results(given, self.expected),
             *self._updates(given, self.expected),
             *self._gradients(given, self.expected),
+            *self._parameter_gradients(given),
         ):
-            found = difference(got.detach(), expected.detach(), self.rtol, self.atol)
-            if found.max_error is not None and found.max_abs_error is not None:
+            found = self._difference(part)
+            if outcome and found.max_error is not None and found.max_abs_error is not None:
                 outcome.max_error = max(outcome.max_error or 0, found.max_error)
                 outcome.max_abs_error = max(outcome.max_abs_error or 0, found.max_abs_error)
             if found.problem:
-                unset = self.rtol is self.atol is None and found.max_error is not None
-                hint = ", at the default tolerance" if unset else ""
-                raise Wrong(f"{what} {found.problem} (against {self.source}{hint})")
+                raise Wrong(f"{part.name} {found.problem} (against {part.source.name})")
 
-    def _specified(self, given: Answer) -> list[torch.Tensor]:
-        values = given.values
-        for index, (value, mask) in enumerate(zip(values, self.masks, strict=False)):
-            if mask is None:
-                continue
-            if value.shape == mask.shape:
-                values[index] = value[mask.to(value.device)]
-            elif given is self.expected:
-                raise NightbenchError(
-                    f"@mask has shape {list(mask.shape)}, and the output {list(value.shape)}"
-                )
-            else:
-                raise Wrong(f"the output has shape {list(value.shape)}, where {list(mask.shape)} is expected")
-        return values
+    def check_again(self, given: Answer, accepted: Answer) -> None:
+        """As `check`, but quick where it repeats an accepted answer bit for bit."""
+        ours, theirs = given.compared, accepted.compared
+        if len(ours) != len(theirs) or not all(map(tensors.same_bits, ours, theirs, self._masks(len(ours)))):
+            self.check(given)
 
-    def _results(self, given: Answer, expected: Answer) -> Iterator[_Pair]:
+    def nans(self, given: Answer) -> list[int]:
+        """How many there are in each part. A custom comparison may ignore those of the outputs."""
+        values = [] if self.compare else given.values
+        in_gradients = (0 if gradient is None else count_nans(gradient) for gradient in given.gradients)
+        return [*map(count_nans, values, self._masks(len(values))), *in_gradients]
+
+    @functools.cached_property
+    def inputs_have_nan(self) -> bool:
+        """Other than in a buffer that was never written."""
+        return any(0 < count_nans(tensor) < tensor.numel() for tensor in tensors.tensors(self.inputs))
+
+    def proves_nothing(self) -> str | None:
+        """A kernel that does no work would pass."""
+        if self.expected is None or self.compare:
+            return None
+        expected = {name: each for name, each in self.expected.ready.items() if each.tensor.numel()}
+        gradients = [each for name, each in expected.items() if "gradient" in name]
+        what, parts = ("gradients are", gradients) if gradients else ("output is", list(expected.values()))
+        if parts and not any(each.scale.rms for each in parts):
+            filling = (
+                "all zeros" if all(each.scale.finite for each in parts) else "without a finite value but 0"
+            )
+            return f"the expected {what} {filling}, so the check proves nothing"
+        return None
+
+    def unmatched_parameters(self, given: Answer) -> str | None:
+        if self.baseline and (count := len(given.parameters) - len(_matched(given, self.baseline.answer))):
+            return f"{count} of its parameters equal none of the baseline's, so their gradients go unchecked"
+        return None
+
+    def _masks(self, count: int) -> list[torch.Tensor | None]:
+        return [*self.masks, *[None] * count][:count]
+
+    def _difference(self, part: _Part) -> Difference:
+        source = part.source
+        if part.name not in source.ready:
+            tensor = part.pick(source.answer)
+            tensor = torch.zeros_like(tensors.readable(part.got)) if tensor is None else tensor
+            if part.mask is not None and part.mask.shape != tensor.shape:
+                shapes = f"{list(part.mask.shape)}, and the output {list(tensor.shape)}"
+                raise NightbenchError(f"@mask has shape {shapes}")
+            source.ready[part.name] = Expected(
+                tensor, self.rtol, self.atol, part.mask, cancels=part.is_gradient
+            )
+        expected = source.ready[part.name]
+        found = expected.difference(part.got)
+        # It may be rounding noise on both sides. Asking costs another run, so only a mismatch does.
+        if found.problem and found.max_error and self.atol is None and source.nudged:
+            nudged = part.pick(source.nudged)
+            if nudged is None or nudged.shape == expected.tensor.shape:
+                expected.allow_for_noise(expected.tensor if nudged is None else nudged, self._terms(part))
+                return expected.difference(part.got)
+        return found
+
+    def _terms(self, part: _Part) -> float:
+        """How large the part would be if the values that it may be summed from did not cancel."""
+        answer, sizes = part.source.answer, []
+        if part.is_gradient:  # The upstream gradient's values are about 1.
+            sizes = [(1.0, output.numel()) for output in tensors.tensors(answer.result)]
+        for tensor in tensors.tensors(answer.gradients if part.is_gradient else self.inputs):
+            if tensor.is_floating_point():
+                sizes.append((Expected(tensor).scale.rms, tensor.numel()))
+        return max((rms * math.sqrt(max(1, count / part.got.numel())) for rms, count in sizes), default=0)
+
+    def _results(self, given: Answer, source: Source) -> Iterator[_Part]:
         if self.compare:
-            try:
-                accepted = self.compare(given.result, expected.result)
-            except AssertionError as error:
-                raise Wrong(f"the benchmark's comparison failed: {error}") from None
-            if accepted is None and _accepts_garbage(self.compare, expected.result):
-                raise NightbenchError("@compare accepts garbage too; it must assert, or return a bool")
-            if accepted is not None and not torch.as_tensor(accepted).all():
-                raise Wrong("the benchmark's comparison returned False")
+            _ask_comparison(self.compare, given.result, source.answer.result)
             return
-        got, wanted = self._specified(given), self._specified(expected)
-        if len(got) != len(wanted):
-            raise Wrong(f"it gives {len(got)} outputs, where {self.source} gives {len(wanted)}")
+        got, count = given.values, len(source.answer.outputs)
+        if len(got) != count:
+            raise Wrong(f"it gives {len(got)} outputs, where {source.name} gives {count}")
+        ours, theirs = layout.structure(given.result), layout.structure(source.answer.result)
+        if ours != theirs:
+            raise Wrong(
+                f"it returns {ours}, where {source.name} returns {theirs}; if that is meant, add a @compare"
+            )
         if self.rtol is None and self.baseline:
-            _refuse_narrower(got, self.baseline.values)
-        for index, pair in enumerate(zip(got, wanted, strict=True)):
-            yield ("the output" if len(got) == 1 else f"output {index}"), *pair
+            _refuse_narrower(got, self.baseline.answer.values)
+        for index, (value, mask) in enumerate(zip(got, self._masks(count), strict=True)):
+            yield _Part(output_name(index, count), value, source, functools.partial(_output, index), mask)
 
-    def _updates(self, given: Answer, expected: Answer) -> Iterator[_Pair]:
+    def _updates(self, given: Answer, expected: Source) -> Iterator[_Part]:
         """What the baseline or the reference leaves in an input, beside its result, is part of the work."""
-        owed = {
-            p: side.updated[p]
-            for side in (self.baseline, expected)
-            if side
-            for p in side.side_effects
-            if p >= 0
-        }
-        for position, value in owed.items():
+        owed = {p: side for side in (self.baseline, expected) if side for p in side.answer.side_effects}
+        for position, source in owed.items():
             if position not in given.updated:
                 raise Wrong(f"it does not update input {position}, as the baseline or the reference does")
-            for pair in zip(tensors.tensors(given.updated[position]), tensors.tensors(value), strict=True):
-                yield f"updated input {position}", *pair
+            for index, got in enumerate(tensors.tensors(given.updated[position])):
+                name = f"updated input {position}" + (f", tensor {index}," if index else "")
+                yield _Part(name, got, source, functools.partial(_update, position, index))
 
-    def _gradients(self, given: Answer, expected: Answer) -> Iterator[_Pair]:
-        if given.differentiable != expected.differentiable:
+    def _gradients(self, given: Answer, source: Source) -> Iterator[_Part]:
+        if given.differentiable != source.answer.differentiable:
             raise Wrong(
-                f"its outputs {given.differentiable} are differentiable, and {self.source}'s "
-                f"{expected.differentiable}; detach on every side those that need no gradient"
+                f"its outputs {given.differentiable} are differentiable, and {source.name}'s "
+                f"{source.answer.differentiable}; detach on every side those that need no gradient"
             )
-        for index, (got, wanted) in enumerate(zip(given.gradients, expected.gradients, strict=True)):
+        for index in range(len(given.gradients) - len(given.parameters)):
+            got, wanted = given.gradients[index], source.answer.gradients[index]
             if got is not None:
-                yield f"gradient {index}", got, torch.zeros_like(got) if wanted is None else wanted
-            elif wanted is not None and wanted.any():
+                yield _Part(f"gradient {index}", got, source, functools.partial(_gradient, index), None, True)
+            elif wanted is not None and tensors.readable(wanted).any():
                 raise Wrong(
                     f"gradient {index} is missing; set requires_grad on just the inputs that need one"
                 )
+
+    def _parameter_gradients(self, given: Answer) -> Iterator[_Part]:
+        """Those of modules that each side makes for itself. A reference has no `prepare`, and so none."""
+        if not (source := self.baseline):
+            return
+        theirs = source.answer
+        ours, wanted = (sum(x.numel() for x in each.parameters) for each in (given, theirs))
+        if ours < wanted:
+            raise Wrong(
+                f"gradients of parameters are missing: it has them for {ours} elements, and {source.name} "
+                f"for {wanted}; if that is meant, freeze those parameters on every side"
+            )
+        for own, other in _matched(given, theirs):
+            name = f"the gradient of parameter {other % len(theirs.parameters)}"
+            name += f" ({tensors.describe(theirs.parameters[other])})"
+            got = given.gradients[own]
+            got = torch.zeros_like(given.parameters[own]) if got is None else got
+            yield _Part(name, got, source, functools.partial(_gradient, other), None, True)
+
+
+def output_name(index: int, count: int) -> str:
+    return "the output" if count == 1 else f"output {index}"
+
+
+def _output(index: int, answer: Answer) -> torch.Tensor:
+    return answer.values[index]
+
+
+def _update(position: int, index: int, answer: Answer) -> torch.Tensor:
+    return tensors.tensors(answer.updated[position])[index]
+
+
+def _gradient(index: int, answer: Answer) -> torch.Tensor | None:
+    return answer.gradients[index]
+
+
+def _matched(given: Answer, theirs: Answer) -> list[tuple[int, int]]:
+    """Pairs of parameters with equal values, counted from the end. The nearest gradient breaks ties."""
+
+    def distance(own: int, other: int) -> float:
+        one, two = given.gradients[own], theirs.gradients[other]
+        return (
+            math.inf if one is None or two is None else Expected(two, atol=0).difference(one).max_error or 0
+        )
+
+    pairs, free = [], list(range(-len(theirs.parameters), 0))
+    for own in range(-len(given.parameters), 0):
+        if equal := [p for p in free if tensors.same_values(given.parameters[own], theirs.parameters[p])]:
+            other = equal[0] if len(equal) == 1 else min(equal, key=functools.partial(distance, own))
+            free.remove(other)
+            pairs.append((own, other))
+    return pairs
+
+
+def _ask_comparison(compare: Callable[[Any, Any], object], result: Any, expected: Any) -> None:
+    try:
+        accepted = compare(result, expected)
+    except AssertionError as error:
+        raise Wrong(f"the benchmark's comparison failed: {error}") from None
+    if accepted is None and _accepts_garbage(compare, expected):
+        raise NightbenchError("@compare accepts garbage too; it must assert, or return a bool")
+    if accepted is not None and not torch.as_tensor(accepted).all():
+        raise Wrong("the benchmark's comparison returned False")
 
 
 def _accepts_garbage(compare: Callable[[Any, Any], object], expected: Any) -> bool:

@@ -6,24 +6,30 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-_M_PERTURB = -6
+from ..tensors import bytes_of, readable
+
+NAN = 0xFF  # as every byte, in every float format
+_LIBC, _M_PERTURB = ctypes.CDLL(None), -6
 _SMALL_BLOCK = 1 << 20  # the caching allocator serves no larger request from its small pool
 
 
 @contextlib.contextmanager
-def poisoned_allocations(device: str) -> Iterator[None]:
-    """Inside, new tensors start as 0xFF bytes, which is NaN in every float format."""
+def poisoned_allocations(device: str, byte: int = NAN) -> Iterator[None]:
+    """Inside, new tensors start filled with `byte`."""
     if device == "cuda":
-        _fill_cached_blocks()
+        _fill_cached_blocks(byte)
         yield
         return
     # glibc fills each allocation with the complement of this value's low byte.
-    libc = ctypes.CDLL(None)
-    libc.mallopt(_M_PERTURB, 0x100)
+    _LIBC.mallopt(_M_PERTURB, 0x100 | (byte ^ 0xFF))
     try:
         yield
     finally:
-        libc.mallopt(_M_PERTURB, 0)
+        _LIBC.mallopt(_M_PERTURB, 0)
+
+
+def poison(tensor: torch.Tensor) -> None:
+    bytes_of(tensor.untyped_storage()).fill_(NAN)
 
 
 def poison_outputs(outputs: Sequence[torch.Tensor]) -> None:
@@ -34,10 +40,10 @@ def poison_outputs(outputs: Sequence[torch.Tensor]) -> None:
     with torch.inference_mode():
         for tensor in outputs:
             if tensor._base is None and tensor.is_floating_point() and tensor.element_size() > 1:
-                tensor.data.masked_fill_(tensor != 0, torch.nan)
+                (values := readable(tensor)).masked_fill_(values != 0, torch.nan)
 
 
-def _fill_cached_blocks() -> None:
+def _fill_cached_blocks(byte: int) -> None:
     stream = torch.cuda.current_stream().cuda_stream
     sizes = []
     for segment in torch.cuda.memory_snapshot():
@@ -48,5 +54,5 @@ def _fill_cached_blocks() -> None:
             sizes += [_SMALL_BLOCK, size - _SMALL_BLOCK] if splits else [size]
     # The allocator picks the best fit, so asking for every free size at once returns every free block.
     _held = [
-        torch.full((size,), 255, dtype=torch.uint8, device="cuda") for size in sorted(sizes, reverse=True)
+        torch.full((size,), byte, dtype=torch.uint8, device="cuda") for size in sorted(sizes, reverse=True)
     ]

@@ -1,16 +1,17 @@
 """Whether one tensor is close enough to the expected one."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
 
-from ..tensors import dtype_name, is_coded
+from ..tensors import dtype_name, is_coded, readable
+from .scale import Block, Scale, blocks
 
-_CHUNK = 1 << 25  # bounds the memory that a comparison takes
-_MASK_BELOW = -9000.0  # -1e4, -1e9 and finfo.min all stand for minus infinity
 _FEWEST_TO_AVERAGE = 256
+_CURE = "if that is meant, set rtol or atol"
 
 
 @dataclass
@@ -36,75 +37,193 @@ def default_rtol(*dtypes: torch.dtype) -> float:
     return {64: 1e-9, 32: 1e-4, 16: 4 * sides * narrowest.eps}.get(narrowest.bits, narrowest.eps)
 
 
-def difference(
-    got: torch.Tensor, expected: torch.Tensor, rtol: float | None, atol: float | None
-) -> Difference:
-    """Requires |got - expected| <= atol + rtol |expected|, where atol defaults to rtol rms(expected)."""
-    if got.shape != expected.shape:
-        return Difference(f"has shape {list(got.shape)}, where {list(expected.shape)} is expected")
-    if not got.numel():
-        return Difference()
-    averaged = rtol is atol is None and got.numel() >= _FEWEST_TO_AVERAGE and got.element_size() > 1
-    if rtol is None:
-        rtol = 0.0 if _is_exact(got.dtype) else default_rtol(got.dtype, expected.dtype)
-    rms = _rms(expected)
-    allowed = rtol * rms if atol is None else atol
-    nans = outside = 0
-    max_error = max_abs_error = squares = 0.0
-    for left, right in _chunks(got, expected):
-        gap = (left - right).abs().where(left != right, 0)  # equal infinities agree
-        size = right.abs().where(right.isfinite(), 0)
-        nans += int(left.isnan().sum())
-        outside += int((~(gap <= allowed + rtol * size)).sum())
-        gap = gap.where(gap.isfinite(), 0)
-        error = gap / (size + (rms or 1.0))
-        max_abs_error, max_error = max(max_abs_error, gap.max().item()), max(max_error, error.max().item())
-        squares += _sum_of_squares(error)
-    if nans:
-        return Difference(f"has {nans} of {got.numel()} elements NaN or unwritten")
-    problem, typical = None, math.sqrt(squares / got.numel())
-    if outside:
-        problem = (
-            f"has {outside} of {got.numel()} {dtype_name(got.dtype)} elements outside rtol={rtol:.2g}, "
-            f"atol={allowed:.2g}; the largest finite difference is {max_abs_error:.3g}"
+class Expected:
+    """One expected tensor. Others must meet |got - expected| <= atol + rtol |expected| where `mask` is true.
+
+    The default atol is rtol times the size of the values around an element.
+    """
+
+    def __init__(
+        self,
+        tensor: torch.Tensor,
+        rtol: float | None = None,
+        atol: float | None = None,
+        mask: torch.Tensor | None = None,
+        *,
+        cancels: bool = False,
+    ) -> None:
+        self.tensor, self._rtol, self._atol, self._cancels = readable(tensor), rtol, atol, cancels
+        self._mask = None if mask is None else _matrix(mask.to(tensor.device))
+        self._count = self.tensor.numel() if mask is None else int(mask.sum())
+        self._noise: Scale | None = None
+        self._terms = 0.0  # where all of it is rounding noise: the size of what was summed
+
+    @functools.cached_property
+    def scale(self) -> Scale:
+        matrix, dtype = _matrix(self.tensor), _common_dtype(self.tensor)
+        return Scale(matrix.shape, self._count, lambda block: self._piece(matrix, block, dtype))
+
+    def allow_for_noise(self, nudged: torch.Tensor, terms: float) -> None:
+        """`nudged` came from inputs that differ in their last place, and so shows what rounding can do."""
+        dtype = _common_dtype(self.tensor)
+        one, other = _matrix(self.tensor), _matrix(readable(nudged))
+        self._noise = Scale(
+            one.shape, self._count, lambda at: self._piece(one, at, dtype) - self._piece(other, at, dtype)
         )
-    elif averaged and typical > rtol / 8:
-        # The bound on each element leaves room for rare outliers, which a small bias in all would hide in.
-        problem = (
-            f"is off throughout: its typical error is {typical:.2g}, where rounding allows {rtol / 8:.2g}"
+        if self._noise.rms > 0.3 * self.scale.rms or (self._cancels and not self.scale.rms):
+            self._terms = terms
+
+    def difference(self, got: torch.Tensor) -> Difference:
+        got, shape = readable(got), list(self.tensor.shape)
+        if list(got.shape) != shape:
+            return Difference(f"has shape {list(got.shape)}, where {shape} is expected")
+        if not self._count:
+            return Difference()
+        rtol = 0.0 if _is_exact(got.dtype) else default_rtol(got.dtype, self.tensor.dtype)
+        averaged = self._rtol is self._atol is None and rtol > 0 and not self._terms
+        rtol = rtol if self._rtol is None else self._rtol
+        outliers, averages = _Outliers(shape), _Averages(got.dtype)
+        max_error = max_abs_error = 0.0
+        for block, left, right in self._pairs(got):
+            gap, size = (left - right).abs(), right.abs()
+            if not self.scale.finite:
+                gap = gap.masked_fill((left == right) | (left.isnan() & right.isnan()), 0)
+                size = size.nan_to_num(0, 0, 0)
+            around = self._around(block, got.dtype, rtol) if self._atol is None and rtol else 0.0
+            atol = rtol * around if self._atol is None else self._atol
+            if not (inside := gap <= rtol * size + atol).all():
+                outliers.add(block, ~inside, left, right, atol)
+                gap = gap.nan_to_num(0, 0, 0)
+            max_abs_error = max(max_abs_error, gap.max().item())
+            max_error = max(max_error, (gap / (size + (self.scale.rms or 1.0))).max().item())
+            if averaged:
+                averages.add(left, right, gap, size + around)
+        if outliers.nans:
+            return Difference(outliers.describe_nans(self._count))
+        if outliers.count:
+            problem: str | None = outliers.describe(self._count, got.dtype, rtol, max_abs_error)
+        else:
+            problem = averages.problem(self._count, rtol) if averaged else None
+        return Difference(problem and f"{problem}; {_CURE}", max_error, max_abs_error)
+
+    def _around(self, block: Block, dtype: torch.dtype, rtol: float) -> torch.Tensor | float:
+        if self._terms:
+            return max(self._terms, self.scale.rms)
+        rows, columns = self.scale.local(block, cancels=self._cancels)
+        if self._noise:
+            # Enough for the noise to pass as a typical error too.
+            noisy = [16 / rtol * each for each in self._noise.by_line(block)]
+            rows, columns = rows.maximum(noisy[0]), columns.maximum(noisy[1])
+        wide = _common_dtype(self.tensor) != torch.float32
+        # An FFT spreads its accumulator's error over all elements. Below `tiny`, the steps get no finer.
+        spread = 32 * torch.finfo(torch.float64 if dtype == torch.float64 else torch.float32).eps / rtol
+        least = max(spread * self.scale.rms, 0.0 if _is_exact(dtype) else torch.finfo(dtype).tiny)
+        rows, columns = (each.clamp(least, self.scale.rms) for each in (rows, columns))
+        return rows.minimum(columns) if wide else rows.float().minimum(columns.float())
+
+    def _pairs(self, got: torch.Tensor) -> Iterator[tuple[Block, torch.Tensor, torch.Tensor]]:
+        dtype, left, right = _common_dtype(got, self.tensor), _matrix(got), _matrix(self.tensor)
+        for block in blocks(right.shape):
+            yield block, self._piece(left, block, dtype), self._piece(right, block, dtype)
+
+    def _piece(self, matrix: torch.Tensor, block: Block, dtype: torch.dtype) -> torch.Tensor:
+        piece = matrix[block].to(self.tensor.device, dtype)
+        return piece if self._mask is None else piece.where(self._mask[block], 0)
+
+
+class _Outliers:
+    """The elements that are outside the tolerance, and where the first of them is."""
+
+    def __init__(self, shape: list[int]) -> None:
+        self._shape, self.count, self.nans = shape, 0, 0
+        self._first = self._first_nan = self._atol = ""
+
+    def add(
+        self,
+        block: Block,
+        bad: torch.Tensor,
+        got: torch.Tensor,
+        want: torch.Tensor,
+        atol: torch.Tensor | float,
+    ) -> None:
+        nan = bad & got.isnan()
+        if not self.count:
+            at = _first(bad)
+            self._first = f"{self._index(block, at)} is {got[at].item():.6g}, not {want[at].item():.6g}"
+            self._atol = f"{float(torch.as_tensor(atol).expand(bad.shape)[at]):.2g}"
+        if not self.nans and nan.any():
+            self._first_nan = self._index(block, _first(nan))
+        self.count, self.nans = self.count + int(bad.sum()), self.nans + int(nan.sum())
+
+    def describe_nans(self, total: int) -> str:
+        cure = "if they are unspecified, declare a @mask"
+        return f"has {self.nans} of {total} elements NaN or unwritten, first {self._first_nan}; {cure}"
+
+    def describe(self, total: int, dtype: torch.dtype, rtol: float, largest: float) -> str:
+        return (
+            f"has {self.count} of {total} {dtype_name(dtype)} elements outside rtol={rtol:.2g}, "
+            f"atol={self._atol}: {self._first}, and the largest finite difference is {largest:.3g}"
         )
-    return Difference(problem, max_error, max_abs_error)
+
+    def _index(self, block: Block, at: tuple[int, int]) -> str:
+        row, index = block[0].start + at[0], [block[1].start + at[1]]
+        for size in reversed(self._shape[:-1]):
+            row, place = divmod(row, size)
+            index.insert(0, place)
+        return str(index)
 
 
-def has_nan(tensor: torch.Tensor) -> bool:
-    return any(bool(chunk.isnan().any()) for (chunk,) in _chunks(tensor))
+def _first(found: torch.Tensor) -> tuple[int, int]:
+    return divmod(int(found.byte().argmax()), found.shape[1])
 
 
-def _sum_of_squares(values: torch.Tensor) -> float:
-    floats = values if values.is_floating_point() else values.double()
-    return float(torch.linalg.vector_norm(floats, dtype=torch.float64)) ** 2
+class _Averages:
+    """The bound on each element leaves room for rare outliers, which a small error in all would hide in."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        self._dtype, self._bits = dtype, 0 if _is_exact(dtype) else torch.finfo(dtype).bits
+        self._sums = torch.zeros(4, dtype=torch.float64)
+
+    def add(self, got: torch.Tensor, want: torch.Tensor, gap: torch.Tensor, size: torch.Tensor) -> None:
+        terms = [(gap / size).square()]
+        if self._bits <= 16 and not got.is_complex():
+            # Rounded as `got` was, since the rounding of a constant is no bias.
+            most = torch.finfo(self._dtype).max
+            error = (got - want.clamp(-most, most).to(self._dtype).to(got.dtype)).where(gap > 0, 0) / size
+            terms += [error, error * want / size, (want / size).square()]
+        sums = [term.nan_to_num(0, 0, 0).sum(dtype=torch.float64) for term in terms]
+        self._sums[: len(sums)] += torch.stack(sums).cpu()
+
+    def problem(self, count: int, rtol: float) -> str | None:
+        squares, offset, product, weight = self._sums.tolist()
+        typical, chance = math.sqrt(squares / count), 1 / math.sqrt(count)
+        if self._bits > 8 and count >= _FEWEST_TO_AVERAGE and typical > rtol / 8:
+            return (
+                f"is off throughout: its typical error is {typical:.2g}, where rounding allows {rtol / 8:.2g}"
+            )
+        # Rounding errs both ways, so its mean shrinks with the count. A bias does not.
+        allowed = rtol * (0.125 + 1.2 * chance if self._bits == 8 else 0.3 + 0.3 * chance)
+        for kind, bias in (("scaled", product / weight if weight else 0), ("shifted", offset / count)):
+            if abs(bias) > allowed:
+                return f"is {kind} throughout, by {bias:+.1%}, where rounding allows {allowed:.1%}"
+        return None
 
 
-def _rms(expected: torch.Tensor) -> float:
-    """Of the finite values, less any huge constant that masks others out and would excuse every error."""
-    chunks = (chunk for (chunk,) in _chunks(expected) if not chunk.is_complex())
-    lowest = min((chunk.where(chunk.isfinite(), 0).min().item() for chunk in chunks), default=0)
-    squares = count = 0.0
-    for (chunk,) in _chunks(expected):
-        usable = chunk.isfinite() & (chunk != lowest) if lowest < _MASK_BELOW else chunk.isfinite()
-        squares += _sum_of_squares(chunk.abs().where(usable, 0))
-        count += int(usable.sum())
-    return math.sqrt(squares / count) if count else 0.0
+def count_nans(tensor: torch.Tensor, mask: torch.Tensor | None = None) -> int:
+    if _is_exact(tensor.dtype):
+        return 0
+    nan = readable(tensor).isnan()
+    return int((nan if mask is None or mask.shape != nan.shape else nan & mask.to(nan.device)).sum())
 
 
-def _chunks(*tensors: torch.Tensor) -> Iterator[list[torch.Tensor]]:
-    """Like pieces of each, in one dtype that holds them all, on the device of the first."""
-    sides = [t.view(torch.uint8) if is_coded(t.dtype) else t.to_dense() for t in tensors]
+def _matrix(tensor: torch.Tensor) -> torch.Tensor:
+    tensor = tensor.view(torch.uint8) if is_coded(tensor.dtype) else tensor
+    return tensor.reshape(-1, tensor.shape[-1]) if tensor.ndim and tensor.numel() else tensor.reshape(1, -1)
+
+
+def _common_dtype(*sides: torch.Tensor) -> torch.dtype:
     if all(_is_exact(side.dtype) for side in sides):
-        dtype = torch.int64
-    elif any(side.is_complex() for side in sides):
-        dtype = torch.complex128
-    else:
-        dtype = torch.float32 if all(side.element_size() <= 4 for side in sides) else torch.float64
-    for pieces in zip(*(side.reshape(-1).split(_CHUNK) for side in sides), strict=True):
-        yield [piece.to(sides[0].device, dtype) for piece in pieces]
+        return torch.int64
+    if any(side.is_complex() for side in sides):
+        return torch.complex128
+    return torch.float32 if all(side.element_size() <= 4 for side in sides) else torch.float64

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -23,6 +23,8 @@ class Call:
     run: Callable[[], object]
     setup: Callable[[], object] | None = None  # untimed, before each run: a forward pass, or restoring inputs
     on_cpu: bool = False  # so there is no GPU work to wait for
+    # Untimed, after each run. It is given what a run returned, or None for the latest.
+    check: Callable[[object], None] | None = None
 
     def once(self) -> None:
         if self.setup:
@@ -50,6 +52,7 @@ class Harness:
         self.method = method
         self.cooldown = Cooldown(CpuMonitor(), resting=False)
         self.lead_calls: dict[str, int] = {}  # untimed calls before each timed one, by implementation
+        self.checking_s = 0.0
 
     def synchronise(self) -> None:
         pass
@@ -61,7 +64,7 @@ class Harness:
         """Leave the cache as the method asks. This marks the trace too."""
 
     def untimed_before(self, call: Call) -> bool:
-        return bool(call.setup or self._lead(call))
+        return bool(call.setup or self.leads(call))
 
     def stage(self, call: Call, *, fenced: bool = False) -> None:
         """Queue all that comes before a timed run. Fences keep the call's other streams between the marks."""
@@ -69,7 +72,7 @@ class Harness:
             self.mark()
             if fenced:
                 self.synchronise()
-            for _ in range(self._lead(call)):
+            for _ in range(self.leads(call)):
                 call.once()
             if call.setup:
                 call.setup()
@@ -77,17 +80,24 @@ class Harness:
                 self.synchronise()
         self.flush()
 
-    def steps(self, calls: Sequence[Call]) -> Iterator[Call]:
-        """Yield each call for a timer to stage and run, then wait for the device and rest it."""
+    def steps(self, calls: Sequence[Call], returned: Mapping[Call, object] | None = None) -> Iterator[Call]:
+        """Yield each call for a timer to stage and run. Then wait for it, check its result, and rest."""
         for call in calls:
             began = time.perf_counter()
             current_impl.report(call.name)
             yield call
             self.synchronise()
-            self.cooldown.rest(began)
+            ended = time.perf_counter()
+            if call.check:
+                self.mark()
+                call.check(returned[call] if returned else None)
+                self.synchronise()
+            checking_s = time.perf_counter() - ended
+            self.checking_s += checking_s
+            self.cooldown.rest(began + checking_s)
         current_impl.report(None)
 
-    def _lead(self, call: Call) -> int:
+    def leads(self, call: Call) -> int:
         return self.lead_calls.get(call.name, int(self.on_gpu and self.method.cache == "warm"))
 
 

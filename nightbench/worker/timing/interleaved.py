@@ -10,13 +10,13 @@ from .cooldown import STEP_OVERHEAD_S
 from .harness import Call, Harness
 from .monitor import summarise
 from .sampler import ImplCalls, Sampler, tiers
-from .timers import timer_for
+from .timers import timer_for, tracer_for
 from .timers.base import ProfilerUnavailable, Timer, Untimeable
-from .timers.cupti import Cupti
 from .timers.traced import TracedTimer, device_time
 
 _MOST_SAMPLE_SETS = 3
 _WARMUP_US, _MOST_WARMUP_CALLS = 3000, 10
+_SHORT_CPU_US = 200  # A check leaves the CPU's caches cold, which adds microseconds unless a call goes first.
 _EVENT_TIMERS = ("events", "cudagraph")
 
 
@@ -31,6 +31,7 @@ class SampleSet:
     tiers: dict[str, int] = field(default_factory=dict)
     stopped: dict[str, str] = field(default_factory=dict)
     launches: dict[str, list[str]] = field(default_factory=dict)
+    on_one_stream: set[str] = field(default_factory=set)  # seen to use none but the caller's
 
 
 def interleaved(impls: Mapping[str, ImplCalls], harness: Harness) -> list[SampleSet]:
@@ -56,22 +57,23 @@ def _warm_up(impl: ImplCalls, time_us: float, harness: Harness) -> None:
 
 
 def _sample_sets(impls: Mapping[str, ImplCalls], timer: Timer, notes: list[str]) -> list[SampleSet]:
-    times_us, launches = _pilot([impl.calls[0] for impl in impls.values()], timer)
+    times_us, launches, on_one_stream = _pilot([impl.calls[0] for impl in impls.values()], timer)
     sets: list[SampleSet] = []
     while len(sets) < _MOST_SAMPLE_SETS and (not sets or sets[-1].conditions.disturbed):
-        sets.append(SampleSet(timer.name, list(notes), launches=launches))
+        sets.append(SampleSet(timer.name, list(notes), launches=launches, on_one_stream=on_one_stream))
         _sample(sets[-1], impls, timer, times_us)
     return sets
 
 
-def _pilot(calls: list[Call], timer: Timer) -> tuple[dict[str, float], dict[str, list[str]]]:
-    """Each call's rough time, and the names of what it launches where a profiler can tell."""
+def _pilot(calls: list[Call], timer: Timer) -> tuple[dict[str, float], dict[str, list[str]], set[str]]:
+    """Each call's rough time and, where a profiler can tell, its launches and whether it uses one stream."""
     names = [call.name for call in calls]
     if not timer.harness.on_gpu or any(call.on_cpu for call in calls):
         # The least of a few, since one interrupted call would put its implementation in the wrong tier.
-        return {call.name: min(timer.time([call] * 2)) for call in calls}, {}
+        return {call.name: min(timer.time([call] * 2)) for call in calls}, {}, set()
+    tracer = tracer_for(timer)
     try:
-        traces = (timer if isinstance(timer, TracedTimer) else Cupti(timer.harness)).trace(calls)
+        traces = dict(zip(names, tracer.trace(calls), strict=True))
     except ProfilerUnavailable:
         if isinstance(timer, TracedTimer):
             raise
@@ -79,12 +81,14 @@ def _pilot(calls: list[Call], timer: Timer) -> tuple[dict[str, float], dict[str,
         if timer.name in _EVENT_TIMERS:
             nothing_us = statistics.median(timer.time([Call("", lambda: None)] * 5))
             _refuse_unseen(times_us, dict.fromkeys(names, 1.3 * nothing_us), timer)
-        return times_us, {}
-    times_us = {name: device_time(name, trace) for name, trace in zip(names, traces, strict=True)}
+        return times_us, {}, set()
+    times_us = {name: device_time(name, trace) for name, trace in traces.items()}
     if timer.name in _EVENT_TIMERS:
         floors_us = {name: 0.7 * time_us for name, time_us in times_us.items()}
         _refuse_unseen(dict(zip(names, timer.time(calls), strict=True)), floors_us, timer)
-    return times_us, {name: [a.name for a in trace] for name, trace in zip(names, traces, strict=True)}
+    launches = {name: [activity.name for activity in trace] for name, trace in traces.items()}
+    streams = {name: {activity.stream for activity in trace} for name, trace in traces.items()}
+    return times_us, launches, {name for name in names if streams[name] == {tracer.callers_stream}}
 
 
 def _refuse_unseen(times_us: Mapping[str, float], floors_us: Mapping[str, float], timer: Timer) -> None:
@@ -105,6 +109,9 @@ def _sample(
     readings = []
     for index, names in enumerate(tiers(times_us)):
         sampler = Sampler({name: impls[name] for name in names}, timer)
+        checked = any(impls[name].calls[0].check for name in names)
+        if checked and not harness.on_gpu and min(map(times_us.__getitem__, names)) < _SHORT_CPU_US:
+            harness.lead_calls |= dict.fromkeys(names, 1)
         for name in names:
             _warm_up(impls[name], times_us[name], harness)
         harness.cooldown.wait_for_clock(fully=False)

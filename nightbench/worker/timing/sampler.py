@@ -74,12 +74,13 @@ class Sampler:
             while self._rounds < self._method.repeat:
                 self._batch(self._method.repeat - self._rounds)
             return "repeat"
-        began = time.perf_counter()
-        deadline = began + self._method.seconds_each * len(self._impls)
+        harness, budget_s = self._timer.harness, self._method.seconds_each * len(self._impls)
+        began, harness.checking_s = time.perf_counter(), 0.0
         copies = max(len(impl.calls) for impl in self._impls.values())
         self._batch(max(_LEAST_ROUNDS, _even(_FIRST_BATCH_S / round_s)))
         while self._rounds < 2 * copies or self._margin() > self._method.precision:
             now = time.perf_counter()
+            deadline = began + budget_s + min(harness.checking_s, budget_s / 4)  # Checks cost few samples.
             affordable = (deadline - now) * self._rounds / (now - began)
             rounds = _even(min(affordable, 2 * self._rounds, _MOST_ROUNDS - self._rounds))
             if self._rounds < _ROUNDS_TO_TRIM and self._margin() > _AGREEING:

@@ -1,3 +1,4 @@
+import time
 from dataclasses import dataclass
 
 import pytest
@@ -153,7 +154,7 @@ def test_declared_updates_are_restored_before_every_call(device):
         x.mul_(2)
 
     assert lines(bench, device)["in place"].status == "ok"
-    assert len(set(seen[1:])) == 1
+    assert seen.count(seen[1]) >= 50 and 2 * seen[1] not in seen
 
 
 @pytest.mark.parametrize("hook", ["none", "reference", "compare"])
@@ -275,7 +276,7 @@ def test_preparation_is_untimed_and_functions_get_the_parameters_that_they_name(
         lambda t, by: t.T * by
     )
     assert lines(bench, repeat=50)["ours"].status == "ok"
-    assert len(prepared) == 3
+    assert len(prepared) == 4
 
 
 def test_a_custom_comparison_may_ignore_unspecified_output():
@@ -386,3 +387,17 @@ def test_backward_checks_gradients_and_accumulates_nothing(device):
     assert found["ignores the incoming gradient"].reason.startswith("gradient 0 has")
     assert all(x.requires_grad and x.grad is None for x in inputs)
     assert {line.status for line in lines(bench, device, mode="fwd").values()} == {"ok"}
+
+
+@pytest.mark.parametrize(("mode", "least_us"), [("bwd", 2000), ("fwd_bwd", 5000)])
+def test_fwd_bwd_times_both_passes_and_checks_both(mode, least_us):
+    bench = Benchmark("square", modes=mode)
+    bench.inputs(lambda: torch.randn(64))
+    bench.baseline("torch")(torch.square)
+    slow_backward = squaring(lambda grad, x: time.sleep(0.002) or 2 * grad * x)
+    bench.candidate("slow")(lambda x: time.sleep(0.003) or slow_backward(x))
+    bench.candidate("wrong forward")(lambda x: x * x + 1)
+    bench.candidate("wrong backward")(squaring(lambda grad, x: grad * x))
+    found = lines(bench, mode=mode)
+    assert [line.status for line in found.values()] == ["ok", "ok", "wrong", "wrong"]
+    assert min(found["slow"].samples_us) >= least_us

@@ -26,7 +26,7 @@ def card(monkeypatch):
     card = Card("GPU-0", pids=[4_000_000])  # ourselves, under the host's PID
     install_nvml(monkeypatch, [card])
     monkeypatch.setattr(cooldown, "_LONGEST_WAIT_S", 0.01)
-    monkeypatch.setattr(Cupti, "_record", lambda timer, work: timer.harness.record(work))
+    monkeypatch.setattr(Cupti, "record", lambda timer, work: timer.harness.record(work))
     monkeypatch.setattr(Events, "__init__", lambda timer, harness: setattr(timer, "harness", harness))
     monkeypatch.setattr(Events, "_time", lambda timer, call: timer.harness.between_events(call))
     return card
@@ -62,7 +62,7 @@ def test_three_kernels_a_copy_and_a_second_stream_are_counted_without_gaps_or_se
 @pytest.mark.parametrize("profiler", [True, False])
 def test_launching_nothing_is_an_error_and_never_zero(card, monkeypatch, profiler):
     if not profiler:
-        monkeypatch.setattr(Cupti, "_record", lambda timer, work: [])
+        monkeypatch.setattr(Cupti, "record", lambda timer, work: [])
     with pytest.raises(Untimeable, match="launched nothing") as raised:
         time_both(lambda gpu: None, repeat=2)
     assert raised.value.name == "ours"
@@ -77,7 +77,7 @@ def test_events_refuse_work_on_a_stream_that_they_cannot_see(card):
     "trace", [lambda found: [], lambda found: found[:-2]], ids=["no start", "lost records"]
 )
 def test_when_the_profiler_fails_both_sides_use_events_and_the_samples_say_so(card, monkeypatch, trace):
-    monkeypatch.setattr(Cupti, "_record", lambda timer, work: trace(timer.harness.record(work)))
+    monkeypatch.setattr(Cupti, "record", lambda timer, work: trace(timer.harness.record(work)))
     (sampled,) = time_both(ten, repeat=2)
     assert sampled.timer == "events" and sampled.samples == {"ours": [11.25] * 2, "theirs": [11.25] * 2}
     assert sampled.notes[0].startswith("timed with events, because cupti failed")

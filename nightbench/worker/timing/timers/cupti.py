@@ -14,7 +14,7 @@ from .traced import Activity, TracedTimer
 class Cupti(TracedTimer):
     name = "cupti"
 
-    def _record(self, work: Callable[[], None]) -> list[Activity]:
+    def record(self, work: Callable[[], None]) -> list[Activity]:
         if torch._C._autograd._profiler_enabled():
             raise ProfilerUnavailable("torch.profiler is already running")
         profiler = torch.autograd.profiler.profile(use_device="cuda", use_cpu=False, use_kineto=True)
@@ -30,7 +30,12 @@ class Cupti(TracedTimer):
         assert results is not None
         origin, gpu = results.trace_start_ns(), torch._C._autograd.DeviceType.CUDA
         return [
-            Activity((event.start_ns() - origin) / 1e3, (event.end_ns() - origin) / 1e3, event.name())
+            Activity(
+                (event.start_ns() - origin) / 1e3,
+                (event.end_ns() - origin) / 1e3,
+                event.name(),
+                event.device_resource_id(),
+            )
             for event in results.events()
             if event.device_type() == gpu and not event.is_user_annotation()
         ]

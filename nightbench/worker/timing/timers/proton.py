@@ -12,7 +12,7 @@ from .traced import Activity, TracedTimer
 class Proton(TracedTimer):
     name = "proton"
 
-    def _record(self, work: Callable[[], None]) -> list[Activity]:
+    def record(self, work: Callable[[], None]) -> list[Activity]:
         self.harness.synchronise()
         with tempfile.TemporaryDirectory() as folder:
             try:
@@ -28,4 +28,8 @@ class Proton(TracedTimer):
             # One JSON document for each stream, a line each.
             lines = [line for file in Path(folder).iterdir() for line in file.read_text().splitlines()]
         events = (event for line in lines if line for event in json.loads(line)["traceEvents"])
-        return [Activity(e["ts"], e["ts"] + e["dur"], e["name"]) for e in events if e.get("cat") == "kernel"]
+        return [
+            Activity(e["ts"], e["ts"] + e["dur"], e["name"], e.get("tid"))
+            for e in events
+            if e.get("cat") == "kernel"
+        ]

@@ -1,0 +1,62 @@
+"""Whether a call's work on other streams waits for the caller's stream, and is joined to it again."""
+
+import contextlib
+
+import torch
+
+from .. import tensors
+from ..binding import Binding
+from ..timing.timers import tracer_for
+from ..timing.timers.base import ProfilerUnavailable, Timer
+from ..timing.timers.traced import Activity
+from .answer import Wrong, seen
+from .repeats import Repeats
+
+_BLOCK_CYCLES = 20_000_000  # about 10 ms, in which the host queues the whole call
+_CLOCK_US = 0.25  # by which the timestamps of two streams may disagree
+
+
+def check(binding: Binding, timer: Timer, repeats: Repeats) -> None:
+    """The caller's stream is blocked, and the inputs arrive only behind the block.
+
+    Work that does not wait then reads zeros. Work that is not joined overlaps the caller's next kernel.
+    """
+    harness, ran = timer.harness, False
+
+    def work() -> None:
+        nonlocal ran
+        harness.mark()
+        binding.restore()
+        binding.reseed()
+        inputs = tensors.tensors((binding.input_copy.inputs, binding.arguments))
+        with tensors.zeroed([tensor for tensor in inputs if tensor.is_cuda]):
+            harness.synchronise()
+            torch.cuda._sleep(_BLOCK_CYCLES)
+        binding.call.once()
+        harness.mark()
+        harness.synchronise()
+        ran = True
+
+    activities: list[Activity] = []
+    with contextlib.suppress(ProfilerUnavailable):
+        activities = sorted(tracer_for(timer).record(work))
+    if not ran:
+        work()
+    if late := unjoined(activities):
+        raise Wrong(
+            f"it returned while {late.name[:60]} was still to finish on another stream; "
+            "let the caller's stream wait for that one"
+        )
+    with seen(
+        "with its inputs still being written on the caller's stream, which its other streams must wait for"
+    ):
+        repeats.compare(binding)
+
+
+def unjoined(activities: list[Activity]) -> Activity | None:
+    """One that ends after the second of two marks has started, if both were recorded."""
+    marks = [activity for activity in activities if activity.name == activities[0].name]
+    if len(marks) != 2:
+        return None
+    others = (activity for activity in activities if activity.stream != marks[1].stream)
+    return next((activity for activity in others if activity.end_us > marks[1].start_us + _CLOCK_US), None)
