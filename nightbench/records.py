@@ -306,6 +306,7 @@ class Gap(Row):
     kind: GapKind
     reason: str
     since_run: str
+    good_run: str | None = None  # the last in which it passed
     accepted_because: str | None = None
 
 

@@ -1,66 +1,85 @@
-"""Stored runs whose verdicts are given, not judged, and the dashboard's files on disk."""
+"""Nights for the dashboard's tests, put through the product's own judge, and ways to read its page."""
 
+import math
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from urllib.parse import urlencode
 
-from nightbench.records import Result, Row, Run, Source
-from nightbench.report import dashboard
+from nights import attempt, new_run
 
-H100 = "NVIDIA H100"
+from nightbench.analysis.night import judge_stored
+from nightbench.config import Schedule
+from nightbench.records import Rematch, Row, Source, part
+
+H100, B200 = "NVIDIA H100", "NVIDIA B200"
 REPO_URL = "https://example.com/team/kernels"
-_SHARED = ("timer", "cache", "regime", "method_version", "params", "inputs", "views", "unit")
 
 
 def started_at(day):
-    return datetime(2026, 1, 1, 2, tzinfo=UTC) + timedelta(days=day)
-
-
-def run_id(day, device=H100):
-    return f"{started_at(day):%Y%m%dT%H%M%SZ}-{device.encode().hex()[-6:]}"
+    return datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day)
 
 
 def sha(day):
     return f"{day + 0xA00:04x}" * 10
 
 
-def row(config="n1", ours=100.0, theirs=110.0, *, kernel="gemm", impl="triton", baseline="cublas", **fields):
-    """The fields of a baseline and a candidate. A side is a time, a rate if `unit` is given, or a status."""
-    shared = {"kernel": kernel, "config": config, "mode": "fwd", "checked_against": "reference"}
-    shared |= {"timer": "cupti", "cache": "cold", "regime": "burst"}
-    shared |= {name: fields.pop(name) for name in _SHARED if name in fields}
-    rate = "unit" in shared
-
-    def side(name, role, amount):
-        if isinstance(amount, str):
-            return shared | {"impl": name, "role": role, "status": amount, "reason": f"cause of {amount}"}
-        return shared | {"impl": name, "role": role, "value" if rate else "time_us": amount, "runs": 1}
-
-    candidate = side(impl, "candidate", ours)
-    if not isinstance(ours, str) and not isinstance(theirs, str):
-        ratio = ours / theirs if rate else theirs / ours
-        candidate |= {"baseline": baseline, "ratio": ratio, "verdict": "same"}
-        if shared["timer"] not in ("imported", "self-timed"):
-            candidate |= {"ratio_low": ratio * 0.996, "ratio_high": ratio * 1.004}
-    return [side(baseline, "baseline", theirs), candidate | fields]
+def row(config="n1", ours=100, theirs=110, *, kernel="gemm", **fields):
+    """A side is a time, a list of samples or a status. With `theirs` None there is no baseline."""
+    times = {"ours": ours} | ({"theirs": theirs} if theirs else {}) | fields.pop("others", {})
+    return attempt(config, kernel, times=times, **fields)
 
 
-def confirmed(verdict, day):
-    return {"verdict": verdict, "confirmed": True, "since_run": run_id(day)}
+def night(store, day, *rows, device=H100, proven=None, blamed=None, **fields):
+    """A run at a commit of its own. `proven` gives the factor that each config's rematch finds."""
+    source = Source(name="kernels", sha=sha(day), subject=f"Commit of day {day}", url=REPO_URL)
+    rows = [replace(each, device=device) for each in rows]
+    run = new_run(rows or [row(device=device)], day, **{"sources": [source]} | fields)
+    attempts = [replace(each, round=round, run_id=run.run_id) for each in rows for round in range(3)]
+    for suspect in judge_stored(store, run, attempts).suspects:
+        track, factor = suspect.track, (proven or {}).get(suspect.track.config, 1)
+        found = Rematch(**part(track, Row), impl=track.impl, reference_run=track.reference_run, pairs=2)
+        found.slowdown, found.moved = math.log(factor), factor != 1
+        if blamed and factor > 1:
+            found.first_bad, found.first_bad_repo, found.bisect_note = blamed, "kernels", '"Unroll less"'
+        store.add_rematch(run.run_id, found)
+    return judge_stored(store, run, attempts).finish(store, Schedule())
 
 
-def store_run(store, day, *rows, device=H100, **fields):
-    shared = {"run_id": run_id(day, device), "started_at": started_at(day), "device": device}
-    shared["trial"] = fields.pop("trial", False)
-    results = [Result(**shared, **line) for lines in rows for line in lines]
-    defaults = {
-        "catalog": [Row(kernel=r.kernel, config=r.config, mode=r.mode) for r in results[::2]],
-        "sources": [Source(name="kernels", sha=sha(day), subject=f"Commit of day {day}", url=REPO_URL)],
-    }
-    store.finish(Run(**shared, version="0", **defaults | fields), results)
+def row_options(config="n1", **others):
+    return {"gpu": H100, "kernel": "gemm", "config": config, "mode": "fwd", "impl": "ours"} | others
 
 
-def write_site(store, folder):
-    """Gives the page's URL."""
-    for name, text in dashboard.files(store).items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text, encoding="utf-8")
-    return (folder / "dashboard/index.html").as_uri()
+def go(page, /, **options):
+    page.goto(f"{page.url.partition('#')[0]}#{urlencode(options)}")
+    return settled(page)
+
+
+def settled(page):
+    """Once the view that the address names is on screen, with its charts drawn."""
+    page.wait_for_function("() => routedTo === location.hash")
+    page.wait_for_selector("main[aria-busy=false]")
+    page.wait_for_function("() => !document.querySelector('.area > svg:empty')")
+    return page
+
+
+def texts(page, selector):
+    return [" ".join(text.split()) for text in page.locator(selector).all_inner_texts()]
+
+
+def tips(page, chart):
+    """Each point's tip from left to right, as the keyboard reaches them."""
+    page.focus(f"#{chart} .area")
+    page.keyboard.press("Home")
+    found = []
+    while (tip := texts(page, f"#{chart} .tip")[0]) not in found[-1:]:
+        found.append(tip)
+        page.keyboard.press("ArrowRight")
+    return found
+
+
+def lines(page, chart, name):
+    """The pixels of each unbroken line that a series draws."""
+    paths = page.locator(f"#{chart} [data-name='{name}'] .line").evaluate_all(
+        "paths => paths.map(path => path.getAttribute('d'))"
+    )
+    return [[tuple(map(float, corner.split(","))) for corner in path[1:].split("L")] for path in paths]

@@ -44,11 +44,13 @@ def _seen(line: Coverage, row: dict[str, Result], run: Run) -> Coverage:
     gap = None
     if found := _missing(line, result, list(row.values())):
         gap = Gap(**part(line, Row), impl=line.impl, kind=found[0], reason=found[1], since_run=run.run_id)
+        gap.good_run = line.good_run
         if line.gap and _essence(line.gap) == _essence(gap):
             gap = replace(line.gap, reason=gap.reason)
     tried = (Status.OK, *FAILURES) if line.role == Role.CANDIDATE else (Status.OK,)
     ran, checked = bool(result and result.status in tried), bool(result and result.checked_against)
-    return replace(line, ran=line.ran or ran, checked=line.checked or checked, gap=gap)
+    good_run = run.run_id if ran and not gap else line.good_run
+    return replace(line, ran=line.ran or ran, checked=line.checked or checked, good_run=good_run, gap=gap)
 
 
 def _missing(line: Coverage, result: Result | None, row: Sequence[Result]) -> tuple[GapKind, str] | None:

@@ -15,7 +15,7 @@ from .locks import lock_exclusively
 
 log = logging.getLogger(__name__)
 
-_KINDS = ("mirrors", "checkouts", "jit", "stores")
+_KINDS = ("mirrors", "checkouts", "jit", "stores", "dashboards")
 _DISCARDED = "discarded-"
 
 

@@ -57,6 +57,7 @@ class Coverage(Row):
     role: Role
     ran: bool = False
     checked: bool = False
+    good_run: str | None = None  # the last in which it passed
     gap: Gap | None = None
 
 

@@ -11,6 +11,7 @@ ledgers/*.parquet        history in brief, which can be built again from the las
 """
 
 import functools
+import re
 import secrets
 import time
 import warnings
@@ -164,8 +165,20 @@ class Store:
         )
         return [attempt for attempts in files for attempt in attempts]
 
-    def result_tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        return (self._table(name, Result, columns) for name in self._parts("rows"))
+    def result_table(self, run_id: str, columns: Sequence[str]) -> pa.Table:
+        return self._table(f"rows/{run_id}.parquet", Result, columns)
+
+    def result_tables(self) -> Iterator[pa.Table]:
+        return (self._table(name, Result) for name in self._parts("rows"))
+
+    def run_stamps(self) -> dict[str, list[tuple[int, int]]]:
+        """For each finished run, forgotten ones aside, a value that changes with its files."""
+        ids = {Path(name).stem for name in self._parts("runs")} - self.forgotten().keys()
+        stamps: dict[str, list[tuple[int, int]]] = {id: [] for id in sorted(ids) if re.match(RUN_ID, id)}
+        for name in (*self._parts("runs"), *self._parts("rows")):
+            if Path(name).stem in stamps and (file := self.place.file(name)):
+                stamps[file.stem].append((file.stat().st_size, file.stat().st_mtime_ns))
+        return stamps
 
     def attempt_tables(self, run_id: str | None) -> Iterator[pa.Table]:
         wanted = (each for each in self.attempted_run_ids() if run_id in (None, each))

@@ -25,8 +25,9 @@ def on_page(files):
 
 
 def on_dashboard(files):
-    device, *rows = (json.loads(line[:-1]) for line in files["dashboard/latest.js"].splitlines()[1:-1])
-    return [row["config"] for row in rows], [config for _, config, _ in device.get("removed", [])]
+    entries = (json.loads(line[:-1]) for line in files["dashboard/latest.js"].splitlines()[1:-1])
+    rows = [entry for entry in entries if "config" in entry]
+    return tuple([row["config"] for row in rows if ("gone" in row) == gone] for gone in (False, True))
 
 
 @pytest.mark.parametrize(("tonight", "removed"), [(["a", "b"], []), (["a"], ["b"])])

@@ -1,55 +1,69 @@
-// Shows the view that the URL's fragment names: one row, or the news and the filtered table.
+// Shows the view that the URL's fragment names, and keeps the reader's place.
 "use strict";
 
-const FILTERS = ["gpu", "show", "find"];
+// A view takes the site and the URL's options, and gives its title and content once its data has loaded.
+const VIEWS = new Map([
+  ["overview", overviewView],
+  ["table", tableView],
+  ["compare", compareView],
+  ["family", familyView],
+  ["row", rowView],
+]);
 
-function start(devices) {
-  const rows = new Map(devices.flatMap((device) => device.rows).map((row) => [addressOf(row), row]));
-  let overview = "#";
-  let followed = null; // the link that led to the row on view
+const main = document.querySelector("main");
+const places = new Map(); // by address: where the reader was on leaving it
+let shown = null; // the name and the title of the view on screen
 
-  function filter() {
-    const chosen = FILTERS.map((name) => [name, byId(name).value]);
-    showRows(devices, Object.fromEntries(chosen));
-    return `#${new URLSearchParams(chosen.filter(([, value]) => value))}`;
-  }
-
-  function route() {
-    const asked = new URLSearchParams(location.hash.slice(1));
-    const [name, kernel, config, mode, impl] = ["gpu", "kernel", "config", "mode", "impl"].map((key) => asked.get(key) ?? "");
-    const row = rows.get(addressOf({ device: { name }, kernel, config, mode, impl }));
-    const absent = kernel && !row && `${kernel} ${config} on ${name} is not among the latest rows.`;
-    byId("notice").textContent = absent || (devices.length ? "" : "No run has been stored yet.");
-    if (row && byId("overview").contains(document.activeElement)) followed = document.activeElement;
-    clearChart(byId("row"));
-    byId("row").replaceChildren(...(row ? rowView(row, overview) : []));
-    byId("row").hidden = !row;
-    byId("overview").hidden = Boolean(row) || !devices.length;
-    document.title = row ? `${row.kernel} ${configOf(row)} · nightbench` : "nightbench";
-    if (row) {
-      scrollTo(0, 0);
-      byId("row").querySelector("h1").focus({ preventScroll: true });
-      return;
-    }
-    // Coming back to the same table keeps the reader's place in it.
-    if ((location.hash || "#") !== overview || !byId("count").textContent) {
-      for (const name of FILTERS) byId(name).value = asked.get(name) ?? "";
-      for (const select of [byId("gpu"), byId("show")]) select.selectedIndex = Math.max(select.selectedIndex, 0);
-      overview = filter();
-    }
-    followed?.focus();
-    followed = null;
-  }
-
-  byId("news").append(...devices.map(newsOf));
-  byId("gpu").append(...devices.map(({ name }) => new Option(name, name)));
-  byId("show").append(...[...SHOWN].map(([value, [title]]) => new Option(title, value)));
-  byId("filters").oninput = () => history.replaceState(null, "", (overview = filter()));
-  addEventListener("hashchange", route);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", route); // A chart holds its colours.
-  route();
+function viewNamedBy(options) {
+  if (VIEWS.has(options.view)) return options.view;
+  if (options.kernel) return options.impl ? "row" : "family";
+  return options.find || options.show ? "table" : "overview";
 }
 
-loadDevices().then(start, (error) => {
-  byId("notice").textContent = `The results cannot be shown: ${error.message}.`;
+async function build(name, options) {
+  try {
+    const site = await loadSite();
+    if (!site.devices.length) throw new Error("No run has been stored yet");
+    return await VIEWS.get(name)(site, options);
+  } catch (error) {
+    return { title: "Nothing to show", content: [heading("Nothing to show"), notice(`${error.message}.`)] };
+  }
+}
+
+function currentPlace() {
+  const focused = document.activeElement;
+  const href = focused.getAttribute("href");
+  const link = href && `[href="${CSS.escape(href)}"]`;
+  return { top: scrollY, focus: focused.id ? `#${CSS.escape(focused.id)}` : link };
+}
+
+async function showView() {
+  const [hash, options] = [location.hash, currentOptions()];
+  const name = viewNamedBy(options);
+  main.ariaBusy = "true";
+  const { title, content } = await build(name, options);
+  if (hash !== location.hash) return; // The reader has moved on.
+
+  // Back returns to the old place, a changed option stays in place, and another view starts at its top.
+  const sameView = shown?.name === name && shown.title === title;
+  const place = (history.state?.visited && places.get(hash)) || (sameView ? currentPlace() : { top: 0 });
+  main.replaceChildren(el("div", { id: name }, content));
+  const focus = (place.focus && main.querySelector(place.focus)) || (shown && main.querySelector("h1"));
+  focus?.focus({ preventScroll: true });
+  scrollTo(0, place.top);
+
+  shown = { name, title };
+  history.replaceState({ visited: true }, "");
+  document.title = `${title} · nightbench`;
+  for (const link of document.querySelectorAll("header a")) {
+    link.ariaCurrent = link.dataset.view === name ? "page" : null;
+  }
+  main.ariaBusy = "false";
+}
+
+history.scrollRestoration = "manual";
+addEventListener("hashchange", (event) => {
+  places.set(new URL(event.oldURL).hash, currentPlace());
+  showView();
 });
+showView();
