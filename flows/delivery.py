@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from nightbench.analysis.night import exit_code
+from nightbench.analysis.night import exit_code, worst
 from nightbench.config import Config
 from nightbench.errors import NightbenchError
 from nightbench.flows.runtime import artifacts
+from nightbench.publish import outbox
 from nightbench.publish.commit import Publication
 from nightbench.records import Request, Result, Run
-from nightbench.report.alerts import alerts
+from nightbench.report.alerts import alerts_of
 from nightbench.store.store import Store
 from nightbench.tasks.publish import clean_up, notify, publish, report
 
@@ -25,16 +26,11 @@ class Delivery:
 
     @property
     def exit_code(self) -> int:
-        codes = {exit_code(*night) for night in self.nights} | {3 if self.failure else 0}
-        return 1 if 1 in codes else max(codes)
+        return worst([*(exit_code(*night) for night in self.nights), 3 if self.failure else 0])
 
     @property
     def alerts(self) -> list[str]:
-        several = len(self.nights) > 1
-        lines = [
-            f"{run.device}: " * several + line for run, rows in self.nights for line in alerts(run, rows)
-        ]
-        return [f"incomplete: {self.failure}", *lines] if self.failure else lines
+        return [*([f"incomplete: {self.failure}"] if self.failure else []), *alerts_of(self.nights)]
 
 
 class BadNight(NightbenchError):
@@ -43,9 +39,7 @@ class BadNight(NightbenchError):
 
 def deliver(config: Config, store: Store, runs: Sequence[Run], request: Request) -> Delivery:
     delivery = Delivery([(run, store.results(run.run_id)) for run in runs])
-    # First, since the store already counts a regression as reported, and what follows may fail.
-    if delivery.alerts and not request.trial:
-        notify(delivery.exit_code, runs, delivery.alerts)
+    notify(store, after=runs)
     try:
         delivery.pages = report(config, store, runs)
         artifacts.show_pages(delivery.pages, runs)
@@ -54,7 +48,7 @@ def deliver(config: Config, store: Store, runs: Sequence[Run], request: Request)
     except (NightbenchError, OSError) as error:
         delivery.failure = str(error)
         if not request.trial:
-            notify(NightbenchError.exit_code, runs, delivery.alerts[:1])
+            outbox.tell_of_failure(delivery.alerts[0])
     clean_up(config, store, runs, after=delivery.publication or delivery.pages)
     return delivery
 

@@ -10,7 +10,8 @@ from nightbench.records import Request
 from nightbench.runner import manifests
 from nightbench.runner.head_start import HeadStart
 from nightbench.runner.stopwatch import Stopwatch
-from nightbench.tasks.judge import judge, store_night
+from nightbench.tasks.judge import judge
+from nightbench.tasks.publish import store_nights
 
 
 # Anyone who may trigger a run sets these parameters, so none of them names a file, a URL or a command.
@@ -37,5 +38,5 @@ def run_night(request: Request, resume: bool, head_start: HeadStart) -> Delivery
                     night = measure_and_judge(config, store, manifest, head_start, stopwatch)
                 except NightbenchError as error:
                     night = judge(store, manifests.failed_to_begin(config, store, manifest, error), [])
-                run = store_night(config, store, night, stopwatch.phases)
+                (run,) = store_nights(config, store, [night], manifest.request, stopwatch.phases)
             return deliver(config, store, [run], manifest.request)

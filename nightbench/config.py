@@ -251,6 +251,7 @@ class Publish(_Table):
     path: _InnerPath = "baselines"
     section_of: _InnerPath | None = None
     dashboard: bool = True
+    link: str | None = Field(default=None, pattern=r"^https?://\S+$")
 
     @property
     def with_dashboard(self) -> bool:

@@ -377,6 +377,17 @@ class Decision:
 
 
 @dataclass(kw_only=True)
+class Message:
+    """A notification that waits in the outbox."""
+
+    title: str
+    lines: list[str]
+    link: str | None = None
+    run_ids: list[str] = field(default_factory=list)  # It is sent only once one of these is stored.
+    delivered: list[str] = field(default_factory=list)  # to these recipients
+
+
+@dataclass(kw_only=True)
 class Request:
     """What a person or a schedule asked for."""
 

@@ -1,44 +1,28 @@
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
-from typing import cast
 
 from prefect import task
 from prefect.client.orchestration import get_client
-from prefect.client.schemas.objects import FlowRun
-from prefect.deployments import run_deployment
-from prefect.exceptions import ObjectNotFound
 
 from nightbench.analysis.night import Night, judge_stored
 from nightbench.config import Config
-from nightbench.errors import NightbenchError
-from nightbench.records import Request
+from nightbench.errors import UsageError
+from nightbench.records import RunManifest
 from nightbench.runner.workspace import publishable
 from nightbench.store.gathering import Shard, gathered
 from nightbench.store.store import Store
-from nightbench.tasks.shard_watch import ShardWatch
+from nightbench.tasks.shard_watch import ShardWatch, start_shard
 
-_SHARD_DEPLOYMENT = "nightbench-shard/shard"
 _POLL_S = 2.0
 
 
 @task(task_run_name="dispatch to {queue}", persist_result=False)
-def dispatch(
-    queue: str, run_id: str, index: int, count: int, commits: Mapping[str, str], request: Request
-) -> Shard:
-    selection = {"commits": commits, "kernels": request.kernels, "suite": request.suite}
-    try:
-        flow_run = run_deployment(
-            _SHARD_DEPLOYMENT,
-            parameters={"run_id": run_id, "index": index, "count": count, **selection},
-            flow_run_name=f"{run_id} on {queue}",
-            work_queue_name=queue,
-            timeout=0,
-        )
-    except ObjectNotFound:
-        raise NightbenchError(f"Prefect has no deployment {_SHARD_DEPLOYMENT}; deploy prefect.yaml") from None
-    return Shard(queue, run_id, index, cast(FlowRun, flow_run).id)
+def dispatch(queue: str, group: RunManifest, index: int) -> Shard:
+    run, request = group.run, group.request
+    share = {"run_id": run.run_id, "index": index, "count": len(run.queues), "commits": group.refs}
+    flow_run_id = start_shard(queue, share | {"kernels": request.kernels, "suite": request.suite})
+    return Shard(queue, run.run_id, index, flow_run_id)
 
 
 @task(task_run_name="wait for the hosts", persist_result=False)
@@ -58,13 +42,16 @@ def await_shards(config: Config, shards: Sequence[Shard]) -> list[Shard]:
 
 @task(task_run_name="gather and judge", persist_result=False)
 def gather(
-    config: Config, store: Store, shards: Sequence[Shard], started_at: datetime, request: Request
+    config: Config, store: Store, shards: Sequence[Shard], groups: Sequence[RunManifest]
 ) -> list[Night]:
     """One night for each group of queues."""
     shards = [
         replace(shard, failure=shard.failure and publishable(shard.failure, config)) for shard in shards
     ]
-    return [
-        judge_stored(store, replace(run, trial=request.trial), attempts)
-        for run, attempts in gathered(store, shards, started_at)
-    ]
+    try:
+        nights, trial = gathered(store, shards, groups[0].run.started_at), groups[0].request.trial
+    except UsageError:  # A mistyped request must not be what `resume` takes up.
+        for shard in shards:
+            store.close(shard.run_id)
+        raise
+    return [judge_stored(store, replace(run, trial=trial), attempts) for run, attempts in nights]

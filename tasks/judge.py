@@ -5,8 +5,7 @@ from prefect import task
 from nightbench.analysis.night import Night, judge_stored
 from nightbench.compare.bisect_regressions import bisect_regressions
 from nightbench.compare.rematch import rematch as rematch_suspects
-from nightbench.config import Config
-from nightbench.records import Phase, Run
+from nightbench.records import Run
 from nightbench.runner.leased import LeasedDevices
 from nightbench.runner.plan import PlannedBenchmark
 from nightbench.store.store import Store
@@ -35,12 +34,6 @@ def bisect(
     for searched in bisect_regressions(devices, night.to_bisect):
         store.add_rematch(night.run.run_id, searched)
     return _judged(store, night.run, benchmarks)
-
-
-@task(task_run_name="store", persist_result=False)
-def store_night(config: Config, store: Store, night: Night, phases: list[Phase]) -> Run:
-    night.run.phases = phases
-    return night.finish(store, config.schedule)
 
 
 def _judged(store: Store, run: Run, benchmarks: Sequence[PlannedBenchmark]) -> Night:

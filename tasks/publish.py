@@ -5,25 +5,46 @@ from pathlib import Path
 
 from prefect import task
 
+from nightbench.analysis.night import Night, exit_code, worst
 from nightbench.config import Config
 from nightbench.errors import NightbenchError
 from nightbench.local import caches
-from nightbench.publish import notify as messages
+from nightbench.publish import outbox
 from nightbench.publish.commit import Publication, publish_once
-from nightbench.records import Run
+from nightbench.records import Message, Phase, Request, Run
 from nightbench.report import site
+from nightbench.report.alerts import alerts_of
 from nightbench.repos.git import RETRY_WAITS_S
 from nightbench.store.store import Store
 from nightbench.tasks.retries import on_network_error
 
 log = logging.getLogger(__name__)
 
+_TITLES = {0: "nightbench: something needs a look", 1: "nightbench: a kernel is wrong or slower"}
+
+
+@task(task_run_name="store", persist_result=False)
+def store_nights(
+    config: Config, store: Store, nights: Sequence[Night], request: Request, phases: Sequence[Phase] = ()
+) -> list[Run]:
+    """The message is stored first, since a stored run's regressions count as told."""
+    judged, runs = [(night.run, night.results) for night in nights], [night.run for night in nights]
+    if (lines := alerts_of(judged)) and not request.trial:
+        message = Message(
+            title=_TITLES.get(worst([exit_code(*night) for night in judged]), outbox.INCOMPLETE),
+            lines=[*(f"Run {run.run_id} on {run.device}" for run in runs), *lines],
+            link=outbox.link_to_pages(config, [run.device for run in runs]),
+            run_ids=[run.run_id for run in runs],
+        )
+        outbox.post(store, message)
+    for run in runs:
+        run.phases = list(phases)
+    return [night.finish(store, config.schedule) for night in nights]
+
 
 @task(task_run_name="notify", persist_result=False)
-def notify(exit_code: int, runs: Sequence[Run], lines: Sequence[str]) -> None:
-    titles = {0: "nightbench: something needs a look", 1: "nightbench: a kernel is wrong or slower"}
-    title = titles.get(exit_code, messages.INCOMPLETE)
-    messages.notify(title, [*(f"Run {run.run_id} on {run.device}" for run in runs), *lines])
+def notify(store: Store, after: object) -> None:
+    outbox.flush(store)
 
 
 @task(task_run_name="report", persist_result=False)
@@ -41,7 +62,7 @@ def report(config: Config, store: Store, runs: Sequence[Run]) -> list[Path]:
 )
 def publish(config: Config, store: Store, runs: Sequence[Run], after: object) -> Publication:
     render = partial(site.latest_files, store, with_dashboard=config.publish.with_dashboard)
-    return publish_once(config, render, runs[-1])
+    return publish_once(config, render, runs[-1], store.finished_run_ids)
 
 
 @task(task_run_name="clean up", persist_result=False)
@@ -49,6 +70,7 @@ def clean_up(config: Config, store: Store, runs: Sequence[Run], after: object = 
     try:
         for run in runs:
             store.close(run.run_id)
+        store.close_abandoned()
         caches.prune(config.cache.limit_gb)
     except (NightbenchError, OSError) as error:
         log.warning("the clean-up failed: %s", error)

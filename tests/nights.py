@@ -49,13 +49,8 @@ def new_run(attempts, day=0, **fields):
         "version": "0",
     } | fields
     first = attempts[0]
-    return Run(
-        run_id=new_run_id(started_at),
-        started_at=started_at,
-        device=first.device,
-        device_uuid=first.device_uuid,
-        **settings,
-    )
+    where = {"device": first.device, "device_uuid": first.device_uuid}
+    return Run(**{"run_id": new_run_id(started_at), "started_at": started_at} | where | settings)
 
 
 def store_night(store, attempts, day=None, rematch=None, **fields):

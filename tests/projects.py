@@ -110,12 +110,14 @@ class Inbox(HTTPServer):
     """A service on loopback that Apprise can notify."""
 
     SECRET = "h00k-s3cr3t"
+    down = False
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            self.send_response(200 if self.path == f"/{Inbox.SECRET}" else 403)
-            if self.path == f"/{Inbox.SECRET}":
+            status = 503 if self.server.down else 200 if self.path == f"/{Inbox.SECRET}" else 403
+            self.send_response(status)
+            if status == 200:
                 self.server.unread.append(f"{message['title']}\n{message['message']}")
             self.end_headers()
 

@@ -3,12 +3,14 @@
     python tests/soak.py --kills 50 --seed 1
 
 The flow leases two cards of the fake NVML, with real locks, and its workers measure on the CPU. The
-benchmarks keep a ledger of their own, against which the store is checked.
+benchmarks keep a ledger of their own, against which the store is checked. One row regresses every night, and
+its message must arrive although the receiver is down for a third of the launches.
 """
 
 import argparse
 import contextlib
 import ctypes
+import json
 import multiprocessing
 import os
 import random
@@ -25,11 +27,12 @@ from types import SimpleNamespace
 import pyarrow.parquet as pq
 from fake_nvml import Card, install_nvml, run_workers_on_the_cpu
 from filelock import FileLock, Timeout
-from projects import Project, Repo, alive, benchmark, eventually
+from projects import Inbox, Project, Repo, alive, benchmark, eventually
 
 from nightbench import cli, load_attempts
 from nightbench.devices import leases
 from nightbench.flows.runtime.server import QUIET, embedded_server
+from nightbench.store.store import RUN_ID
 
 # Each phase, and the first word of the line in the file `steps` that opens it.
 PHASES = {
@@ -41,19 +44,21 @@ PHASES = {
     "rows": "measuring",
     "before reruns": "choose",
     "reruns": "remeasuring",
-    "storing": "judge",
+    "rematch": "rematch",
+    "storing": "store",
+    "notifying": "notify",
     "publishing": "report",
 }
 TARGETS = [
     *((phase, "flow") for phase in (*PHASES, "checkout", "rows", "rows", "publishing")),
-    *((phase, "worker") for phase in ("plan", "before rows", "rows", "reruns")),
+    *((phase, "worker") for phase in ("plan", "before rows", "rows", "reruns", "rematch")),
 ]
 CARDS, KERNELS, SIZES = ("GPU-a", "GPU-b"), ("a", "b"), (1, 2, 3)
 PR_SET_CHILD_SUBREAPER = 36
 
 # The first call of an attempt notes it in the ledger, and in the log that is stored with the attempt.
 NOTE = """
-if vars(ours).get("row") != n:
+if vars(ours).get("row") != n and "rematch" not in open("{folder}/steps").read():
     ours.row, entry = n, f"{night} {{bench.name}} {{n}} {{os.getpid()}}"
     print(entry, file=open("{folder}/ledger", "a"), flush=True)
     print(entry)
@@ -102,7 +107,8 @@ def read(file):
 
 
 class Soak:
-    def __init__(self, folder, seed):
+    def __init__(self, folder, seed, inbox):
+        self.inbox, self.published = inbox, []
         self.folder, self.random = folder, random.Random(seed)
         self.project, self.remote = Project(folder), Repo(folder / "docs.git", "--bare")
         self.store, self.bystanders = self.project.folder / "results", None
@@ -110,7 +116,9 @@ class Soak:
         self.forks = multiprocessing.get_context("forkserver")
         self.forks.set_forkserver_preload(["nightbench.flows.nightly", "prefect.flow_engine", "pandas"])
         self.project.configure(
-            '[rerun]\ntimes = 1\n[publish]\nurl = "../docs.git"\n[cache]\nlimit_gb = 0.0002',
+            '[rerun]\ntimes = 1\n[publish]\nurl = "../docs.git"\n[cache]\nlimit_gb = 0.0002\n'
+            "[bisect]\nbudget_s = 0\n"
+            '[repos.mine.self_timed.slower]\ncommand = "sh slower.sh"\ncandidate = "ours"',
             repo=f'build = "echo build >> {folder}/steps; setsid sleep 600 & sleep 0.5"',
             measure="compile_jobs = 0",
         )
@@ -130,6 +138,8 @@ class Soak:
             )
             for name in KERNELS
         }
+        line = json.dumps({"config": "n1", "impl": "ours", "time_us": 100 * 1.2**night})
+        files["slower.sh"] = f"echo '{line}'"
         sha, moved = self.project.repo.commit(files), False
         self.launch()
         targets = [(*target, self.random.random()) for target in self.random.sample(TARGETS, kills)]
@@ -153,6 +163,7 @@ class Soak:
 
     def launch(self, *arguments):
         (self.folder / "steps").write_text("start\n")
+        self.inbox.down = self.random.random() < 1 / 3
         self.flow = self.forks.Process(target=run_nightbench, args=(self.folder, arguments))
         self.flow.start()
         self.entered, self.lost_a_worker = ("start", time.monotonic()), False
@@ -221,7 +232,33 @@ class Soak:
         self.check_rows()
         self.remote.git("fsck", "--strict")
         assert not list(self.remote.path.rglob("*.lock")), "a lock is left in the published repo"
+        self.check_branch()
         self.figures["full checks"] += 1
+
+    def check_branch(self):
+        """No commit is lost, and the dashboard names every run that it has ever named."""
+        if self.remote.git("branch", "--list", "baselines"):
+            names = set(
+                self.remote.git(
+                    "grep", "-ohE", RUN_ID.strip("^$").replace(r"\d", "[0-9]"), "baselines"
+                ).split()
+            )
+            commits = set(self.remote.git("rev-list", "baselines").split())
+            assert set(self.published) <= names | commits, "the published branch lost a night"
+            self.published = [*names, *commits]
+
+    def check_messages(self):
+        self.inbox.down = False
+        self.project.cli("publish")
+        told = self.inbox.read()
+        nights = self.project.results().query("kernel == 'slower'").iloc[1:]
+        assert (nights.verdict == "regressed").all() and (nights.cause == "commit").all()
+        for run_id in nights.run_id:
+            assert any(run_id in text and "slower n1 ours" in text for text in told), (
+                f"no message of {run_id}"
+            )
+        assert not list(self.store.glob("outbox/[!.]*")), "a message is stuck"
+        self.figures.update({"alerts due": len(nights), "messages": len(told)})
 
     def check_files(self):
         for file in self.store.rglob("*.parquet"):
@@ -236,7 +273,7 @@ class Soak:
         assert not attempts.duplicated(["run_id", "kernel", "config", "round", "impl"]).any(), (
             "a row is doubled"
         )
-        ours = attempts.query("impl == 'ours'")
+        ours = attempts.query("impl == 'ours' and kernel != 'slower'")
         stored = {log: list(samples) for log, samples in zip(ours.log, ours.samples_us, strict=True)}
         assert self.stored.items() <= stored.items(), "a row that was stored is gone or changed"
         self.stored, ledger = stored, read(self.folder / "ledger").splitlines()
@@ -257,7 +294,9 @@ class Soak:
     def check_delivery(self, night, sha):
         results = self.project.results()
         assert self.is_delivered(night) and results.run_id.nunique() == night, "the night is not one run"
-        ours = results[results.run_id == results.run_id.iloc[-1]].query("impl == 'ours'")
+        ours = results[results.run_id == results.run_id.iloc[-1]].query(
+            "impl == 'ours' and kernel != 'slower'"
+        )
         assert len(ours) == len(KERNELS) * len(SIZES) and set(ours.runs) <= {1, 2}
         assert {sources[0]["sha"] for sources in ours.sources} == {sha}, "another commit was measured"
         assert ours.run_id.iloc[0] in self.remote.git("show", "baselines:baselines/nvidia-h100.md")
@@ -281,21 +320,23 @@ def main():
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     for name in ("CUDA_VISIBLE_DEVICES", "NIGHTBENCH_CONFIG", "NIGHTBENCH_NOTIFY"):
         os.environ.pop(name, None)
-    with embedded_server(Path(tempfile.mkdtemp(dir=folder))) as url:
+    with embedded_server(Path(tempfile.mkdtemp(dir=folder))) as url, Inbox() as inbox:
         os.environ.update(
             QUIET,
             PREFECT_HOME=str(folder / "prefect"),
             PREFECT_API_URL=url,
             NIGHTBENCH_HOME=str(folder / "home"),
+            NIGHTBENCH_NOTIFY=inbox.url,
             TMPDIR=str(folder),
             GIT_CONFIG_GLOBAL=os.devnull,
             PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
             OMP_NUM_THREADS="1",
         )
-        soak = Soak(folder, arguments.seed)
+        soak = Soak(folder, arguments.seed, inbox)
         try:
             while left := arguments.kills - soak.kills.total():
                 soak.night(min(left, len(TARGETS)))
+            soak.check_messages()
         finally:
             soak.flow.kill()
     soak.report()

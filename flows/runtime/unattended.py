@@ -11,9 +11,10 @@ from prefect.context import FlowRunContext
 from nightbench import config as configuration
 from nightbench.analysis.calendar import next_due
 from nightbench.config import Config
+from nightbench.devices import gpus
 from nightbench.errors import UsageError
 from nightbench.flows.runtime import artifacts
-from nightbench.publish import notify
+from nightbench.publish import commit, notify, outbox
 from nightbench.records import Request
 from nightbench.store.store import Store
 
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def attended_to(request: Request, *, resume: bool = False) -> Iterator[tuple[Config, Store]]:
+def attended_to(request: Request, *, resume: bool, measuring: bool = True) -> Iterator[tuple[Config, Store]]:
     """Open the config and the store, and tell the team if the flow fails before it can deliver."""
 
     def needs_no_message(error: Exception) -> bool:
@@ -29,12 +30,15 @@ def attended_to(request: Request, *, resume: bool = False) -> Iterator[tuple[Con
         by_hand = (resume or request != Request()) and not _was_scheduled()
         return request.trial or (isinstance(error, UsageError) and by_hand)
 
-    with artifacts.log_shown(), notify.of_failure(unless=needs_no_message):
+    with artifacts.log_shown(), outbox.failure_told(unless=needs_no_message):
         notify.check_urls()
         config = configuration.load()
         config.check_pins(request.refs)
         store = Store(config.store_location)
         store.place.require_writable()
+        if not request.trial and request.publish is not False:
+            commit.require_history(config, store, [gpus.first_machine().device] if measuring else [])
+        outbox.flush(store)
         yield config, store
 
 
@@ -42,9 +46,7 @@ def tell_of_crash(flow: object, flow_run: FlowRun, state: object) -> None:
     """Prefect calls this from the process that started the flow, too, if the flow's own was killed."""
     parameters = flow_run.parameters
     if not Request.of(parameters.get("pins"), None, None, parameters.get("publish")).trial:
-        notify.notify(
-            notify.INCOMPLETE, [f"The flow run {flow_run.name} was stopped before it could publish."]
-        )
+        outbox.tell_of_failure(f"The flow run {flow_run.name} was stopped before it could publish.")
 
 
 def overtaken(config: Config) -> bool:

@@ -1,6 +1,6 @@
 """A run's attempts, set against history: its results, what to measure again, and its exit code."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ..config import Schedule
@@ -103,6 +103,10 @@ class Night:
 
 def judge_stored(store: Store, run: Run, attempts: Sequence[Attempt]) -> Night:
     return Night(run, attempts, history_before(store, run), store.rematches(run.run_id))
+
+
+def worst(codes: Collection[int]) -> int:
+    return 1 if 1 in codes else max(codes)
 
 
 def exit_code(run: Run, results: Sequence[Result]) -> int:

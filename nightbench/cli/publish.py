@@ -11,8 +11,9 @@ if TYPE_CHECKING:
 
 
 def publish(config_file: ConfigFile = None) -> None:
-    """Commit the pages of the stored results, without measuring."""
+    """Commit the pages of the stored results, and send what waits in the outbox, without measuring."""
     from .. import config as configuration
+    from ..publish import outbox
     from ..publish.commit import publish as publish_pages
     from ..report.site import latest_files
     from ..store.store import Store
@@ -21,7 +22,8 @@ def publish(config_file: ConfigFile = None) -> None:
     store = Store(config.store_location)
     latest = store.latest_run()
     render = partial(latest_files, store, with_dashboard=config.publish.with_dashboard)
-    show_publication(publish_pages(config, render, latest))
+    show_publication(publish_pages(config, render, latest, store.finished_run_ids))
+    outbox.flush(store)
 
 
 def show_publication(publication: "Publication") -> None:

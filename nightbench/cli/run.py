@@ -35,7 +35,7 @@ def run(
     from ..doctor.checks import refuse_at_once
     from ..flows.runtime import internals
     from ..flows.runtime.server import prefect_api
-    from ..publish import notify
+    from ..publish import outbox
     from ..records import Request
     from ..runner.head_start import HeadStart
 
@@ -57,7 +57,7 @@ def run(
 
     with progress(), contextlib.ExitStack() as stack:
         # Once the flow has started, it tells of its own failures.
-        with notify.of_failure(unless=lambda error: request.trial or isinstance(error, UsageError)):
+        with outbox.failure_told(unless=lambda error: request.trial or isinstance(error, UsageError)):
             refuse_at_once(config)
             stack.enter_context(prefect_api(meanwhile=while_the_server_starts))
             from ..flows.runtime.launch import launch, require_server, send_last_records

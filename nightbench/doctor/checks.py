@@ -111,6 +111,7 @@ def _committed_files(
 
 
 def _destination(config: Config) -> Iterator[Check]:
+    commit.require_history(config, Store(config.store_location), [gpus.first_machine().device])
     yield Check("ok", "publish", f"branch {config.publish.branch} of {commit.check_destination(config)}")
 
 

@@ -5,7 +5,7 @@ import random
 import re
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
@@ -14,7 +14,7 @@ from ..config import Config, is_remote
 from ..errors import NetworkError, NightbenchError, UsageError
 from ..local.secrets import plain_url
 from ..records import Run
-from ..report.names import page_of, stale
+from ..report.names import page_name, page_of, stale
 from ..repos.git import (
     Git,
     GitError,
@@ -26,8 +26,12 @@ from ..repos.git import (
     transfer,
     work_tree_of,
 )
+from ..store.store import Store
+from .published import FIRST_SCREEN, OtherHistory, names_runs, refuse_other_history
 
 _T = TypeVar("_T")
+_Render = Callable[[], Mapping[str, str]]
+_Held = Callable[[], Collection[str]]  # gives the ids of the store's runs
 _TRIES = 8
 _CONTENDED = re.compile("cannot lock ref|failed to lock")
 _SECTION = re.compile(
@@ -46,11 +50,11 @@ class Publication:
     changed: bool
 
 
-def publish(config: Config, render: Callable[[], Mapping[str, str]], latest: Run) -> Publication:
-    return retried(lambda: publish_once(config, render, latest))
+def publish(config: Config, render: _Render, latest: Run, held: _Held = tuple) -> Publication:
+    return retried(lambda: publish_once(config, render, latest, held))
 
 
-def publish_once(config: Config, render: Callable[[], Mapping[str, str]], latest: Run) -> Publication:
+def publish_once(config: Config, render: _Render, latest: Run, held: _Held) -> Publication:
     """Add one commit on top of the branch, or none if it has these files already. Never forces.
 
     The pages are rendered after each fetch, so they hold every run that another host has pushed.
@@ -64,23 +68,23 @@ def publish_once(config: Config, render: Callable[[], Mapping[str, str]], latest
     message = f"Update the baselines for {latest.device}\n\nRun {latest.run_id}{pins}"
     try:
         _refuse_checked_out(url, branch)
-        return _in_private_repo(lambda repo: _push(config, repo, url, render, message))
+        return _in_private_repo(lambda repo: _push(config, repo, url, render, held, message))
+    except OtherHistory:
+        raise
     except (NightbenchError, OSError) as error:
         kept = "The results are stored, and `nightbench publish` tries again without measuring."
         kind = NetworkError if isinstance(error, NetworkError) else NightbenchError
         raise kind(f"cannot publish to branch {branch} of {plain_url(url)}: {error}\n{kept}") from None
 
 
-def _push(
-    config: Config, repo: Path, url: str, render: Callable[[], Mapping[str, str]], message: str
-) -> Publication:
-    branch = config.publish.branch
-    tip = _fetch_tip(repo, url, ref := f"refs/heads/{branch}")
-    # In a fresh clone the branch exists only as origin's, and ours must grow from that.
-    tracked = None if tip or config.publish.url else _fetch_tip(repo, url, f"refs/remotes/origin/{branch}")
+def _push(config: Config, repo: Path, url: str, render: _Render, held: _Held, message: str) -> Publication:
+    branch, ref = config.publish.branch, f"refs/heads/{config.publish.branch}"
+    tip, tracked = _tips(config, repo, url)
     _adopt_author(repo, config.folder if is_remote(url) else Path(url))
     for tried in range(_TRIES):
-        files = _files(config, render(), repo, tip or tracked)
+        pages = render()
+        _require_held(config, pages, repo, tip or tracked, held)
+        files = _files(config, pages, repo, tip or tracked)
         commit = _commit(repo, tip or tracked, files, message)
         try:
             if commit != tip:
@@ -94,6 +98,41 @@ def _push(
             if tip == refused_on and (tried == _TRIES - 1 or not _CONTENDED.search(str(error))):
                 raise
     raise NightbenchError(f"other pushes overtook ours {_TRIES} times")
+
+
+def require_history(config: Config, store: Store, devices: Iterable[str]) -> None:
+    """Refuse a store with no night in it if pages are published already: its mount may be away."""
+    if any(not run.trial for run in filter(None, map(store.run, reversed(store.finished_run_ids())))):
+        return
+    url, names = (
+        _destination(config),
+        [*map(page_name, devices), *[FIRST_SCREEN] * config.publish.with_dashboard],
+    )
+
+    def check(repo: Path) -> None:
+        tip, tracked = _tips(config, repo, url)
+        _require_held(config, names, repo, tip or tracked, store.finished_run_ids)
+
+    # Where the destination does not answer, the night is measured, and publishing checks again.
+    with contextlib.suppress(GitError, NetworkError):
+        if is_remote(url) or Path(url).exists():
+            _in_private_repo(check)
+
+
+def _tips(config: Config, repo: Path, url: str) -> tuple[str | None, str | None]:
+    """The branch's. In a fresh clone it exists only as origin's, and ours must grow from that."""
+    tip = _fetch_tip(repo, url, f"refs/heads/{config.publish.branch}")
+    if tip or config.publish.url:
+        return tip, None
+    return None, _fetch_tip(repo, url, f"refs/remotes/origin/{config.publish.branch}")
+
+
+def _require_held(config: Config, names: Iterable[str], repo: Path, tip: str | None, held: _Held) -> None:
+    pages, section_of = dict.fromkeys(filter(names_runs, names), ""), config.publish.section_of
+    for path in [section_of] if section_of else _inside(PurePosixPath(config.publish.path), pages):
+        text = tip and Git(repo, check=False).cat_file("blob", f"{tip}:{path}")
+        sections = (section[0] for section in _SECTION.finditer(text or "") if _chosen(section, pages))
+        refuse_other_history(path, sections if section_of else [text or ""], held)
 
 
 def check_destination(config: Config) -> str:

@@ -1,10 +1,9 @@
 """Sends notifications through Apprise. The URLs hold secrets, so only the environment has them."""
 
-import contextlib
 import logging
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from ..errors import UsageError
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-INCOMPLETE = "nightbench: the run is incomplete"
 _LONGEST_LINE, _LONGEST_BODY = 500, 1800  # for a reader's sake, where the service would take more
 _MENTION = re.compile(r"@(?=\S)|<(?=[!#])")
 
@@ -48,20 +46,6 @@ def send(title: str, lines: Sequence[str], skip: Collection[str] = (), link: str
         else:
             log.warning("the notification to URL %d of %s was not delivered", place, NOTIFY_VARIABLE)
     return delivered
-
-
-def notify(title: str, lines: Sequence[str]) -> None:
-    send(title, lines)
-
-
-@contextlib.contextmanager
-def of_failure(*, unless: Callable[[Exception], bool]) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if not unless(error):
-            notify(INCOMPLETE, [str(error) or type(error).__name__])
-        raise
 
 
 def _body(service: "Apprise", title: str, lines: Sequence[str], link: str | None) -> str:

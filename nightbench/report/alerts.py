@@ -6,6 +6,12 @@ from ..records import FAILURES, Result, Role, Run, Status, Verdict
 from . import changes, notes
 
 
+def alerts_of(nights: Sequence[tuple[Run, Sequence[Result]]]) -> list[str]:
+    """Those of each GPU model's run, which is named if there are several."""
+    several = len(nights) > 1
+    return [f"{run.device}: " * several + line for run, results in nights for line in alerts(run, results)]
+
+
 def alerts(run: Run, results: Sequence[Result]) -> list[str]:
     """One line for each, the most urgent first."""
     candidates = [result for result in results if result.role == Role.CANDIDATE]

@@ -3,12 +3,12 @@
 import contextlib
 import logging
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from .. import __version__
-from ..config import Config
+from ..config import FLEET_QUEUE, Config
 from ..devices import gpus, leases
 from ..errors import NightbenchError, UsageError
 from ..local import home
@@ -38,11 +38,7 @@ def claim(store: Store, request: Request, *, resume: bool) -> Iterator[RunManife
         log.info("resuming run %s", manifest.run.run_id)
     elif resume:
         log.warning("this host has no unfinished run like this one, so a new run starts")
-    # Not in the cache: a service and the person who resumes its run each have their own.
-    file = leases.LEASE_FOLDER / f"nightbench-{manifest.run.run_id}.lock"
-    with shared_between_users(file) as held:
-        if not held:
-            raise UsageError(f"run {manifest.run.run_id} is still under way, in another process")
+    with _locked(manifest.run.run_id):
         try:
             yield manifest
         except NightbenchError:
@@ -51,6 +47,50 @@ def claim(store: Store, request: Request, *, resume: bool) -> Iterator[RunManife
                 if not (_as_stored(store, manifest).fingerprint or store.run(manifest.run.run_id)):
                     store.close(manifest.run.run_id)
             raise
+
+
+@contextlib.contextmanager
+def claim_shard(store: Store, request: Request, run_id: str, index: int, count: int) -> Iterator[RunManifest]:
+    """A share of a fleet's run, as far as it has come."""
+    with _locked(f"{run_id}-{index}"):
+        begun = (manifest for manifest in store.manifests(run_id) if manifest.shard == index)
+        yield next(begun, None) or replace(new_manifest(request, run_id), shard=index, shards=count)
+
+
+def begin_fleet(
+    store: Store, request: Request, groups: Sequence[list[str]], commits: Mapping[str, str]
+) -> list[RunManifest]:
+    """A run for each group of queues. They share their start, by which they are found again."""
+    now, runs_before, begun = datetime.now(UTC), len(store.runs()), []
+    for queues in groups:
+        run = Run(device="", run_id=new_run_id(now), started_at=now, version=__version__, queues=queues)
+        run.sources = [Source(name=name, sha=sha) for name, sha in commits.items()]
+        begun.append(RunManifest(run=run, request=request, host=FLEET_QUEUE, runs_before=runs_before))
+        store.begin(begun[-1])
+    return begun
+
+
+def unfinished_fleet(store: Store, request: Request) -> list[RunManifest]:
+    """The groups of the fleet's latest run, if it is unfinished."""
+    found = [m for m in _open(store, request) if m.host == FLEET_QUEUE and m.run.queues and m.shard is None]
+    latest = [m for m in found if m.run.started_at == found[-1].run.started_at]
+    ids = {manifest.run.run_id for manifest in latest}
+    if latest and not any(run.queues and run.run_id not in ids for run in _nights_since(store, latest[0])):
+        log.info("resuming run %s", ", ".join(sorted(ids)))
+        return latest
+    log.warning("the fleet has no unfinished run like this one, so a new run starts")
+    return []
+
+
+@contextlib.contextmanager
+def _locked(name: str) -> Iterator[None]:
+    # Not in the cache: a service and the person who resumes its run each have their own.
+    file = leases.LEASE_FOLDER / f"nightbench-{name}.lock"
+    with shared_between_users(file) as held:
+        if not held:
+            raise UsageError(f"run {name} is still under way, in another process")
+        try:
+            yield
         finally:
             with contextlib.suppress(OSError):  # It may be another user's.
                 file.unlink()
@@ -101,17 +141,22 @@ def _fingerprint(workspace: Workspace) -> str:
 
 
 def _latest_unfinished(store: Store, like: RunManifest) -> RunManifest | None:
-    """The latest that no later night has made stale. `--resume` without options skips trials."""
-    runs = store.runs()
-    candidates = (
-        manifest
-        for run_id in store.open_run_ids()
-        for manifest in store.manifests(run_id)[-1:]
-        if (manifest.host, manifest.run.device, manifest.shard) == (like.host, like.run.device, None)
-        and (like.request == manifest.request or (like.request == Request() and not manifest.request.trial))
-        and not any(
-            run.device == like.run.device and not (run.trial or run.imported_from) and run.run_id != run_id
-            for run in runs[manifest.runs_before :]
-        )
+    """This host's latest, unless a later night has made it stale."""
+    ours = (like.host, like.run.device, None)
+    latest = next(
+        (m for m in reversed(_open(store, like.request)) if (m.host, m.run.device, m.shard) == ours), None
     )
-    return max(candidates, key=lambda each: (each.runs_before, each.run.started_at), default=None)
+    since = _nights_since(store, latest) if latest else []
+    stale = latest and any(run.device == like.run.device and run.run_id != latest.run.run_id for run in since)
+    return None if stale else latest
+
+
+def _open(store: Store, request: Request) -> list[RunManifest]:
+    """Those that `request` may resume, oldest first. `--resume` without options skips trials."""
+    found = (manifest for run_id in store.open_run_ids() for manifest in store.manifests(run_id))
+    fitting = (m for m in found if request == m.request or (request == Request() and not m.request.trial))
+    return sorted(fitting, key=lambda manifest: (manifest.runs_before, manifest.run.started_at))
+
+
+def _nights_since(store: Store, manifest: RunManifest) -> list[Run]:
+    return [run for run in store.runs()[manifest.runs_before :] if not (run.trial or run.imported_from)]

@@ -30,12 +30,14 @@ class Folder:
         self.folder, self.shown = folder, str(folder)
 
     def require_writable(self) -> None:
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise NightbenchError(f"cannot store results in {self.folder}: {error.strerror}") from None
-        if not os.access(self.folder, os.W_OK):
-            raise NightbenchError(f"cannot store results in {self.folder}: it is not writable")
+        """It makes no folder, since the store's mount may be away."""
+        nearest = next(
+            path for path in (self.folder, *self.folder.absolute().parents) if os.path.lexists(path)
+        )
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise NightbenchError(
+                f"cannot store results in {self.folder}: {nearest} is not a writable folder"
+            )
 
     def exists(self) -> bool:
         return self.folder.is_dir()

@@ -8,6 +8,7 @@ rows/RUN.parquet         what `load_results` gives
 runs/RUN.parquet         the run itself, which marks it as finished
 decisions/*.parquet      each `accept` and `forget`
 ledgers/*.parquet        history in brief, which can be built again from the last three
+outbox/*.parquet         messages that somebody has yet to take
 """
 
 import functools
@@ -17,7 +18,7 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,7 +27,7 @@ import pyarrow.parquet as pq
 from pydantic import TypeAdapter, ValidationError
 
 from ..errors import NightbenchError, UsageError
-from ..records import Attempt, Decision, Rematch, Result, Run, RunManifest
+from ..records import Attempt, Decision, Message, Rematch, Result, Run, RunManifest
 from . import format1
 from .ledger import Ledger
 from .places import place_at
@@ -34,7 +35,8 @@ from .schema import FORMAT_KEY, FORMAT_VERSION, schema_of
 
 _Record = TypeVar("_Record")
 RUN_ID = r"^\d{8}T\d{6}Z-[0-9a-f]{6}$"
-_FOLDERS = {"open", "attempts", "rows", "ledgers", "runs", "decisions", "pages"}
+_FOLDERS = {"open", "attempts", "rows", "ledgers", "runs", "decisions", "outbox", "pages"}
+_OPEN_FOR, _LATER_RUNS = timedelta(days=14), 3
 _LEDGER_PREFIX, _LEDGERS_KEPT = "ledgers/history-", 3
 
 
@@ -88,6 +90,19 @@ class Store:
     def add_decision(self, decision: Decision) -> None:
         self._write(f"decisions/{_part_name()}", Decision, [decision])
 
+    def add_message(self, message: Message) -> None:
+        # A run that is resumed replaces the message that it left.
+        for name, older in self.messages().items():
+            if message.run_ids and older.run_ids == message.run_ids and not message.delivered:
+                self.remove_message(name)
+        self._write(f"outbox/{_part_name()}", Message, [message])
+
+    def messages(self) -> dict[str, Message]:
+        return {name: message for name in self._parts("outbox") for message in self._records([name], Message)}
+
+    def remove_message(self, name: str) -> None:
+        self.place.remove(name)
+
     def add_ledger(self, ledger: Ledger) -> None:
         older = self._ledger_names()
         number = int(older[-1].removeprefix(_LEDGER_PREFIX).partition("-")[0]) + 1 if older else 1
@@ -120,6 +135,22 @@ class Store:
         self.place.remove_folder(f"attempts/{run_id}")
         self.place.remove_folder(f"open/{run_id}")
 
+    def close_abandoned(self) -> None:
+        """Close the unfinished runs that are weeks old, and that several later runs have passed."""
+        before, finished = new_run_id(datetime.now(UTC) - _OPEN_FOR), self.finished_run_ids()
+        for run_id in self.open_run_ids():
+            if run_id < before and sum(other > run_id for other in finished) >= _LATER_RUNS:
+                if attempts := self.attempts(run_id):  # Their samples are kept.
+                    self._write_once(f"attempts/{run_id}.parquet", Attempt, attempts)
+                for name, message in self.messages().items():
+                    if run_id in message.run_ids and not set(message.run_ids) & set(finished):
+                        self.remove_message(name)
+                self.close(run_id)
+
+    def finished_run_ids(self) -> list[str]:
+        """Forgotten ones included."""
+        return [name.removesuffix(".parquet") for name in self.place.names("runs")]
+
     def open_run_ids(self) -> list[str]:
         return self.place.names("open")
 
@@ -143,7 +174,7 @@ class Store:
 
     def named_run(self, run_id: str) -> Run:
         """The run that a user asks for. An unknown id is a usage error."""
-        stored = [name.removesuffix(".parquet") for name in self.place.names("runs")]
+        stored = self.finished_run_ids()
         if run_id in stored and (run := self.run(run_id)):
             return run
         latest = f"the latest are {', '.join(stored[-3:])}" if stored else "it holds none"

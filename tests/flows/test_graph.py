@@ -15,6 +15,7 @@ EDGES = {
     ("choose reruns", "rerun slow, round 1"),
     ("rerun slow, round 1", "judge"),
     ("judge", "store"),
+    ("store", "notify"),
     ("store", "report"),
     ("report", "publish"),
     ("publish", "clean up"),

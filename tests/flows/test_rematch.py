@@ -1,9 +1,10 @@
 """From a slow row to its commit, unattended. A self-timed command gives times that no load can move."""
 
 import json
+import sys
 
 import pytest
-from projects import Repo, benchmark
+from projects import Repo, benchmark, cli
 
 pytestmark = pytest.mark.usefixtures("prefect")
 
@@ -109,3 +110,34 @@ def test_zeros_beside_a_broken_baseline_make_the_run_incomplete(project, inbox):
     project.repo.commit({"bench/b.py": benchmark(ours="x = x * 0", theirs="1 / 0")})
     assert "unchecked: double n1 ours: theirs ended in error" in project.cli("run", code=3).stdout
     assert ["unchecked: double n1 ours" in message for message in inbox.read()] == [True]
+
+
+SHARES = """
+import sys
+from datetime import UTC, datetime
+from uuid import uuid4
+from nightbench import config
+from nightbench.analysis.night import judge_stored
+from nightbench.flows.fleet import shard
+from nightbench.store.gathering import Shard, gathered
+from nightbench.store.store import Store, new_run_id
+
+settings, now = config.load(), datetime.now(UTC)
+store, run_id = Store(settings.store_location), new_run_id(now)
+for index in range(2):
+    shard(run_id, index, 2, {"mine": sys.argv[1]})
+((run, attempts),) = gathered(store, [Shard("queue", run_id, index, uuid4()) for index in range(2)], now)
+judge_stored(store, run, attempts).finish(store, settings.schedule)
+"""
+
+
+def test_a_fleets_hosts_rematch_and_bisect_their_own_rows(project):
+    configure(project)
+    at(project, "Start", n1=[100], n2=[100])
+    project.cli("run")
+    first, second = at(project, "Slow n1", n1=[150], n2=[100]), at(project, "Slow n2", n1=[150], n2=[200])
+    cli(
+        project.folder, second, program=[sys.executable, "-c", f"import logging; logging.disable()\n{SHARES}"]
+    )
+    assert latest(project).first_bad.to_dict() == {"n1": first, "n2": second}
+    assert set(latest(project).cause) == {"commit"}

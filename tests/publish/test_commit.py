@@ -103,10 +103,10 @@ def test_a_host_that_loses_the_race_does_not_put_back_the_winners_old_page(tmp_p
         pages = latest_pages(ours)
         if not their_runs:
             their_runs.append(store_night(theirs, [attempt(device="NVIDIA B200")])[0])
-            publishing.publish(settings, lambda: latest_pages(theirs), their_runs[0])
+            publishing.publish(settings, lambda: latest_pages(theirs), their_runs[0], theirs.finished_run_ids)
         return pages
 
-    publishing.publish(settings, render_and_be_overtaken, our_run)
+    publishing.publish(settings, render_and_be_overtaken, our_run, ours.finished_run_ids)
     assert their_runs[0].run_id in remote.git("show", "baselines:baselines/nvidia-b200.md")
     assert our_run.run_id in remote.git("show", "baselines:baselines/nvidia-h100.md")
     assert remote.git("rev-list", "--count", "baselines") == "2"

@@ -40,7 +40,7 @@ def test_a_dead_a_refusing_and_a_malformed_url_stop_no_other_and_reach_no_log(in
         deaf.bind(("127.0.0.1", 0))
         dead = f"json://127.0.0.1:{deaf.getsockname()[1]}/{inbox.SECRET}"
         monkeypatch.setenv("NIGHTBENCH_NOTIFY", f"{dead} {inbox.url}x\nnonsense://{inbox.SECRET} {inbox.url}")
-        notify.notify("title", [f"it said {dead}"])
+        notify.send("title", [f"it said {dead}"])
     assert inbox.read() == ["title\nit said <NIGHTBENCH_NOTIFY>"]
     assert [f"URL {place} of" in caplog.text for place in (1, 2, 3, 4)] == [True, True, True, False]
     assert inbox.SECRET not in caplog.text
@@ -60,14 +60,14 @@ def test_users_text_stays_text(inbox, monkeypatch):
     monkeypatch.setenv(
         "NIGHTBENCH_NOTIFY", f"{inbox.url} {inbox.url}?format=html {inbox.url}?format=markdown"
     )
-    notify.notify("title", ["<script>[a](b)\\n {body}\nregressed: @everyone <!channel>\x1b[31m"])
+    notify.send("title", ["<script>[a](b)\\n {body}\nregressed: @everyone <!channel>\x1b[31m"])
     text, html, markdown = inbox.read()
     assert text == "title\n<script>[a](b)\\n {body} regressed: @\u200beveryone <\u200b!channel>"
     assert "<script>" not in html and "[a](b)" not in markdown
 
 
 def test_a_night_of_many_long_failures_fits_a_chat_message_and_keeps_each_error(inbox):
-    notify.notify("title", [f"row {index}: {'noise ' * 999}the cause" for index in range(300)])
+    notify.send("title", [f"row {index}: {'noise ' * 999}the cause" for index in range(300)])
     (message,) = inbox.read()
     assert len(message) < 2000 and message.count("the cause") == 3 and message.endswith("\nand 297 more")
 

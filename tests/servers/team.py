@@ -61,7 +61,7 @@ class Team(contextlib.ExitStack):
 
     def start_worker(self, config, queue, *more_queues):
         """With a home, a cache and a copy of the config of its own, as on another machine."""
-        (home := self.home(queue)).mkdir(parents=True)
+        (home := self.home(queue)).mkdir(parents=True, exist_ok=True)
         (home / "nightbench.toml").write_text(config.read_text().replace('"../', f'"{self.folder}/'))
         command, env = unit("nightbench-worker@.service", home.parent, queue)
         command += [f"--work-queue={name}" for name in more_queues]

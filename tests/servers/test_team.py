@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections import Counter
 from types import SimpleNamespace
 
 import httpx
@@ -175,3 +176,38 @@ class TestATeam:
         ]
         for secret in (*team.secrets.values(), s3.secret):
             assert not any(secret in text for text in texts)
+
+    def test_a_restarted_worker_takes_up_its_share_and_a_killed_fleet_is_resumed(
+        self, team, shared, bad_night
+    ):
+        config, calls = shared.project.folder / "nightbench.toml", team.folder / "calls"
+        stuck = {n: team.folder / f"stuck{n}" for n in (6, 7)}
+        ours_once = f"""
+print(n, os.getpid(), file=open("{calls}", "a"), flush=True)
+if n in (6, 7) and not os.path.exists(f"{team.folder}/stuck{{n}}"):
+    open(f"{team.folder}/stuck{{n}}", "w"); time.sleep(600)
+"""
+        sha = shared.project.repo.commit(
+            {"bench/b.py": benchmark(configs="grid(n=range(1, 9))", ours=ours_once)}
+        )
+
+        def restart(*queues):
+            for queue in queues:
+                team.workers[queue].close()
+            for queue in queues:
+                team.start_worker(config, queue)
+
+        restart("b", "fleet")
+        commits = team.commits()
+        team.api.trigger("fleet/fleet")
+        until(stuck[6].exists)
+        restart("b")
+        until(stuck[7].exists)
+        shared.project.repo.commit({"bench/b.py": "1 / 0"})
+        restart("fleet", "b")
+        assert team.api.ending(team.api.trigger("fleet/fleet", resume=True)).startswith("Completed")
+
+        rows = ours(-1)
+        assert list(rows.status) == ["ok"] * 8 and {sources[0]["sha"] for sources in rows.sources} == {sha}
+        measured = Counter(line.split()[0] for line in set(calls.read_text().splitlines()))
+        assert measured == dict.fromkeys("123458", 1) | {"6": 2, "7": 2} and team.commits() == commits + 1

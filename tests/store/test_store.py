@@ -1,15 +1,18 @@
 import resource
 import signal
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from nights import attempt, store_night
+from nights import attempt, new_run, store_night
 
 from nightbench import NightbenchError, load_attempts, load_results
+from nightbench.records import Request, RunManifest
 from nightbench.store.schema import FORMAT_KEY
-from nightbench.store.store import Store, UnreadableFile
+from nightbench.store.store import Store, UnreadableFile, new_run_id
 
 CONTRACT = [
     *("run_id", "started_at", "device", "kernel", "config", "mode", "impl", "role", "status", "time_us"),
@@ -110,3 +113,18 @@ def test_a_ledger_that_does_not_validate_is_named_and_the_night_is_still_stored(
     with pytest.warns(UnreadableFile, match=f"{file.name} is left out.*sequence: Input"):
         run, found = store_night(Store(store.folder), [attempt()])
     assert found["n1", "ours"].verdict == "same" and store.attempts(run.run_id)
+
+
+def test_an_abandoned_run_is_closed_only_when_it_is_old_and_overtaken_and_keeps_its_samples(store):
+    def begun(days_ago):
+        run = replace(new_run([attempt()]), run_id=new_run_id(datetime.now(UTC) - timedelta(days=days_ago)))
+        store.begin(RunManifest(run=run, request=Request(), host="host"))
+        store.add_attempts(run.run_id, [attempt(run_id=run.run_id)])
+        return run.run_id
+
+    old, recent = begun(30), begun(1)
+    for left in ([old, recent], [old, recent], [recent]):
+        store_night(store, [attempt()], run_id=new_run_id(datetime.now(UTC)))
+        store.close_abandoned()
+        assert store.open_run_ids() == left
+    assert len(load_attempts(store.folder, old)) == 2 and not (store.folder / "attempts" / old).exists()
