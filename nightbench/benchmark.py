@@ -8,7 +8,6 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from .definition import (
@@ -19,7 +18,7 @@ from .definition import (
     Requires,
     as_names,
     checked_name,
-    evaluate,
+    label_of,
 )
 from .errors import UsageError
 from .records import Role
@@ -98,6 +97,7 @@ class Benchmark:
             _checked_note(name, note),
             dict(views or {}),
             formerly,
+            label,
         )
         frames = (
             f for f, _ in traceback.walk_stack(inspect.currentframe()) if f.f_code.co_name == "<module>"
@@ -129,6 +129,10 @@ class Benchmark:
     def bytes(self, function: _Function) -> _Function:
         """Register the fewest bytes that one call must move. It may name `mode`."""
         return self._hook("bytes", function)
+
+    def draw(self, function: _Function) -> _Function:
+        """Register the function that makes one config from a `random.Random`, for `bench --explore`."""
+        return self._hook("draw", function)
 
     def candidate(self, name: str, **options: Unpack[_Options]) -> Callable[[_Function], _Function]:
         """Register our kernel. The options: `prepare`, `requires`, `updates`, `note`, `path`, `on_cpu`."""
@@ -193,25 +197,8 @@ def _labelled(
     listed = list(itertools.islice(configs, _MAX_CONFIGS + 1)) if isinstance(configs, Iterable) else []
     if not 0 < len(listed) <= _MAX_CONFIGS or not all(isinstance(config, Mapping) for config in listed):
         raise UsageError(f"{name}: configs must be a list of 1 to {_MAX_CONFIGS} dicts")
-    labels = [checked_name(f"{name}: a label", _label(name, dict(config), label)) for config in listed]
+    labels = [label_of(name, dict(config), label) for config in listed]
     repeated, count = Counter(labels).most_common(1)[0]
     if count > 1:
         raise UsageError(f"{name}: {count} configs have the label {repeated!r}")
     return {text: dict(config) for text, config in zip(labels, listed, strict=True)}
-
-
-def _label(name: str, params: Params, label: str | Callable[..., str] | None) -> object:
-    if label is None:
-        # Labels are published, and absolute paths are not.
-        shown = {key: Path(str(v)).name if str(v).startswith("/") else v for key, v in params.items()}
-        return "_".join(f"{key}={value}" for key, value in shown.items()) or "default"
-    if callable(label):
-        return evaluate(label, params)
-    try:
-        return label.format(**params)
-    except (KeyError, IndexError) as error:
-        raise UsageError(
-            f"{name}: the label {label!r} uses {error}, which the config {params} lacks"
-        ) from None
-    except (AttributeError, TypeError, ValueError) as error:
-        raise UsageError(f"{name}: the label {label!r} does not fit the config {params}: {error}") from None

@@ -2,8 +2,10 @@
 
 import inspect
 import math
+import random
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from .errors import UsageError
@@ -12,6 +14,7 @@ from .records import Measurement, Role, Status
 Params = dict[str, Any]
 MADE_HERE = "__nightbench__"  # the global under which a file keeps the definitions that it made
 _VIEWS = ("sweep", "host_time", "cpu_vs_gpu")
+_DRAWS_FOR_EACH = 20  # config that is wanted, since draws may repeat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +63,7 @@ class Definition:
     note: str | None = None
     views: dict[str, str] = field(default_factory=dict)
     formerly: str | None = None
+    label: str | Callable[..., str] | None = None
     implementations: dict[str, Implementation] = field(default_factory=dict)
     hooks: dict[str, Callable[..., Any]] = field(default_factory=dict)  # by decorator, such as "inputs"
 
@@ -72,6 +76,35 @@ class Definition:
 
     def suites_of(self, params: Params) -> list[str]:
         return [suite for suite, member in self.suites.items() if evaluate(member, params)]
+
+    def drawn(self, count: int, seed: int) -> "Definition":
+        """With `count` distinct configs from @draw in place of its own, or as many as @draw can give."""
+        generator, configs = random.Random(f"{seed} {self.name}"), dict[str, Params]()
+        for _ in range(_DRAWS_FOR_EACH * count):
+            params, label = self._draw(generator)
+            if params not in configs.values():
+                configs[f"{label}_{len(configs) + 1}" if label in configs else label] = params
+            if len(configs) == count:
+                break
+        definition = replace(self, configs=configs, suites={}, views={})
+        try:
+            definition.validate()
+        except UsageError as error:
+            raise UsageError(f"{error}, in a config from @draw") from None
+        return definition
+
+    def _draw(self, generator: random.Random) -> tuple[Params, str]:
+        try:
+            params = self.hooks["draw"](generator)
+            if not (isinstance(params, Mapping) and all(isinstance(key, str) for key in params)):
+                raise UsageError(f"{self.name}: @draw must return a dict, not {params!r}")
+            return dict(params), label_of(self.name, dict(params), self.label)
+        except UsageError:
+            raise
+        except Exception as error:
+            raise UsageError(
+                f"{self.name}: drawing a config raised {type(error).__name__}: {error}"
+            ) from None
 
     def validate(self) -> None:
         """Check what can only be judged once the whole file has run."""
@@ -148,3 +181,24 @@ def checked_name(what: str, name: object) -> str:
     if not isinstance(name, str) or not name.strip() or not name.isprintable():
         raise UsageError(f"{what} must be one line of text, not {name!r}")
     return name
+
+
+def label_of(name: str, params: Params, label: str | Callable[..., str] | None) -> str:
+    return checked_name(f"{name}: a label", _label(name, params, label))
+
+
+def _label(name: str, params: Params, label: str | Callable[..., str] | None) -> object:
+    if label is None:
+        # Labels are published, and absolute paths are not.
+        shown = {key: Path(str(v)).name if str(v).startswith("/") else v for key, v in params.items()}
+        return "_".join(f"{key}={value}" for key, value in shown.items()) or "default"
+    if callable(label):
+        return evaluate(label, params)
+    try:
+        return label.format(**params)
+    except (KeyError, IndexError) as error:
+        raise UsageError(
+            f"{name}: the label {label!r} uses {error}, which the config {params} lacks"
+        ) from None
+    except (AttributeError, TypeError, ValueError) as error:
+        raise UsageError(f"{name}: the label {label!r} does not fit the config {params}: {error}") from None

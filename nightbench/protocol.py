@@ -1,9 +1,18 @@
-"""What the host and a worker say to each other about a row. The host makes stored attempts of the reply."""
+"""What the host and a worker say to each other about rows. The host makes stored attempts of a reply."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 from .records import Conditions, Measurement, Row, Status
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """Drawn configs take the place of the listed ones."""
+
+    count: int
+    seed: int
+    kernels: list[str]  # empty for all
 
 
 @dataclass(kw_only=True)

@@ -76,3 +76,33 @@ def twice_named():
 def test_a_bad_definition_is_refused_with_its_cause(define, message):
     with pytest.raises(UsageError, match=message):
         define()
+
+
+def drawing(draw, label=None):
+    bench = Benchmark("k", grid(m=[1], n=[1]), label)
+    bench.inputs(lambda n: ())
+    bench.candidate("a")(abs)
+    bench.draw(draw)
+    return bench.definition
+
+
+def test_draws_are_distinct_repeat_with_the_seed_and_extend_with_the_count():
+    definition = drawing(lambda rng: {"m": rng.randrange(2), "n": rng.randrange(3)}, "n{n}")
+    few, all_six = (definition.drawn(count, seed=1).configs for count in (3, 50))
+    assert list(few.items()) == list(all_six.items())[:3]
+    assert len({tuple(params.values()) for params in all_six.values()}) == len(all_six) == 6
+    assert list(definition.drawn(6, seed=2).configs.values()) != list(all_six.values())
+
+
+@pytest.mark.parametrize(
+    ("draw", "label", "message"),
+    [
+        (lambda rng: None, None, "@draw must return a dict, not None"),
+        (dict, None, "drawing a config raised TypeError"),
+        (lambda rng: {"m": 1}, None, "@inputs asks for 'n'.* in a config from @draw"),
+        (lambda rng: {"n": 1}, "{m}", "uses 'm', which the config"),
+    ],
+)
+def test_a_bad_draw_is_refused_with_its_cause(draw, label, message):
+    with pytest.raises(UsageError, match=message):
+        drawing(draw, label).drawn(2, seed=1)

@@ -1,4 +1,5 @@
-from dataclasses import asdict
+import secrets
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -33,13 +34,23 @@ def bench(
         float | None, Option(metavar="P", help="Stop when the ratio is known to this share. Default: 0.001.")
     ] = None,
     seed: Annotated[
-        int | None, Option(metavar="N", help="Seed of the first check. Default: a fresh one.")
+        int | None,
+        Option(metavar="N", help="Seed of the first check, and of the draws. Default: a fresh one."),
+    ] = None,
+    explore: Annotated[
+        int | None,
+        Option(
+            metavar="N", min=1, max=10_000, help="Measure N configs from each @draw, not the listed ones."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Measure the working tree now, and store nothing."""
     from .. import config as configuration
     from ..analysis import night
+    from ..errors import UsageError
+    from ..protocol import Exploration
+    from ..report.exploration import show_exploration
     from ..report.terminal import show_results
     from ..runner.leased import LeasedDevices
     from ..runner.pipeline import Pipeline
@@ -50,18 +61,18 @@ def bench(
     from ..store.store import new_run_id
 
     config, started_at, stopwatch = configuration.load(config_file), datetime.now(UTC), Stopwatch()
-    method = config.measure.method(
-        warmup=warmup,
-        repeat=repeat,
-        timer=timer,
-        cache=cache,
-        regime=regime,
-        budget_s=budget_s,
-        precision=precision,
-        seed=seed,
-    )
+    settings: dict[str, object]
+    settings = {"warmup": warmup, "repeat": repeat, "timer": timer, "cache": cache, "regime": regime}
+    settings |= {"budget_s": budget_s, "precision": precision}
+    method, exploration = config.measure.method(**settings, seed=seed), None
+    if explore:
+        if suite:
+            raise UsageError("--explore draws its own configs, which are in no suite; leave out --suite")
+        seed = 1 + secrets.randbelow(10**6) if method.seed is None else method.seed
+        method, exploration = replace(method, seed=seed), Exploration(explore, seed, kernels or [])
+        errors.print(f"drawing configs with --seed {seed}", style="dim")
     with progress():
-        workspace = Workspace(config, working_trees(config, file), method)
+        workspace = Workspace(config, working_trees(config, file), method, exploration=exploration)
         with LeasedDevices(workspace) as devices:
             stopwatch.lap("start")
             pipeline = Pipeline(devices, stopwatch)
@@ -78,4 +89,11 @@ def bench(
             errors.print(problem, style="red")
     else:
         show_results(output, run, results)
+        if exploration:
+            given = {"config": config_file, **settings, "explore": explore, "seed": seed}
+            flags = [
+                f"--{name.replace('_', '-')}={value}" for name, value in given.items() if value is not None
+            ]
+            command = ["nightbench", "bench", *([str(file)] if file else []), *flags]
+            show_exploration(output, results, exploration.seed, command)
     raise Exit(night.exit_code(run, results))

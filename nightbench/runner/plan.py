@@ -39,6 +39,7 @@ class PlannedBenchmark:
     rows: Sequence[Attempt]  # blank, with every implementation listed
     suites: dict[str, list[str]]  # by config
     rated: bool  # it counts FLOPs or bytes
+    draws: bool = False  # it has a @draw
 
     @property
     def round(self) -> int:
@@ -72,7 +73,9 @@ def make_plan(device: LeasedDevice, selection: Selection, *, measuring: bool) ->
     start_workers(device, selection, measuring=measuring)
     with contextlib.closing(RestartingWorker(device)) as worker:
         plan = survey(worker, device.workspace)
-        plan.kernels = selected(plan, selection)
+        plan.kernels = selected(
+            _drawing(plan, selection) if device.workspace.exploration else plan, selection
+        )
         if measuring and plan.machine.device_uuid and any(kernel.rated for kernel in plan.kernels):
             plan.ceilings = _ceilings(worker, _files(device.workspace)[-1][0].root)
     return plan
@@ -192,7 +195,9 @@ def _kernel(described: dict[str, Any], file: Path, tree: Tree, workspace: Worksp
         if config["impls"][mode]
     ]
     suites = {config["label"]: config["suites"] for config in described["configs"]}
-    return PlannedBenchmark(described["name"], file, tree.root, rows, suites, described["rated"])
+    return PlannedBenchmark(
+        described["name"], file, tree.root, rows, suites, described["rated"], described["draws"]
+    )
 
 
 def _refuse_repeated_names(kernels: Sequence[PlannedBenchmark]) -> None:
@@ -230,6 +235,18 @@ def selected(plan: Plan, selection: Selection) -> list[PlannedBenchmark]:
         labels = ", ".join(list(dict.fromkeys(label for kernel in asked for label in kernel.suites))[:8])
         raise UsageError(f"no row matches the selection; the configs have labels such as {labels}")
     return chosen
+
+
+def _drawing(plan: Plan, selection: Selection) -> Plan:
+    """The plan without the benchmarks that cannot be explored."""
+    cure = "add one that takes a random.Random and returns a config"
+    for kernel in plan.kernels:
+        if kernel.name in selection.kernels and not kernel.draws:
+            raise UsageError(f"{kernel.name} has no function marked @draw; {cure}")
+    drawing = [kernel for kernel in plan.kernels if kernel.draws]
+    if not (drawing or plan.problems):
+        raise UsageError(f"no benchmark has a function marked @draw; {cure}")
+    return replace(plan, kernels=drawing)
 
 
 def _wanted(kernel: PlannedBenchmark, selection: Selection) -> Iterator[Attempt]:

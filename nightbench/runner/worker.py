@@ -96,6 +96,7 @@ class Worker(contextlib.ExitStack):
             },
             uuid=machine.device_uuid,
             method=asdict(workspace.method),
+            exploration=workspace.exploration and asdict(workspace.exploration),
         )
 
     def wait_for_imports(self) -> None:

@@ -12,6 +12,7 @@ from ..config import Config, SelfTimedEntry
 from ..errors import UsageError
 from ..local import caches, home, secrets
 from ..method import COMPANIONS_VARIABLE, Method
+from ..protocol import Exploration
 from ..repos import environments, interpreter, lfs, provenance
 from ..repos.checkout import check_out, working_tree
 from ..repos.git import GitError, work_tree_of
@@ -40,6 +41,7 @@ class Workspace:
     trees: Sequence[Tree]
     method: Method
     companions: int = 0  # other workers of ours that wait on the card, and are no neighbours
+    exploration: Exploration | None = None
 
     @functools.cached_property
     def python(self) -> str:

@@ -15,7 +15,7 @@ import torch
 from ..definition import Definition
 from ..errors import NightbenchError
 from ..method import Method
-from ..protocol import RowReply, RowRequest
+from ..protocol import Exploration, RowReply, RowRequest
 from ..records import SELF_TIMED
 from . import attempt, compilers, extension_lock, loader, origins
 from .adapters import command, perf_report
@@ -35,11 +35,13 @@ class Commands:
         self_timed: dict[str, Any],
         uuid: str | None,
         method: dict[str, Any],
+        exploration: dict[str, Any] | None,
     ) -> None:
         self._roots, self._pythonpath = tuple(map(Path, roots)), list(map(Path, pythonpath))
         self._uuid, self._method = uuid, Method(**method)
         self._device = "cuda" if uuid else "cpu"
         self._self_timed = self_timed
+        self._exploration = Exploration(**exploration) if exploration else None
         self._definitions: dict[str, Definition] = {}
         self._command_root: Path | None = None  # if what is loaded is a shell command
         self._compilers = compilers.Usage()
@@ -110,10 +112,17 @@ class Commands:
             before = ProcessState()
             definitions = loader.definitions_in(file, root, self._pythonpath)
             before.refuse_replaced_functions()
-            return definitions
+            return list(map(self._explored, definitions))
         finally:
             # Also after a failed import, which another version of a package may well have caused.
             origins.refuse_shadowed(self._roots, self._pythonpath)
+
+    def _explored(self, definition: Definition) -> Definition:
+        asked = self._exploration
+        wanted = (
+            asked and "draw" in definition.hooks and definition.name in (asked.kernels or [definition.name])
+        )
+        return definition.drawn(asked.count, asked.seed) if asked and wanted else definition
 
     def _self_timed_in(self, root: Path, entry: Entry) -> list[SelfTimedDefinition]:
         with mock.patch.dict(os.environ, entry.env):
@@ -140,6 +149,7 @@ def _description(definition: Definition) -> dict[str, Any]:
         "views": json.dumps(definition.views, sort_keys=True),
         "timer": SELF_TIMED if isinstance(definition, SelfTimedDefinition) else None,
         "modes": definition.modes,
+        "draws": "draw" in definition.hooks,
         "rated": bool({"flops", "bytes"} & definition.hooks.keys()),
         "configs": [
             {
