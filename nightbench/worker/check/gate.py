@@ -184,9 +184,8 @@ class Gate:
             with guards.around_new_tensors(self.workload.device_of(impl)):
                 self.workload.bind(impl, input_copy).call.once()
         except RuntimeError as error:
-            if "not resizable" not in str(
-                error
-            ):  # That is the guards' doing. What it wrote till then counts.
+            # Both are the guards' doing. What it wrote till then still counts.
+            if "not resizable" not in str(error) and not isinstance(error, torch.OutOfMemoryError):
                 raise
         if damage := guards.damage():
             raise StrayWrite(f"it wrote {damage}")

@@ -13,6 +13,7 @@ from ..workload import Workload
 from .answer import Wrong
 
 _MOST_TRIALS = 8
+_LONGEST_INTERRUPTION_US = 100_000
 _DEVICE_SLACK, _WALL_SLACK = (1.15, 1.0), (1.4, 25.0)  # a factor, and microseconds
 
 
@@ -54,7 +55,9 @@ def check(workload: Workload, binding: Binding, timer: Timer) -> None:
 def _slower(new: Call, again: Call, timer: Timer) -> tuple[float, float] | None:
     """The times on new and on repeated data, if no call on new data kept up. Noise only ever adds time."""
     factor, slack_us = _WALL_SLACK if timer.name == "wall" else _DEVICE_SLACK
-    times = timer.time([new, again] * (2 if timer.name == "wall" else 1))
+    times = timer.time([new, again])
+    if timer.name == "wall" and times[1] < _LONGEST_INTERRUPTION_US:
+        times += timer.time([new, again])  # An interrupted repeat would hide the gap.
     firsts, repeats = times[::2], times[1::2]
     while min(firsts) > factor * statistics.median_low(repeats) + slack_us:
         if len(firsts) == _MOST_TRIALS:
