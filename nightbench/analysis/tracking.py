@@ -102,7 +102,8 @@ def _add_sample(track: Track, move: Move) -> None:
     ]
     here = [old for old in samples if old.card == tonight.card]
     same_code = not move.pins_differ or result.rematch is not None
-    lasting = same_code and abs(tonight.times[impl] - track.last.times[impl]) < abs(move.ours) / 2
+    since_last = abs(tonight.times[impl] - track.last.times[impl])
+    lasting = same_code and since_last < max(abs(move.ours), abs(move.ratio)) / 2
     if not here or (not tonight.disturbed and not move.quiet_nights):
         here = [tonight]
     elif tonight.disturbed:

@@ -26,8 +26,12 @@ def judge(move: Move, rematch: Rematch | None, machine: float, *, suspect: bool)
     remarks = [_times(move), found.verdict_reason]
 
     # The baseline moved alone if it moved against the reference's code, and that code did not.
-    held, imported = abs(move.ours - proven) < move.noise.certain, result.timer == IMPORTED
-    if held and abs(move.ratio - proven) >= move.ratio_noise.certain and (suspect or imported):
+    held = move.baseline and abs(move.ours - proven) < move.noise.certain
+    if (
+        held
+        and abs(move.ratio - proven) >= move.ratio_noise.certain
+        and (suspect or result.timer == IMPORTED)
+    ):
         result.baseline_change = math.expm1(proven - move.ratio)
         remarks.append(f"{move.baseline} moved by {result.baseline_change:+.1%}")
         if found.verdict in _AS_EXPECTED:

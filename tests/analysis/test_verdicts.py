@@ -36,6 +36,7 @@ def test_a_slower_commit_is_a_regression_whatever_its_baseline_did(night, first,
     found = night(*second)
     assert (found.outcome, found.ours.cause) == (ALARM, "commit")
     assert found.ours.slowdown == pytest.approx(second[0] / 100 - 1) == found.ours.rematch
+    assert (found.ours.baseline_change is None) == (second[1] in (None, "error", 120))
     assert night(*second).outcome == STILL_OPEN and night.rematched == ["n1"]
 
 
@@ -148,6 +149,12 @@ def test_a_baseline_alone_is_named_and_hides_no_later_loss(night):
     assert night(100, 200).ours.since_run == moved.run.run_id and night.rematched == ["n1"]
     slow = night(110, 200)
     assert (slow.outcome, slow.ours.reference_ratio) == (ALARM, pytest.approx(1.2))
+
+
+def test_a_baseline_that_moves_too_little_to_name_is_not_rematched_for_ever(night):
+    night.outcomes(*[100] * 15, *[(100, 118.4)] * 9)
+    night.rematched.clear()
+    assert night(100, 118.4).outcome == SAME and not night.rematched
 
 
 def test_a_machine_is_named_with_its_size_and_followed_from_its_second_night(night):
