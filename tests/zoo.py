@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+import triton
+import triton.language as tl
 from measuring import lines
 
 from nightbench import Benchmark
@@ -91,6 +93,12 @@ def on_side_stream(function, *, wait=True, join=True):
         return out
 
     return call
+
+
+@triton.jit
+def add_twice(x, out, size, written, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.atomic_add(out + at, 2 * tl.load(x + at, at < size, other=1.0), at < written)
 
 
 class Wrapper(torch.Tensor):

@@ -9,7 +9,8 @@ import time
 import pytest
 import torch
 import torch.nn.functional as F
-from zoo import Wrapper, Zoo, custom, graphed, normal, on_side_stream, pair, replay, run
+import triton
+from zoo import Wrapper, Zoo, add_twice, custom, graphed, normal, on_side_stream, pair, replay, run
 
 RIGHT = Zoo()
 BF16, E4M3 = torch.bfloat16, torch.float8_e4m3fn
@@ -258,6 +259,18 @@ def tuning(device):
 def autotuned_once_for_each_shape(device):
     best = functools.cache(lambda shape: tuning(device))
     return pair(lambda x: x * best(x.shape))
+
+
+@RIGHT.case(gpu=True)
+def tritons_autotuner_over_atomics(device):
+    configs = [triton.Config({"BLOCK": block}) for block in (256, 1024)]
+    tuned = triton.autotune(configs, key=["size"], reset_to_zero=["out"])(add_twice)
+
+    def ours(x):
+        tuned[lambda meta: (x.numel() // meta["BLOCK"],)](x, out := torch.zeros_like(x), x.numel(), x.numel())
+        return out
+
+    return pair(ours)
 
 
 @RIGHT.case()

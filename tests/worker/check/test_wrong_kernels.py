@@ -10,7 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from measuring import lines
-from zoo import Wrapper, Zoo, custom, graphed, normal, on_side_stream, pair, replay, run
+from zoo import Wrapper, Zoo, add_twice, custom, graphed, normal, on_side_stream, pair, replay, run
 
 WRONG = Zoo()
 BF16, E4M3 = torch.bfloat16, torch.float8_e4m3fn
@@ -223,6 +223,15 @@ def straying(where):
 @WRONG.case(r"wrote up to 256 bytes past the end of its new tensor float32\[63, 255\]")
 def writes_64_elements_past_its_output(device):
     return straying(lambda x, out: (out, out.nbytes, 256))
+
+
+@WRONG.case(r"wrote up to 25\d bytes past the end of its new tensor", gpu=True)
+def triton_kernel_whose_mask_is_64_too_long(device):
+    def ours(x):
+        add_twice[(17,)](x, out := torch.zeros_like(x), x.numel(), x.numel() + 64, 1024)
+        return out
+
+    return pair(ours, inputs=normal((16_300,)))
 
 
 @WRONG.case("wrote up to 4 bytes before the start of its new tensor", cpu=True)
