@@ -19,6 +19,7 @@ from . import cpu_vs_gpu, current_impl, failures, tensors
 from .binding import Binding, InputCopy, copies_for
 from .calibration.ceilings import dtype_family
 from .check import new_data, streams
+from .check.answer import seen
 from .check.gate import Gate
 from .check.repeats import Repeats
 from .process import ProcessState
@@ -133,14 +134,17 @@ def _look_for_leaks(gate: Gate, impl: Implementation) -> None:
 
 def _time(gate: Gate, harness: Harness) -> list[SampleSet]:
     """The sample sets, or none if an implementation failed on the way."""
-    impls, repeats = gate.passing(), Repeats(gate)
+    impls, repeats = gate.passing(), Repeats(gate, harness)
     footprint = sum(gate.results[impl.name].peak_bytes or 0 for impl in impls)
     copies = copies_for(footprint, gate.workload.device)
     shared = [InputCopy(tensors.clone(gate.workload.inputs), TIMED_SEED) for _ in range(copies)]
     try:
         bindings = {impl.name: _bind(gate.workload, impl, shared) for impl in impls}
-        calls = {i.name: ImplCalls(i.role, repeats.calls(bindings[i.name])) for i in impls}
+        calls = {i.name: ImplCalls(i.role, list(map(repeats.checked_call, bindings[i.name]))) for i in impls}
         sets = interleaved(calls, harness)
+        with seen("after repeated calls"):
+            for binding in next((bindings[i.name] for i in impls if not (i.updates or i.on_cpu)), ()):
+                repeats.refuse_changed_inputs(binding)
         times_us = {name: statistics.median(samples) for name, samples in sets[-1].samples.items()}
         timer = timer_for(sets[-1].timer.replace("cudagraph", "events"), harness)  # A replay has no new data.
         for impl in gate.passing(Role.CANDIDATE):
@@ -158,7 +162,7 @@ def _time(gate: Gate, harness: Harness) -> list[SampleSet]:
         for impl in impls:
             current_impl.report(impl.name)
             if impl.role == Role.CANDIDATE:
-                repeats.top_up(bindings[impl.name], times_us[impl.name], harness)
+                repeats.top_up(bindings[impl.name][0], times_us[impl.name])
             gate.recheck(impl, bindings[impl.name][0])
             repeats.process.refuse_changes()
     except Exception as error:

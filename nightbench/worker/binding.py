@@ -28,14 +28,15 @@ class InputCopy:
     def __init__(self, inputs: tuple[Any, ...], seed: int, row_device: str | None = None) -> None:
         self.inputs, self.seed, self._row_device = inputs, seed, row_device
         self.result: Any = None
+        self.computed_by: object = None
         self.dense_gradients = True
-        self.callers: deque[Implementation] = deque(maxlen=2)  # the latest whose results were checked
+        self.checked_for: deque[Implementation] = deque(maxlen=2)  # the latest two
         self._tensors = [tensors.tensors(value) for value in inputs]  # A module may cache more later.
         self._gradients: dict[object, tuple[torch.Tensor, torch.Tensor]] = {}
 
     def run(self, function: Callable[[], Any]) -> Any:
         # The last result is freed just before the next is allocated, which so takes the same block.
-        self.result = None
+        self.result, self.computed_by = None, function
         self.result = function()
         return self.result
 
@@ -95,9 +96,9 @@ class Binding:
         self.differentiable: list[int] = []
         self.output_gradients: list[torch.Tensor] = []
         self._outputs: list[torch.Tensor] = []
-        timed = {"fwd": self._function, "bwd": self.backward_pass, "fwd_bwd": self._both_passes}[mode]
+        self.timed = {"fwd": self._function, "bwd": self.backward_pass, "fwd_bwd": self._both_passes}[mode]
         setup = self.set_up if self.backward or impl.updates else None
-        self.call = Call(impl.name, functools.partial(input_copy.run, timed), setup, impl.on_cpu)
+        self.call = Call(impl.name, functools.partial(input_copy.run, self.timed), setup, impl.on_cpu)
         if mode == "fwd_bwd":  # The upstream gradients have to be ready before the first timed call.
             self.forward_pass()
             self._outputs, self.output = [], None

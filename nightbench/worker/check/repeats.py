@@ -1,18 +1,18 @@
-"""Checks the result of every timed call, outside the timed span, and makes more calls where those are few."""
+"""Checks the results of timed calls, outside the timed span, and of enough more to catch a rare fault."""
 
 import dataclasses
 import functools
 import time
 import weakref
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from ...definition import Implementation
 from ...records import Role
-from .. import current_impl, tensors
+from .. import current_impl, failures, tensors
 from ..binding import Binding
 from ..process import ProcessState
 from ..timing.harness import Call, Harness
@@ -22,44 +22,39 @@ from .poison import NAN, poison_outputs, poisoned_allocations
 
 # 50 calls miss a fault that strikes one call in ten on 0.5% of rows. 100 miss one in twenty as rarely.
 _FEWEST_CALLS, _MOST_CALLS = 50, {"cuda": 100, "cpu": 200}
-_FEWEST_WITHIN_US = 50_000
+_LONGEST_FOR_FEWEST_US = 1200
 _MORE_WITHIN_S = {"cuda": 0.02, "cpu": 0.1}  # checking included
-_OTHERS_EVERY = 8  # copies of the inputs
 
 
 class Repeats:
-    def __init__(self, gate: Gate) -> None:
-        self._gate, self.process = gate, ProcessState()
+    def __init__(self, gate: Gate, harness: Harness) -> None:
+        self._gate, self._harness, self.process = gate, harness, ProcessState()
         self._checked: Counter[str] = Counter()
 
-    def calls(self, bindings: Sequence[Binding]) -> list[Call]:
-        """The calls to be timed. On a GPU a check costs as much as a sample, so others' are checked less."""
-        impl = bindings[0].impl
-        every = 1 if impl.role == Role.CANDIDATE or self._gate.workload.device == "cpu" else _OTHERS_EVERY
-        return [
-            dataclasses.replace(each.call, check=functools.partial(self._after_timed_call, each))
-            if index % every == 0
-            else each.call
-            for index, each in enumerate(bindings)
-        ]
+    def checked_call(self, binding: Binding) -> Call:
+        return dataclasses.replace(binding.call, check=functools.partial(self._after_timed_call, binding))
 
-    def top_up(self, bindings: Sequence[Binding], time_us: float, harness: Harness) -> None:
-        impl = bindings[0].impl
-        fewest = min(_FEWEST_CALLS, _FEWEST_WITHIN_US // time_us)
+    def top_up(self, binding: Binding, time_us: float) -> None:
+        """More calls like the timed ones, each on poisoned memory and checked at once."""
+        impl, harness = binding.impl, self._harness
         device = self._gate.workload.device_of(impl)
+        fewest = _FEWEST_CALLS if time_us < _LONGEST_FOR_FEWEST_US else 0
         deadline = time.perf_counter() + _MORE_WITHIN_S[device]
-        # A timed call that follows an untimed one finds the right answer in its memory, and so proves less.
-        done = 0 if harness.leads(bindings[0].call) else self._checked[impl.name]
-        for index in range(done, _MOST_CALLS[device]):
+        # Other timed calls found the right answer in their memory, left by an earlier call, and prove less.
+        on_poison = harness.checks_each_call and not harness.leads(binding.call)
+        for index in range(self._checked[impl.name] * on_poison, _MOST_CALLS[device]):
             if index >= fewest and time.perf_counter() + time_us / 1e6 > deadline:
                 return
-            binding = bindings[index % len(bindings)]
             if self._is_random(impl):
                 binding.reseed()
-            binding.call.once()
+            if binding.call.setup:
+                binding.call.setup()
+            harness.flush()
+            binding.call.run()
             harness.synchronise()
             self.process.refuse_changes()
-            self._count(binding, None)
+            self._check(binding, None)
+            self._poison(binding)
 
     def compare(self, binding: Binding, returned: Any = None) -> None:
         """Check the binding's latest call, or the one that `returned` this."""
@@ -67,10 +62,39 @@ class Repeats:
         given = accepted.again(binding, binding.input_copy.result if returned is None else returned)
         self._gate.expectation.check_again(given, accepted)
 
-    def _after_timed_call(self, binding: Binding, returned: Any) -> None:
-        self.process.refuse_changes()
-        if binding.impl.role != Role.YARDSTICK and not self._is_random(binding.impl):
-            self._count(binding, returned)
+    def _after_timed_call(self, binding: Binding, intact: bool, returned: Any) -> None:
+        impl = binding.impl
+        if intact:
+            # After a whole batch there is no telling who changed it, and candidates are the likeliest.
+            current_impl.report((impl if self._harness.checks_each_call else self._gate.passing()[0]).name)
+            self.process.refuse_changes()
+            current_impl.report(impl.name)
+        # The sides share each copy of the inputs, which keeps only its last result.
+        gone = returned is None and binding.input_copy.computed_by is not binding.timed
+        if gone or impl.role == Role.YARDSTICK or self._is_random(impl):
+            return
+        if intact:
+            self._check(binding, returned)
+        elif impl.role == Role.CANDIDATE and returned is None:
+            self._check_earlier(binding)
+        if self._harness.checks_each_call:
+            self._poison(binding)
+
+    def _check_earlier(self, binding: Binding) -> None:
+        """A result in memory that the implementation keeps, as a graph does, may have been overwritten."""
+        try:
+            self._check(binding, None)
+            return
+        except Wrong as wrong:
+            reason = str(wrong)
+        except RuntimeError:  # torch.compile refuses to read a graph's overwritten output.
+            if failures.gpu_is_lost():
+                raise
+            return
+        storages = [StorageWeakRef(x.untyped_storage()) for x in tensors.tensors(binding.input_copy.result)]
+        binding.input_copy.result = binding.input_copy.computed_by = None
+        if all(storage.expired() for storage in storages):
+            raise Wrong(reason)
 
     def _is_random(self, impl: Implementation) -> bool:
         """Then its result is known only for a call right after seeding, as with dropout."""
@@ -79,30 +103,33 @@ class Repeats:
             return True
         return bool(expectation.expected and expectation.expected.answer.random)
 
-    def _count(self, binding: Binding, returned: Any) -> None:
+    def _check(self, binding: Binding, returned: Any) -> None:
         self._checked[binding.impl.name] += 1
-        binding.input_copy.callers.append(binding.impl)
+        binding.input_copy.checked_for.append(binding.impl)
         try:
             self.compare(binding, returned)
         except Wrong:
-            with seen(f"after repeated calls, on call {self._checked[binding.impl.name]}"):
-                self._refuse_changed_inputs(binding)
+            with seen(f"after repeated calls, in check {self._checked[binding.impl.name]}"):
+                self.refuse_changed_inputs(binding)
                 raise
-        _poison_result(binding, returned)
+
+    def _poison(self, binding: Binding) -> None:
+        _poison_result(binding)
         for index, blank in self._gate.accepted[binding.impl.name].buffers.items():
             if tensors.fits(blank, buffer := binding.prepared[index : index + 1]):
                 tensors.overwrite(buffer, [blank])
 
-    def _refuse_changed_inputs(self, binding: Binding) -> None:
+    def refuse_changed_inputs(self, binding: Binding) -> None:
         """The sides share their timed inputs, so the fault may lie with whoever was called before."""
         impl, input_copy = binding.impl, binding.input_copy
         for position in input_copy.changed_from(self._gate.workload.inputs_of(impl), binding.updated):
-            before = input_copy.callers[0]
-            current_impl.report(min(before, impl, key=lambda each: each.role != Role.CANDIDATE).name)
+            callers = (*input_copy.checked_for, *self._gate.passing())
+            sharing = (each for each in callers if each.role == Role.CANDIDATE and not each.updates)
+            current_impl.report((impl if impl.updates else next(sharing, impl)).name)
             raise Wrong(f"it changed input {position}; if that is meant, declare updates={position}")
 
 
-def _poison_result(binding: Binding, returned: Any) -> None:
+def _poison_result(binding: Binding) -> None:
     """The next call gets this one's memory, where what it left unwritten would still be right.
 
     Filler takes the result's place until then. A result that outlives our reference is written over instead.
@@ -110,7 +137,7 @@ def _poison_result(binding: Binding, returned: Any) -> None:
     input_copy = binding.input_copy
     outputs = [
         (weakref.ref(output), output.untyped_storage().nbytes(), output.device)
-        for output in binding.not_among_arguments(input_copy.result if returned is None else returned)
+        for output in binding.not_among_arguments(input_copy.result)
     ]
     if not all(device.type == "cuda" for *_, device in outputs):
         with poisoned_allocations("cpu", 0):  # glibc fills what is freed with the complement.

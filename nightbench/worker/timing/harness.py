@@ -23,8 +23,8 @@ class Call:
     run: Callable[[], object]
     setup: Callable[[], object] | None = None  # untimed, before each run: a forward pass, or restoring inputs
     on_cpu: bool = False  # so there is no GPU work to wait for
-    # Untimed, after each run. It is given what a run returned, or None for the latest.
-    check: Callable[[object], None] | None = None
+    # Untimed. It is told whether no call since can have overwritten the result, and what a replay writes to.
+    check: Callable[[bool, object], None] | None = None
 
     def once(self) -> None:
         if self.setup:
@@ -46,6 +46,7 @@ class Harness:
     """The CPU's harness: there is no cache to flush and no queue to wait for."""
 
     on_gpu = False
+    checks_each_call = True
     note: str | None = None
 
     def __init__(self, method: Method) -> None:
@@ -80,22 +81,27 @@ class Harness:
                 self.synchronise()
         self.flush()
 
-    def steps(self, calls: Sequence[Call], returned: Mapping[Call, object] | None = None) -> Iterator[Call]:
-        """Yield each call for a timer to stage and run. Then wait for it, check its result, and rest."""
+    def steps(self, calls: Sequence[Call]) -> Iterator[Call]:
+        """Yield each call for a timer to stage and run, then wait for the device and rest it."""
         for call in calls:
             began = time.perf_counter()
             current_impl.report(call.name)
             yield call
             self.synchronise()
-            ended = time.perf_counter()
-            if call.check:
-                self.mark()
-                call.check(returned[call] if returned else None)
-                self.synchronise()
-            checking_s = time.perf_counter() - ended
-            self.checking_s += checking_s
-            self.cooldown.rest(began + checking_s)
+            self.cooldown.rest(began)
+            if self.checks_each_call:
+                self.check([call], {})
         current_impl.report(None)
+
+    def check(self, calls: Sequence[Call], returned: Mapping[Call, object]) -> None:
+        """Check the results that these calls have left."""
+        began, latest = time.perf_counter(), {call.name: call for call in calls}
+        for call in dict.fromkeys(calls):
+            if call.check:
+                current_impl.report(call.name)
+                intact = call is (latest[call.name] if call in returned else calls[-1])
+                call.check(intact, returned.get(call))
+        self.checking_s += time.perf_counter() - began
 
     def leads(self, call: Call) -> int:
         return self.lead_calls.get(call.name, int(self.on_gpu and self.method.cache == "warm"))
@@ -103,6 +109,8 @@ class Harness:
 
 class GpuHarness(Harness):
     on_gpu = True
+    # After a check's kernels the next call takes 0.4 us longer, although the flush comes between them.
+    checks_each_call = False
 
     def __init__(self, method: Method) -> None:
         super().__init__(method)

@@ -110,7 +110,7 @@ def _sample(
     for index, names in enumerate(tiers(times_us)):
         sampler = Sampler({name: impls[name] for name in names}, timer)
         checked = any(impls[name].calls[0].check for name in names)
-        if checked and not harness.on_gpu and min(map(times_us.__getitem__, names)) < _SHORT_CPU_US:
+        if checked and harness.checks_each_call and min(map(times_us.__getitem__, names)) < _SHORT_CPU_US:
             harness.lead_calls |= dict.fromkeys(names, 1)
         for name in names:
             _warm_up(impls[name], times_us[name], harness)

@@ -96,6 +96,8 @@ class Sampler:
         for call, time_us in zip(calls, self._timer.time(calls), strict=True):
             self.samples[call.name].append(round(time_us, 4))
         self._rounds += rounds
+        if not self._timer.harness.checks_each_call:
+            self._timer.harness.check(calls, self._timer.returned)
 
     def _calls(self, first: int, rounds: int) -> list[Call]:
         return [

@@ -175,6 +175,18 @@ def graph_captured_for_each_address(device):
     return pair(ours)
 
 
+@RIGHT.case(gpu=True, repeat=40)
+def graphs_that_share_their_memory(device):
+    pool = torch.cuda.graph_pool_handle()
+
+    def capture(x):
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), pool=pool):
+            out = (x.sin().cos() * 0 + x) * 2
+        return graph, out
+
+    return pair(replay, prepare=capture)
+
+
 @RIGHT.case(gpu=True, timer="cudagraph")
 def timed_in_a_graph(device):
     return pair(lambda x: x + x)
@@ -200,12 +212,12 @@ def compiled_with_a_graph_break(device):
     return pair(torch.compile(ours, backend="eager"))
 
 
-@RIGHT.case(gpu=True)
+@RIGHT.case(gpu=True, repeat=40)
 def compiled_into_cuda_graphs(device):
     return pair(torch.compile(lambda x: x + x, mode="reduce-overhead"))
 
 
-@RIGHT.case(gpu=True)
+@RIGHT.case(gpu=True, repeat=40)
 def compiled_into_cuda_graphs_in_prepare(device):
     def prepare(x):
         return torch.compile(lambda x: x + x, mode="reduce-overhead"), x

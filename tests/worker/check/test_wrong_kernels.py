@@ -36,14 +36,19 @@ def only_on_call(number):
     return lambda: next(calls) == number
 
 
-@WRONG.case(r"after repeated calls, on call \d+, the output has 1 of .* \[3, 5\] is")
+@WRONG.case(r"after repeated calls, in check \d+, the output has 1 of .* \[3, 5\] is")
 def wrong_on_one_call_in_twenty(device):
     return pair(damaged(one_in(20)))
 
 
-@WRONG.case(r"after repeated calls.* \[3, 5\]", repeat=100, warmup=0)
+@WRONG.case(r"after repeated calls.* \[3, 5\]", cpu=True, repeat=100, warmup=0)
 def wrong_on_a_single_timed_call(device):
     return pair(damaged(only_on_call(90), slow))
+
+
+@WRONG.case(r"after repeated calls.* \[3, 5\]", gpu=True, repeat=40)
+def wrong_only_while_it_is_timed(device):
+    return pair(damaged(torch._C._autograd._profiler_enabled))
 
 
 @WRONG.case(r"after repeated calls.* \[3, 5\]")

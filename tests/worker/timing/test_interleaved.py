@@ -14,7 +14,7 @@ from nightbench.worker.timing.harness import Call
 from nightbench.worker.timing.interleaved import interleaved
 from nightbench.worker.timing.monitor import DeviceState, summarise
 from nightbench.worker.timing.sampler import ImplCalls, order, tiers
-from nightbench.worker.timing.timers.base import Untimeable
+from nightbench.worker.timing.timers.base import Timer, Untimeable
 from nightbench.worker.timing.timers.cupti import Cupti
 from nightbench.worker.timing.timers.events import Events
 
@@ -27,7 +27,7 @@ def card(monkeypatch):
     install_nvml(monkeypatch, [card])
     monkeypatch.setattr(cooldown, "_LONGEST_WAIT_S", 0.01)
     monkeypatch.setattr(Cupti, "record", lambda timer, work: timer.harness.record(work))
-    monkeypatch.setattr(Events, "__init__", lambda timer, harness: setattr(timer, "harness", harness))
+    monkeypatch.setattr(Events, "__init__", Timer.__init__)
     monkeypatch.setattr(Events, "_time", lambda timer, call: timer.harness.between_events(call))
     return card
 

@@ -24,6 +24,7 @@ class Timer(ABC):
 
     def __init__(self, harness: Harness) -> None:
         self.harness = harness
+        self.returned: dict[Call, object] = {}  # by calls that are replayed, and so return only once
 
     @abstractmethod
     def time(self, calls: Sequence[Call]) -> list[float]:

@@ -16,10 +16,9 @@ class CudaGraph(Timer):
         self._start, self._end = (torch.cuda.Event(enable_timing=True, external=True) for _ in range(2))
         self._stream = torch.cuda.Stream()
         self._graphs: dict[tuple[Call, int | None], torch.cuda.CUDAGraph] = {}
-        self._returned: dict[Call, object] = {}  # what each replay writes to
 
     def time(self, calls: Sequence[Call]) -> list[float]:
-        return [self._time(call) for call in self.harness.steps(calls, self._returned)]
+        return [self._time(call) for call in self.harness.steps(calls)]
 
     def _time(self, call: Call) -> float:
         key = (call, self.harness.lead_calls.get(call.name))
@@ -41,7 +40,7 @@ class CudaGraph(Timer):
                 try:
                     self.harness.stage(call)
                     self._start.record()
-                    self._returned[call] = call.run()
+                    self.returned[call] = call.run()
                     self._end.record()
                 finally:
                     graph.capture_end()

@@ -28,16 +28,18 @@ def device_time(name: str, activities: Sequence[Activity]) -> float:
     return time_us
 
 
-def split(activities: Sequence[Activity], timed_windows: Sequence[bool]) -> list[list[Activity]] | None:
+def split(activities: Sequence[Activity], untimed_before: Sequence[bool]) -> list[list[Activity]] | None:
     """Each call's activities, or None if the marks do not add up.
 
-    A trace opens with a mark and a flush, which give their kernels' names. Every call follows a flush, the
-    untimed work around it follows a mark, and a mark closes the trace. Only the GPU's clock is used.
+    A trace opens with a mark and a flush, which give their kernels' names. Every call follows a flush, its
+    untimed work follows a mark, and a mark closes the trace. Only the GPU's own clock is involved.
     """
     ordered = sorted(activities)
     mark_names = {activity.name for activity in ordered[:2]}
     marks = [index for index, activity in enumerate(ordered) if activity.name in mark_names]
-    timed = [False, False, *timed_windows]
+    timed = [False, False]
+    for untimed in untimed_before:
+        timed += [False, True] if untimed else [True]
     if len(marks) != len(timed) + 1 or marks[-1] != len(ordered) - 1:
         return None
     windows = [ordered[start + 1 : end] for start, end in itertools.pairwise(marks)]
@@ -55,14 +57,11 @@ class TracedTimer(Timer):
         return [device_time(call.name, seen) for call, seen in zip(calls, self.trace(calls), strict=True)]
 
     def trace(self, calls: Sequence[Call]) -> list[list[Activity]]:
-        timed: list[bool] = []
-        for call in calls:
-            timed += [False] * self.harness.untimed_before(call) + [True] + [False] * bool(call.check)
         for _ in range(_TRIES):
             activities = self.record(lambda: self._run(calls))
             if not activities:
                 raise ProfilerUnavailable("it recorded nothing; another profiler may hold CUPTI")
-            if windows := split(activities, timed):
+            if windows := split(activities, [self.harness.untimed_before(call) for call in calls]):
                 self.callers_stream = min(activities).stream
                 return windows
         raise ProfilerUnavailable("its records did not match the calls that were made")
