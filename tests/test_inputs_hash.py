@@ -4,7 +4,7 @@ from measuring import attempts
 
 from nightbench import Benchmark
 from nightbench.inputs_hash import encode, same_inputs
-from nightbench.worker.input_values import summarise
+from nightbench.worker.check.input_values import summarise
 
 DRAWS = {
     "normal": torch.randn,

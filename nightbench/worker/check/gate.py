@@ -11,11 +11,11 @@ from ... import inputs_hash
 from ...definition import Definition, Implementation, Params
 from ...errors import NightbenchError
 from ...records import Measurement, Role, Status
-from .. import failures, input_values, tensors
+from .. import failures, tensors
 from ..binding import Binding, applied
 from ..process import ProcessState
 from ..workload import TIMED_SEED, Workload
-from . import layout
+from . import input_values, layout
 from .answer import Answer, StrayWrite, Wrong, answer, seen
 from .expectation import Expectation, Source, output_name
 from .guards import Guards

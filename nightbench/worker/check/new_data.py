@@ -23,7 +23,9 @@ def check(workload: Workload, binding: Binding, timer: Timer) -> None:
     Both follow the same writes, so neither the values nor the state of the caches can set them apart.
     """
     binding.restore()
-    targets = tensors.tensors((binding.input_copy.inputs, binding.arguments))
+    # A workspace of integers or bytes is left alone: a count in it may have to keep up with one on the host.
+    floats = [x for x in binding.prepared if x.is_floating_point() and x.nbytes == tensors.size_bytes(x)]
+    targets = tensors.tensors((binding.input_copy.inputs, binding.updated, floats))
     saved, dice, variant = tensors.clone(targets), random.SystemRandom(), 0
 
     def fill(*, new: bool) -> None:

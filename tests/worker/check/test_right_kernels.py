@@ -252,6 +252,17 @@ def counter_that_each_call_leaves_at_zero(device):
 
 
 @RIGHT.case()
+def counter_that_keeps_up_with_one_on_the_host(device):
+    lost = []
+
+    def ours(x, counter, calls):
+        lost.extend([1] * (int(counter.add_(1)) != next(calls)))  # A barrier would never open.
+        return x * (2 + len(lost))
+
+    return pair(ours, prepare=lambda x: (x, x.new_zeros((), dtype=torch.int32), itertools.count(1)))
+
+
+@RIGHT.case()
 def one_output_buffer_for_every_call(device):
     out = torch.empty(64, 256, device=device)
     return pair(lambda x: torch.mul(x, 2, out=out))

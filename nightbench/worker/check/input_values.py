@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from ..inputs_hash import Values
-from . import tensors
+from ...inputs_hash import Values
+from .. import tensors
 
 _MOST_INPUTS, _MOST_SAMPLED = 12, 4096
 _ADDRESSES_FROM = 1 << 36  # Larger integers are pointers or hashes, and may differ in every process.
