@@ -330,10 +330,14 @@ class Run(Machine):
     missed: list[datetime] = field(default_factory=list)  # due times since this model's last run
     next_due: datetime | None = None
     imported_from: str | None = None  # a file's name
+    backfilled_at: datetime | None = (
+        None  # when a past commit was measured; `started_at` is the commit's time
+    )
+    after_nights: bool = False  # It was backfilled when nights had set the references, and leaves them alone.
 
     @property
     def position(self) -> tuple[int, datetime]:
-        """Its place in history. The clock decides only among imports and runs of format 1."""
+        """Its place in history. The clock decides only among imports, backfills and format 1."""
         return self.sequence, self.started_at
 
     @property

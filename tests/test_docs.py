@@ -34,6 +34,14 @@ def test_the_example_config_loads(tmp_path):
     assert list(config.load(tmp_path / "nightbench.toml").repos) == ["mycompiler", "mykernels"]
 
 
+def test_the_configs_of_the_adoption_guide_load(tmp_path):
+    names = []
+    for text in re.findall(r"<<'END'\n(.*?)^END", (ROOT / "docs/adopting.md").read_text(), re.S | re.M):
+        (tmp_path / "nightbench.toml").write_text(text)
+        names += config.load(tmp_path / "nightbench.toml").repos
+    assert names == ["liger", "fla"]
+
+
 def test_every_config_key_and_column_is_documented():
     keys = [
         key

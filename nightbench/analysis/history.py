@@ -59,7 +59,7 @@ def after_run(history: History, run: Run, results: Sequence[Result]) -> History:
     history = renamed(history, run)
     tracks = tracks_of(history)
     for seen in observations(run, results):
-        track = track_for(tracks, seen)
+        track = None if run.backfilled_at else track_for(tracks, seen)  # The latest commit is the reference.
         if track and seen.result.verdict != Verdict.NEW:
             tracks[seen.track_key] = tracking.learn(track, seen)
         elif not track and (not seen.result.lost_check or seen.result.known):
@@ -72,7 +72,7 @@ def after_run(history: History, run: Run, results: Sequence[Result]) -> History:
         last_runs=[*history.last_runs, run.run_id][-_LAST_RUNS:],
         shown=[row for key, row in shown.items() if key in kept],
         tracks=list(tracks.values()),
-        coverage=coverage_after(history.coverage, run, results),
+        coverage=history.coverage if run.backfilled_at else coverage_after(history.coverage, run, results),
         accepted=[],
         accepted_before=history.accepted,
     )
@@ -126,7 +126,11 @@ def _taking_in(store: Store, ledger: Ledger, events: dict[str, Run | Decision]) 
         history = histories.get(event.device) or History(device=event.device)
         if isinstance(event, Decision) and event.accepted:
             history = _after_accept(store, history, event)
-        elif isinstance(event, Run) and not event.trial and event.run_id not in forgotten:
+        elif (
+            isinstance(event, Run)
+            and not (event.trial or event.after_nights)
+            and event.run_id not in forgotten
+        ):
             history = after_run(history, event, store.results(event.run_id))
         else:
             continue

@@ -14,6 +14,7 @@ from ..errors import NightbenchError
 from ..local.proxies import exempt_loopback
 from . import (
     accept,
+    backfill,
     bench,
     bisect,
     calibrate,
@@ -45,6 +46,7 @@ for _verb in (
     bench.bench,
     compare.compare,
     bisect.bisect,
+    backfill.backfill,
     accept.accept,
     forget.forget,
     serve.serve,

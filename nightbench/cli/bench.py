@@ -51,6 +51,7 @@ def bench(
     from ..errors import UsageError
     from ..protocol import Exploration
     from ..report.exploration import show_exploration
+    from ..report.hints import Hints, all_skipped
     from ..report.terminal import show_results
     from ..runner.leased import LeasedDevices
     from ..runner.pipeline import Pipeline
@@ -83,12 +84,16 @@ def bench(
     run.phases = stopwatch.phases
     judged = night.Night(run, attempts, History(device=run.device))
     run, results = judged.run, judged.results
+    hints = Hints(config, run, results)
     if as_json:
         print_json([asdict(result) for result in results])
         for problem in run.problems:
             errors.print(problem, style="red")
+    elif skipped := all_skipped(run, results):
+        output.print(skipped, style="yellow", soft_wrap=True)
     else:
         show_results(output, run, results)
+        hints.show(output)
         if exploration:
             given = {"config": config_file, **settings, "explore": explore, "seed": seed}
             flags = [

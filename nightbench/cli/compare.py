@@ -1,9 +1,10 @@
+import contextlib
 from dataclasses import asdict
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from ..errors import UsageError
+from ..errors import NightbenchError, UsageError
 from .console import errors, output, print_json, progress
 from .options import ConfigFile, Json, Kernels, MovingRepo, Only, Suite
 
@@ -24,19 +25,25 @@ def compare(
     ] = None,
     as_json: Json = False,
     markdown: Annotated[bool, Option("--markdown", help="Print markdown for a pull request.")] = False,
+    github: Annotated[bool, Option("--github", help="Also write GitHub's job summary and comment.")] = False,
 ) -> None:
     """Measure two commits in turns on one GPU, and store nothing."""
     from .. import config as configuration
     from ..compare import compare as comparing
+    from ..local import caches
+    from ..publish.pull_request import PullRequest
     from ..report.comparison import as_markdown, show_comparison
     from ..runner.plan import Selection
 
     if as_json and markdown:
         raise UsageError("give either --json or --markdown")
     config = configuration.load(config_file)
-    with progress():
+    pull_request = PullRequest(config) if github else None
+    with pull_request.failure_shown() if pull_request else contextlib.nullcontext(), progress():
         selection = Selection(kernels or (), suite, only)
         comparison = comparing.compare(config, repo, ref_a, ref_b, selection, requirements or ())
+        if github or requirements or any(each.build for each in config.repos.values()):
+            caches.prune(config.cache.limit_gb)  # This machine may have no nightly run to do it.
     if as_json:
         print_json([asdict(change) for change in comparison.changes])
         for problem in (*comparison.a.problems, *comparison.b.problems):
@@ -45,4 +52,10 @@ def compare(
         print(as_markdown(comparison), end="")
     else:
         show_comparison(output, comparison)
+    try:
+        if pull_request:
+            pull_request.show(comparison)
+    except NightbenchError as error:
+        errors.print(f"error: {error}", style="red")
+        raise Exit(comparison.exit_code or error.exit_code) from None
     raise Exit(comparison.exit_code)

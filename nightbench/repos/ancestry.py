@@ -1,5 +1,7 @@
 """A repo's commit graph."""
 
+from datetime import UTC, datetime
+
 from ..config import Config
 from ..errors import UsageError
 from ..local.secrets import without_credentials
@@ -18,6 +20,13 @@ class Ancestry:
         options = {"parents": True, "ancestry_path": True, "topo_order": True, "reverse": True}
         lines = Git(self._path).rev_list(f"{good}..{bad}", **options).splitlines()
         return {commit: parents for commit, *parents in map(str.split, lines)}
+
+    def first_parents(self, oldest: str, newest: str) -> list[tuple[str, datetime]]:
+        """`oldest`, and then the commits of the branch itself up to `newest`, each with its time."""
+        git, shown = Git(self._path), {"format": "%H %ct"}
+        later = git.log(f"{oldest}..{newest}", "--", first_parent=True, reverse=True, **shown).splitlines()
+        lines = map(str.split, [git.log(oldest, "--", n=1, **shown), *later])
+        return [(commit, datetime.fromtimestamp(int(seconds), UTC)) for commit, seconds in lines]
 
     def require_order(self, good: str, bad: str) -> None:
         fork, ends = self.fork(good, bad), f"GOOD, {good[:12]}, is no ancestor of BAD, {bad[:12]}"

@@ -1,5 +1,6 @@
 """The two versions that `compare` is asked for, from the refs as they are typed to built trees."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -47,7 +48,7 @@ def trees_of(config: Config, ends: Ends, requirements: Sequence[str]) -> tuple[l
     of_b = with_requirements(config, repo, requirements)
     pins = held | {repo: ends.b} if ends.b else held
     # A working tree has no packages of its own, and its build may not write there.
-    copy = "pip" in (of_b.repos[repo].build or "")
+    copy = bool(re.search(r"\bpip3?\b", of_b.repos[repo].build or ""))
     new = trees_at(of_b, pins, newer=latest_benchmarks(config, repo, ends.b), copy=copy)
     old = trees_at(config, held | {repo: ends.a}, newer=new)
     if not (ends.b or copy) and any(tree.environment for tree in old if tree.source.name == repo):

@@ -63,6 +63,7 @@ def activation(python: str) -> dict[str, str]:
     folder = str(Path(python).parents[1])
     return {
         "VIRTUAL_ENV": folder,
+        "PIP_USER": "0",
         "UV_PROJECT_ENVIRONMENT": folder,
         "UV_PYTHON": python,
         "UV_SYSTEM_PYTHON": "0",

@@ -159,4 +159,8 @@ def _open(store: Store, request: Request) -> list[RunManifest]:
 
 
 def _nights_since(store: Store, manifest: RunManifest) -> list[Run]:
-    return [run for run in store.runs()[manifest.runs_before :] if not (run.trial or run.imported_from)]
+    return [
+        run
+        for run in store.runs()[manifest.runs_before :]
+        if not (run.trial or run.imported_from or run.backfilled_at)
+    ]
