@@ -26,7 +26,7 @@ def lease(workspace: Workspace, head_start: HeadStart, stopwatch: Stopwatch) -> 
 @task(task_run_name="plan", persist_result=False)
 def plan(pipeline: Pipeline, store: Store, manifest: RunManifest) -> tuple[Run, list[PlannedBenchmark]]:
     """The run's description, and this host's share of its rows."""
-    planned = pipeline.plan(Selection(manifest.request.kernels, manifest.request.suite))
+    planned = pipeline.plan(Selection(manifest.request.kernels, manifest.request.suite), judged=True)
     run = manifests.begin(store, manifest, pipeline.devices.workspace, planned)
     return run, share_of(planned.kernels, manifest.shard or 0, manifest.shards)
 

@@ -26,8 +26,8 @@ class Pipeline:
     def __init__(self, devices: LeasedDevices, stopwatch: Stopwatch) -> None:
         self.devices, self._stopwatch = devices, stopwatch
 
-    def plan(self, selection: Selection) -> Plan:
-        plan = make_plan(self.devices.held[0], selection, measuring=True)
+    def plan(self, selection: Selection, *, judged: bool = False) -> Plan:
+        plan = make_plan(self.devices.held[0], selection, measuring=True, judged=judged)
         self.devices.grow_to(len(plan.kernels))
         self._stopwatch.lap("plan")
         return plan

@@ -69,14 +69,19 @@ def start_workers(device: LeasedDevice, selection: Selection, *, measuring: bool
     device.start_spares(files[0][0].root)
 
 
-def make_plan(device: LeasedDevice, selection: Selection, *, measuring: bool) -> Plan:
+def make_plan(device: LeasedDevice, selection: Selection, *, measuring: bool, judged: bool = False) -> Plan:
+    """The card's ceilings are measured where rates need them, or verdicts: they show a slow machine."""
     start_workers(device, selection, measuring=measuring)
     with contextlib.closing(RestartingWorker(device)) as worker:
         plan = survey(worker, device.workspace)
         plan.kernels = selected(
             _drawing(plan, selection) if device.workspace.exploration else plan, selection
         )
-        if measuring and plan.machine.device_uuid and any(kernel.rated for kernel in plan.kernels):
+        if (
+            measuring
+            and plan.machine.device_uuid
+            and (judged or any(kernel.rated for kernel in plan.kernels))
+        ):
             plan.ceilings = _ceilings(worker, _files(device.workspace)[-1][0].root)
     return plan
 
@@ -184,11 +189,14 @@ def _kernel(described: dict[str, Any], file: Path, tree: Tree, workspace: Worksp
             mode=mode,
             device="",
             params=workspace.publishable(config["params"], sure_only=True),
-            kernel_note=described["note"],
+            kernel_note=described["note"] and workspace.publishable(described["note"]),
             timer=described["timer"],
             views=described["views"],
             formerly=described["formerly"],
-            measurements=[Measurement(**impl) for impl in config["impls"][mode]],
+            measurements=[
+                Measurement(**impl | {"note": impl["note"] and workspace.publishable(impl["note"])})
+                for impl in config["impls"][mode]
+            ],
         )
         for mode in described["modes"]
         for config in described["configs"]
