@@ -115,7 +115,7 @@ def test_the_deadline_is_charged_to_whoever_spent_it(project):
     ours = "ours.calls = getattr(ours, 'calls', 0) + 1\nif ours.calls == 2: time.sleep(2)"
     project.repo.commit({"bench/b.py": benchmark(ours=ours, theirs=theirs)})
     project.configure(measure="timeout_s = 6.5")
-    assert [line["status"] for line in project.bench().values()] == ["ok", "timeout"]
+    assert [line["status"] for line in project.bench(code=3).values()] == ["ok", "timeout"]
 
 
 def test_a_precision_switch_cannot_leak_to_the_other_side(project):

@@ -62,4 +62,5 @@ def run_entry(run: Run, *, unreadable: bool = False) -> Entry:
         problems=run.problems or (["its results are missing or cannot be read"] if unreadable else []),
         missed=list(map(moment, run.missed)),
         importedFrom=run.imported_from,
+        backfilled=bool(run.backfilled_at),
     )

@@ -25,7 +25,8 @@ const isAgainstPeer = (row) => Boolean(row.ratio) && !row.family.comparesDevices
 
 function deviceCard(device, scale) {
   const run = device.lastRun;
-  const origin = run.importedFrom ? `Imported from ${run.importedFrom}, dated` : "Last run";
+  const measured = run.backfilled ? "Backfilled, with the commit of" : "Last run";
+  const origin = run.importedFrom ? `Imported from ${run.importedFrom}, dated` : measured;
   const ran = device.families.flatMap((family) => grouped(family.rows, (row) => [row.mode, row.impl]));
   const lines = ran.filter((rows) => rows.some((row) => row.status !== "skipped"));
   return card(
