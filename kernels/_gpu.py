@@ -5,17 +5,16 @@ from typing import NamedTuple
 import torch
 import triton
 
+from ._releases import why_portable
+
 
 class Gpu(NamedTuple):
     arch: int  # compute capability: 90 means sm_90
     multiprocessors: int
     shared_bytes: int  # the most that one program may use
     has_gluon: bool = False  # whether the Gluon kernels are chosen
+    bandwidth: float = 3.35e6  # of its memory, in bytes for each microsecond
 
-
-# Gluon's API and its code change between releases, so its kernels run only where they are tested.
-_GLUON_ARCH = 90
-_GLUON_RELEASES = ("3.6.0",)
 
 # So few multiprocessors that small inputs already take a persistent loop round more than once.
 _INTERPRETER = Gpu(arch=90, multiprocessors=3, shared_bytes=227 * 1024)
@@ -32,6 +31,12 @@ def describe(function: str, device: torch.device) -> Gpu:
     if arch < 80:
         raise ValueError(f"{function} needs sm_80 or later, but {device} is sm_{arch}")
     limits = triton.runtime.driver.active.utils.get_device_properties(device.index)
-    has_gluon = arch == _GLUON_ARCH and triton.__version__ in _GLUON_RELEASES
-    has_gluon &= not triton.knobs.runtime.interpret
-    return Gpu(arch, card.multi_processor_count, limits["max_shared_mem"], has_gluon)
+    has_gluon = why_portable(arch, triton.__version__) is None and not triton.knobs.runtime.interpret
+    bandwidth = 2 * limits["mem_clock_rate"] / 1e3 * limits["mem_bus_width"] / 8
+    return Gpu(
+        arch,
+        card.multi_processor_count,
+        limits["max_shared_mem"],
+        has_gluon,
+        bandwidth or _INTERPRETER.bandwidth,
+    )

@@ -1,9 +1,15 @@
-"""Launching a kernel again without paying for Triton's dispatch again."""
+"""Launching a kernel again without paying again for Triton's dispatch, or for encoding TMA descriptors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
+from triton import knobs
+
+from ._binary import Binary
+
+_MOST_KEPT = 512  # sets of operands: the layers of a model share a shape, but not their weights
 
 
 class Launch:
@@ -11,28 +17,63 @@ class Launch:
 
     Triton inspects every argument of every call to find the binary, which takes longer than a small kernel
     runs. With the integers bound, and one Launch for each dtype, only the pointers' alignment can change it.
+
+    `wrap` turns a call's operands into the kernel's leading arguments, such as descriptors. Torch's allocator
+    hands out the same addresses again and again, so what it gives is kept by the operands' addresses.
     """
 
     def __init__(
-        self, kernel: Any, device: torch.device, programs: int, *bound: object, **options: int
+        self,
+        kernel: Any,
+        device: torch.device,
+        programs: int,
+        *bound: object,
+        wrap: Callable[..., Sequence[Any]] = lambda *operands: operands,
+        **options: int | None,
     ) -> None:
-        self.kernel, self.grid, self.bound, self.options = kernel, (programs, 1, 1), bound, options
+        self.kernel, self.grid, self.bound, self.wrap = kernel, (programs, 1, 1), bound, wrap
+        self.options = {"enable_fp_fusion": True, **options}  # Triton 3.9 warns that its default will change.
         self._index = device.index if device.type == "cuda" else None
-        self._pointers: list[int] | None = None
-        self._binaries: dict[tuple[bool, ...], Callable[..., None]] = {}
+        self._binaries: dict[tuple[bool, ...], Binary] = {}
+        self._kept: dict[tuple[Any, ...], Callable[[], None]] = {}
 
-    def __call__(self, *operands: Any) -> None:
-        """Launch on the device's current stream. Each operand stays a tensor, a descriptor or a float."""
+    def __call__(self, *operands: Tensor | float | None) -> None:
+        """Launch on the device's current stream. No operand may change its type, dtype or shape."""
         if self._index is not None and self._index != torch.cuda.current_device():
             with torch.cuda.device(self._index):
                 self(*operands)
             return
-        if self._pointers is None:
-            self._pointers = [place for place, x in enumerate(operands) if isinstance(x, torch.Tensor)]
-        aligned = tuple([operands[place].data_ptr() % 16 == 0 for place in self._pointers])
-        if binary := self._binaries.get(aligned):
-            binary(*operands, *self.bound)
-            return
-        compiled = self.kernel[self.grid](*operands, *self.bound, **self.options)
-        if compiled is not None:  # The interpreter compiles nothing.
-            self._binaries[aligned] = compiled[self.grid]
+        key = tuple([(x.data_ptr(), x.stride()) if isinstance(x, Tensor) else x for x in operands])
+        if (launch := self._kept.get(key)) and not _is_watched():
+            launch()
+        else:
+            self._launch_anew(key, operands)
+
+    def _launch_anew(self, key: tuple[Any, ...], operands: Sequence[Any]) -> None:
+        leading = self.wrap(*operands)
+        arguments, addresses = (*leading, *self.bound), _addresses(leading)
+        aligned = tuple([address % 16 == 0 for address in addresses])
+        if not (binary := self._binaries.get(aligned)):
+            compiled = self.kernel[self.grid](*arguments, **self.options)
+            if compiled is not None:  # The interpreter compiles nothing.
+                self._binaries[aligned] = Binary(compiled, self.grid, self._index)
+        elif binary.can_bind and not _is_watched():
+            launch = binary.bind(arguments)
+            launch()
+            if set(addresses) <= set(_addresses(operands)):  # Else `wrap` made a copy, and must again.
+                if len(self._kept) >= _MOST_KEPT:
+                    self._kept.clear()
+                self._kept[key] = launch
+        else:
+            binary.launch(*arguments)
+
+
+def _addresses(arguments: Sequence[Any]) -> list[int]:
+    bases = [getattr(x, "base", x) for x in arguments]
+    return [x.data_ptr() for x in bases if isinstance(x, Tensor)]
+
+
+def _is_watched() -> bool:
+    """Whether a profiler has asked Triton to tell it of each launch."""
+    hook = knobs.runtime.launch_enter_hook
+    return bool(getattr(hook, "calls", hook))

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 import nightbench.kernels
-from nightbench.kernels import _gpu
+from nightbench.kernels import _releases
 from nightbench.records import Measurement
 from nightbench.worker.check.gate import Gate
 from nightbench.worker.loader import definitions_in
@@ -22,8 +22,8 @@ def broken(family, file, right, wrong, folder):
     source = (root / file).read_text()
     assert source.count(right) == 1, f"{file} has {right!r} {source.count(right)} times"
     (root / file).write_text(source.replace(right, wrong))
-    with (root / "_gpu.py").open("a") as gpu:  # It takes the language that the test has chosen.
-        gpu.write(f"_GLUON_RELEASES = {_gpu._GLUON_RELEASES!r}\n")
+    with (root / "_releases.py").open("a") as releases:  # It takes the language that the test has chosen.
+        releases.write(f"TESTED = {_releases.TESTED!r}\n")
     bench = copy.copy(bundled(family))
     (bench.definition,) = definitions_in(root / family / "bench.py", root, [])
     return bench
@@ -33,7 +33,9 @@ def gated(bench, device, *impls, mode="fwd", **params):
     """What the gate finds of the named implementations, on any parameters. Nothing is timed."""
     lines = {
         impl.name: Measurement(
-            impl=impl.name, role=impl.role, status="ok" if impl.name in impls else "skipped"
+            impl=impl.name,
+            role="candidate" if impl.name == impls[0] else impl.role,  # The gate checks no row without one.
+            status="ok" if impl.name in impls else "skipped",
         )
         for impl in bench.definition.implementations.values()
     }

@@ -5,6 +5,21 @@ import triton.language as tl
 
 
 @triton.jit
+def tile_place(
+    tile: tl.tensor, down: tl.tensor, across: tl.tensor, band: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    """A tile's row and column among the tiles.
+
+    Tiles are numbered down the columns of a band `band` tiles high, so those in flight share operands in L2.
+    """
+    tiles_per_band = band * across
+    top = tile // tiles_per_band * band
+    height = tl.minimum(down - top, band)
+    place = tile % tiles_per_band
+    return top + place % height, place // height
+
+
+@triton.jit
 def tile_corner(
     tile: tl.tensor,
     m: tl.tensor,
@@ -13,15 +28,19 @@ def tile_corner(
     BLOCK_N: tl.constexpr,
     BAND: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:
-    """The first row and column of a tile.
+    """The first row and column of a tile."""
+    row, column = tile_place(tile, tl.cdiv(m, BLOCK_M), tl.cdiv(n, BLOCK_N), BAND)
+    return row * BLOCK_M, column * BLOCK_N
 
-    Tiles are numbered down the columns of a band BAND tiles high, so those in flight share operands in L2.
+
+@triton.jit
+def moved_inside(row: tl.tensor, m: tl.tensor, HEIGHT: tl.constexpr) -> tl.tensor:
+    """The last tile moves up to end with the matrix, and repeats some rows to the bit.
+
+    TMA is slow to fill rows that do not exist. A program that lags behind those that share its operand no
+    longer finds it in L2.
     """
-    tiles_per_band = BAND * tl.cdiv(n, BLOCK_N)
-    top = tile // tiles_per_band * BAND
-    height = tl.minimum(tl.cdiv(m, BLOCK_M) - top, BAND)
-    place = tile % tiles_per_band
-    return (top + place % height) * BLOCK_M, place // height * BLOCK_N
+    return tl.minimum(row, tl.maximum(m - HEIGHT, 0))
 
 
 @triton.jit

@@ -8,32 +8,51 @@ import triton.language as tl
 
 from .._gpu import Gpu
 from .._launch import Launch
-from .mainloop import tile_corner, tile_product
-from .operands import empty_aligned, tiled
-from .tiles import BAND, SKINNY, Tile, choose_programs, choose_stages
+from .cost import Menu, choose_schedule
+from .mainloop import moved_inside, tile_corner, tile_product
+from .operands import tiled
+from .result import plan_result
+from .schedule import Schedule
+from .tiles import BAND, HOPPER, SKINNY, choose_programs, choose_stages, choose_tile
+
+MENU = Menu(HOPPER, multiplied=2, stored=2)
 
 
-def plan_product(
-    gpu: Gpu, device: torch.device, tile: Tile, m: int, n: int, k: int, out_dtype: torch.dtype
-) -> Callable[..., torch.Tensor]:
+def choose_product(gpu: Gpu, m: int, n: int, k: int) -> Schedule:
+    if gpu.has_gluon:
+        return choose_schedule(gpu, MENU, m, n, k)
+    return Schedule(gpu, m, n, k, choose_tile(gpu, m, n))
+
+
+def plan_product(device: torch.device, schedule: Schedule, dtype: torch.dtype) -> Callable[..., torch.Tensor]:
     """A function of `a` [m, k] and `b` [n, k]. Given `alpha`, one fp32 on the device, it scales the sums."""
+    if schedule.tile.specialised:
+        from .._hopper.product import plan_gluon
+
+        launch = plan_gluon(device, schedule)
+    else:
+        launch = _plan_portable(device, schedule)
+    return plan_result(device, schedule, dtype, launch)
+
+
+def _plan_portable(device: torch.device, schedule: Schedule) -> Launch:
+    tile, m, n, k = schedule.tile, schedule.m, schedule.n, schedule.k
     tiles = tile.count(m, n)
-    programs = tiles if tile is SKINNY else choose_programs(gpu, tiles)
+    programs = tiles if tile is SKINNY else choose_programs(schedule.gpu, tiles)
     stages = choose_stages(tile, k)
     # A small tile's plain stores end sooner than TMA's, which counts when nothing follows them.
     plain = programs == tiles and tile.m <= 64
     kernel, settings = (_small_matmul_nt, ()) if plain else (_matmul_nt, (programs == tiles,))
-    launch = Launch(
-        kernel, device, programs, m, n, k, BAND, *settings, num_warps=tile.warps, num_stages=stages
-    )
 
-    def run(a: torch.Tensor, b: torch.Tensor, alpha: torch.Tensor | None = None) -> torch.Tensor:
-        out = empty_aligned(a, m, n, out_dtype)
+    def wrap(
+        out: torch.Tensor, _: None, a: torch.Tensor, b: torch.Tensor, alpha: object = None
+    ) -> tuple[object, ...]:
         target = out if plain else tiled(out, tile.m, tile.n // 2)
-        launch(tiled(a, tile.m, tile.k), tiled(b, tile.n, tile.k), target, alpha)
-        return out.contiguous()
+        return tiled(a, tile.m, tile.k), tiled(b, tile.n, tile.k), target, alpha
 
-    return run
+    return Launch(
+        kernel, device, programs, m, n, k, BAND, *settings, wrap=wrap, num_warps=tile.warps, num_stages=stages
+    )
 
 
 @triton.jit
@@ -52,6 +71,7 @@ def _small_matmul_nt(
     BLOCK_N: tl.constexpr = b.block_shape[0]
     factor = 1.0 if alpha is None else tl.load(alpha)
     row, column = tile_corner(tl.program_id(0), m, n, BLOCK_M, BLOCK_N, BAND)
+    row = moved_inside(row, m, BLOCK_M)
     product = tile_product(a, b, row, column, k, TRANSPOSE_B=True) * factor
     rows, columns = row + tl.arange(0, BLOCK_M)[:, None], column + tl.arange(0, BLOCK_N)[None, :]
     pitch = tl.cdiv(n, 8) * 8
@@ -95,6 +115,7 @@ def _write_tile(
     BLOCK_M: tl.constexpr = a.block_shape[0]
     BLOCK_N: tl.constexpr = b.block_shape[0]
     row, column = tile_corner(tile, m, n, BLOCK_M, BLOCK_N, BAND)
+    row = moved_inside(row, m, BLOCK_M)
     product = tile_product(a, b, row, column, k, TRANSPOSE_B=True)
     if factor is not None:
         product *= factor

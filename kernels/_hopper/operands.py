@@ -2,9 +2,13 @@
 
 from functools import cache
 
+import torch
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.nvidia import hopper
 from triton.tools.tensor_descriptor import TensorDescriptor
+
+from .._gemm.operands import tiled
+from .._gemm.tiles import Tile
 
 _WIDEST_SWIZZLE = 128  # bytes
 
@@ -18,6 +22,23 @@ def swizzled(portable: TensorDescriptor) -> hopper.TensorDescriptor:
     block = portable.block_shape
     layout = _layout(block[-1], portable.base.itemsize, len(block))
     return _Descriptor(portable.base, portable.shape, portable.strides, block, layout)
+
+
+def in_tiles(matrix: torch.Tensor, rows: int, columns: int) -> hopper.TensorDescriptor:
+    return swizzled(tiled(matrix, rows, columns))
+
+
+def in_parts(right: torch.Tensor, tile: Tile) -> tuple[hopper.TensorDescriptor | None, ...]:
+    """The right operand, for a tile's first part and for its second."""
+    first = in_tiles(right, tile.parts[0], tile.k)
+    # If `right` had to be copied, `base` is the copy.
+    return first, in_tiles(first.base, tile.parts[1], tile.k) if len(tile.parts) > 1 else None
+
+
+def in_strips(out: torch.Tensor, tile: Tile, widest: int = 64) -> hopper.TensorDescriptor:
+    """The result, in the strips that one warp group stores."""
+    width = min(*tile.parts, widest)
+    return in_tiles(out, width, 64) if tile.swapped else in_tiles(out, 64, width)
 
 
 @cache

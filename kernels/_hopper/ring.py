@@ -36,6 +36,14 @@ def make_blocks(source: tma.tensor_descriptor, COUNT: gl.constexpr) -> gl.shared
 
 
 @gluon.jit
+def matrix_in(blocks: gl.shared_memory_descriptor, stage: gl.tensor) -> gl.shared_memory_descriptor:
+    """A block with all its axes but the last made into one."""
+    block = blocks.index(stage)
+    COLUMNS: gl.constexpr = block.shape[len(block.shape) - 1]
+    return block.reshape([block.numel // COLUMNS, COLUMNS])
+
+
+@gluon.jit
 def place_of(turn: gl.tensor, STAGES: gl.constexpr) -> tuple[gl.tensor, gl.tensor]:
     """A turn's stage, and the parity of its lap round the ring."""
     turn = gl.to_tensor(turn).to(gl.uint32)

@@ -12,6 +12,11 @@ def sums_layout(columns: int, operand_bits: int) -> gl.NVMMADistributedLayout:
 
 
 @gluon.jit
+def zero_sums(COLUMNS: gl.constexpr, OPERAND_BITS: gl.constexpr) -> gl.tensor:
+    return gl.zeros((64, COLUMNS), gl.float32, sums_layout(COLUMNS, OPERAND_BITS))
+
+
+@gluon.jit
 def start_product(left: gl.tensor, right: gl.shared_memory_descriptor, spent: gl.tensor) -> gl.base_value:
     """Issue `left @ right.T` into the registers of `spent`, whose values are ignored."""
     return warpgroup_mma(left, right.permute((1, 0)), spent, use_acc=False, is_async=True)

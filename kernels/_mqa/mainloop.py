@@ -95,10 +95,15 @@ def write_logits(
 
 
 @triton.jit
+def relu(scores: tl.tensor) -> tl.tensor:
+    return tl.maximum(scores, 0.0, propagate_nan=tl.PropagateNan.ALL)
+
+
+@triton.jit
 def weighted_sums(
     scores: tl.tensor, weights: tl.tensor, QUERIES: tl.constexpr, RUN: tl.constexpr
 ) -> tl.tensor:
     """The weighted sums of relu(scores) over the heads, as [keys, queries]."""
-    terms = tl.maximum(scores, 0.0, propagate_nan=tl.PropagateNan.ALL) * weights[None, :]
+    terms = relu(scores) * weights[None, :]
     by_query = terms.reshape(scores.shape[0], scores.shape[1] // (QUERIES * RUN), QUERIES, RUN)
     return tl.sum(tl.sum(by_query, 1), 2)

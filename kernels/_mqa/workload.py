@@ -2,20 +2,24 @@
 
 import math
 from importlib import import_module
+from random import Random
 from typing import Any
 
 import torch
 
 from nightbench import Benchmark, grid
 
+from .. import _draws
+
 OUT_DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 DEEPGEMM_NOTE = "fp8_fp4_mqa_logits with clean_logits=False."
+_LAYOUTS = ("dense", "compressed")
 _GRID = grid(
     s=[2048, 4096],
     n=[4096, 8192],
     h=[64],
     out=OUT_DTYPES,
-    layout=["dense", "compressed"],
+    layout=_LAYOUTS,
     split=["cp", "nocp"],
 )
 
@@ -37,6 +41,7 @@ def benchmark(name: str, *, error: float, row_bytes: int, q_scale_bytes: int) ->
         note="Logits outside a query's range are unspecified: no side fills them, and they are not checked.",
     )
     bench.mask(_specified)
+    bench.draw(draw)
 
     @bench.flops
     def flops(s: int, n: int, h: int, d: int, split: str) -> int:
@@ -49,6 +54,16 @@ def benchmark(name: str, *, error: float, row_bytes: int, q_scale_bytes: int) ->
         return queries + ends[-1][-1] * (row_bytes + 4) + sum(map(sum, ends)) * OUT_DTYPES[out].itemsize
 
     return bench
+
+
+def draw(rng: Random) -> dict[str, Any]:
+    """A chunk of queries over its context, which may be shared among cards."""
+    s, split = 2 * _draws.size(rng, 8, 2048), rng.choice(("cp", "nocp"))
+    n = s + _draws.size(rng, 1024, 32768)
+    n -= n % s if split == "cp" else 0
+    return config(
+        s, n, rng.choice((32, 64, 64, 64)), rng.choice(list(OUT_DTYPES)), rng.choice(_LAYOUTS), split
+    )
 
 
 def weights_and_ranges(s: int, n: int, h: int, split: str, device: str) -> tuple[torch.Tensor, ...]:

@@ -44,11 +44,19 @@ def _plan(
         return lambda c, a, b, beta, alpha: (beta * c).contiguous() if beta else c.new_zeros((m, n))
     tile = choose_tile(gpu, m, n)
     settings = (m, n, k, *c_strides, choose_band(k))
-    launch = Launch(_addmm, device, tile.count(m, n), *settings, num_warps=tile.warps, num_stages=tile.stages)
+    launch = Launch(
+        _addmm,
+        device,
+        tile.count(m, n),
+        *settings,
+        wrap=lambda a, b, *others: (tiled(a, tile.m, tile.k), tiled(b, tile.k, tile.n), *others),
+        num_warps=tile.warps,
+        num_stages=tile.stages,
+    )
 
     def run(c: torch.Tensor, a: torch.Tensor, b: torch.Tensor, beta: float, alpha: float) -> torch.Tensor:
         out = a.new_empty((m, n))
-        launch(tiled(a, tile.m, tile.k), tiled(b, tile.k, tile.n), c, out, beta, alpha)
+        launch(a, b, c, out, beta, alpha)
         return out
 
     return run

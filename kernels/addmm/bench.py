@@ -1,10 +1,14 @@
 """0.5 C + 1.2 A B: our fusion, torch's, and separate operations."""
 
 from importlib import import_module
+from random import Random
+from typing import Any
 
 import torch
 
 from nightbench import Benchmark, Requires
+
+from .. import _draws
 
 _kernels = import_module("..", __package__)  # Its functions import Triton when they are first used.
 _BETA, _ALPHA = 0.5, 1.2
@@ -30,6 +34,12 @@ bench = Benchmark(
 
 # Without a GPU our kernel is skipped, and the question becomes what torch's own fusion gains.
 _register_native = bench.baseline if _ON_GPU else bench.candidate
+
+
+@bench.draw
+def draw(rng: Random) -> dict[str, Any]:
+    sides = _draws.product(rng) if _ON_GPU else {side: _draws.size(rng, 1, max(_SIZES)) for side in "mnk"}
+    return {"dtype": _DTYPE, **sides}
 
 
 @bench.inputs

@@ -1,10 +1,13 @@
 """max(0, x scale + bias) on fp32 vectors: our fusion, torch's, and separate operations."""
 
 from importlib import import_module
+from random import Random
 
 import torch
 
 from nightbench import Benchmark, Requires, grid
+
+from .. import _draws
 
 _kernels = import_module("..", __package__)  # Its functions import Triton when they are first used.
 _ON_GPU = torch.cuda.is_available()
@@ -22,6 +25,11 @@ bench = Benchmark(
 
 # Without a GPU our kernel is skipped, and the question becomes what torch's own fusion gains.
 _register_native = bench.baseline if _ON_GPU else bench.candidate
+
+
+@bench.draw
+def draw(rng: Random) -> dict[str, int]:
+    return {"n": _draws.size(rng, 1, 2**26 if _ON_GPU else 2**18)}
 
 
 @bench.inputs

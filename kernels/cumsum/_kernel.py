@@ -1,13 +1,14 @@
 """Running sums along rows, at one cost in both directions.
 
-Each thread owns vectors of 16 bytes. It scans them in its registers, and only their totals are scanned
-across threads. In reverse, the vectors are dealt to the threads from the right, so nothing is ever flipped.
+Each thread owns vectors of 16 bytes. It scans them in its registers, and only their totals are scanned across
+its warp. Warps exchange one total in each step. In reverse, the vectors are dealt to the threads from the
+right, so nothing is ever flipped.
 """
 
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 import triton
@@ -16,7 +17,8 @@ import triton.language as tl
 from .._checks import FLOATS, WITH_BACKWARD, check_contiguous, check_operands
 from .._gpu import describe
 from .._launch import Launch
-from ._tiles import SHORT_ROWS, choose_tile, has_short_rows
+from ._look_back import Segment, Slots, look_back, open_segment
+from ._tiles import VECTOR_BYTES, Tile, choose_tile, count_steps
 
 
 def row_cumsum(x: torch.Tensor, *, reverse: bool = False) -> torch.Tensor:
@@ -54,104 +56,162 @@ def _plan(
     if 0 in shape:
         return torch.empty_like
     rows, columns = math.prod(shape[:-1]), shape[-1]
-    if has_short_rows(rows, columns, dtype.itemsize, reverse):
-        return _plan_short_rows(device, rows, columns)
-    tile = choose_tile(gpu, rows, columns, dtype.itemsize)
-    programs = triton.cdiv(rows, tile.rows) * tile.segments
-    steps = triton.cdiv(columns, tile.block * tile.held * tile.segments)
-    vector = 16 // dtype.itemsize
-    walk = (columns, steps, math.gcd(columns, vector), tile.block, tile.segments, tile.stages)
-    sum_segments = Launch(_sum_segments, device, programs, *walk, num_warps=tile.warps)
-    scan = Launch(
-        _scan, device, programs, rows, *walk, tile.held, tile.rows, vector, reverse, num_warps=tile.warps
+    return plan_tile(
+        device, choose_tile(gpu, rows, columns * dtype.itemsize), rows, columns, dtype.itemsize, reverse
     )
 
-    def run(x: torch.Tensor) -> torch.Tensor:
-        out, sums = torch.empty_like(x), None
-        if tile.segments > 1:
-            sums = x.new_empty((rows, tile.segments), dtype=torch.float32)
-            sum_segments(x, sums)
-        scan(x, sums, out)
-        return out
 
-    return run
+def plan_tile(
+    device: torch.device, tile: Tile, rows: int, columns: int, itemsize: int, reverse: bool
+) -> Callable[[torch.Tensor], torch.Tensor]:
+    vector, threads = VECTOR_BYTES // itemsize, 32 * tile.warps
+    ragged, steps = columns * itemsize % tile.boundary != 0, count_steps(tile, rows, columns * itemsize)
+    slots = Slots(device, rows * (steps + steps // threads)) if tile.split else None
 
+    def wrap(x: torch.Tensor, *others: object) -> tuple[object, ...]:
+        # Ragged rows are read in whole vectors, which must not reach into another allocation.
+        return x.clone() if ragged and x.data_ptr() % 16 else x, *others
 
-def _plan_short_rows(device: torch.device, rows: int, columns: int) -> Callable[[torch.Tensor], torch.Tensor]:
-    tile = SHORT_ROWS
     scan = Launch(
-        _scan_short_rows, device, rows // tile.rows, tile.rows, columns, tile.block, num_warps=tile.warps
+        _scan,
+        device,
+        triton.cdiv(rows, tile.rows) * (steps if tile.split else 1),
+        *(rows, columns, steps, tile.boundary // itemsize, ragged),
+        *(tile.rows, tile.chunks, tile.held, tile.lanes * vector, tile.stages, vector, threads, reverse),
+        wrap=wrap,
+        maxnreg=tile.registers,
+        num_warps=tile.warps,
     )
 
     def run(x: torch.Tensor) -> torch.Tensor:
         out = torch.empty_like(x)
-        scan(x, out)
+        scan(x, slots.current() if slots else None, out)
         return out
 
     return run
 
 
-@triton.jit
-def _scan_short_rows(
-    x: tl.tensor, out: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr, BLOCK: tl.constexpr
-) -> None:
-    """A block is one warp wide, so warps never wait for each other, and every load is in flight at once."""
-    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
-    first = row * COLUMNS + tl.arange(0, BLOCK)[None, :]
-    blocks = (tl.load(x + first, eviction_policy="evict_first"),)
-    for step in tl.static_range(1, COLUMNS // BLOCK):
-        blocks += (tl.load(x + first + step * BLOCK, eviction_policy="evict_first"),)  # type: ignore[assignment]
-    carry = tl.zeros((ROWS, 1), tl.float32)
-    for step in tl.static_range(COLUMNS // BLOCK):
-        values = blocks[step].to(tl.float32)
-        tl.store(out + first + step * BLOCK, tl.cumsum(values, 1) + carry)
-        carry += tl.sum(values, 1, keep_dims=True)
+class _Step(NamedTuple):
+    blocks: tuple[tl.tensor, ...]  # in the order of the scan
+    columns: tuple[tl.tensor, ...]  # of each block, within the step
+    out: tl.tensor
+    low: tl.tensor  # The row's own columns are from `low` to `high`.
+    high: tl.tensor
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["rows", "columns"])
 def _scan(
     x: tl.tensor,
-    sums: tl.tensor,
+    slots: tl.tensor | None,
     out: tl.tensor,
     rows: tl.tensor,
     columns: tl.tensor,
     steps: tl.tensor,
-    COLUMNS_DIVISOR: tl.constexpr,
-    BLOCK: tl.constexpr,
-    SEGMENTS: tl.constexpr,
-    STAGES: tl.constexpr,
-    HELD: tl.constexpr,
+    BOUNDARY: tl.constexpr,
+    RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
+    CHUNKS: tl.constexpr,
+    HELD: tl.constexpr,
+    BLOCK: tl.constexpr,
+    STAGES: tl.constexpr,
     VECTOR: tl.constexpr,
+    THREADS: tl.constexpr,
     REVERSE: tl.constexpr,
 ) -> None:
-    columns = columns // COLUMNS_DIVISOR * COLUMNS_DIVISOR  # Shows the compiler how rows are aligned.
-    program = tl.program_id(0).to(tl.int64)
-    row = program // SEGMENTS * ROWS + tl.arange(0, ROWS)[:, None]
-    segment = program % SEGMENTS
-    place = tl.arange(0, BLOCK)[None, :]
+    """A program walks over the steps of its rows or, given `slots`, takes one step of one row.
+
+    A step is `CHUNKS` chunks of one row, or one chunk of each of `ROWS` rows, and a chunk is `HELD` blocks.
+    Steps count from the multiple of `BOUNDARY` at or before a row's start.
+    """
+    STEP: tl.constexpr = CHUNKS * HELD * BLOCK
+    row, own_step, own_steps = tl.program_id(0).to(tl.int64) * ROWS, 0, steps
+    if slots is None:
+        segment = None
+    else:
+        row, own_step, own_steps = (tl.program_id(0) // steps).to(tl.int64), tl.program_id(0) % steps, 1
+        segment = open_segment(slots + row * (steps + steps // THREADS), own_step, steps)
+    carry = 0.0
+    if ROWS > 1:
+        row, carry = row + tl.arange(0, ROWS)[:, None], tl.zeros((ROWS, 1), tl.float32)
+    origin = row * columns // BOUNDARY * BOUNDARY
+    shift = row * columns - origin if RAGGED else 0
+    chunk, place = tl.arange(0, CHUNKS)[:, None], tl.arange(0, BLOCK)[None, :]
     if REVERSE:
-        place = (BLOCK // VECTOR - 1 - place // VECTOR) * VECTOR + place % VECTOR
+        chunk, place = CHUNKS - 1 - chunk, (BLOCK // VECTOR - 1 - place // VECTOR) * VECTOR + place % VECTOR
+    place += chunk * (HELD * BLOCK)
 
-    carry = tl.zeros((ROWS, 1), tl.float32)
-    if SEGMENTS > 1:
-        others = tl.arange(0, SEGMENTS)[None, :]
-        earlier = others > segment if REVERSE else others < segment
-        carry = tl.sum(tl.load(sums + row * SEGMENTS + others, earlier, other=0.0), 1, keep_dims=True)
+    for step in tl.range(own_steps, num_stages=STAGES):
+        start = tl.cast(steps - 1 - own_step - step if REVERSE else own_step + step, tl.int64) * STEP
+        low = tl.maximum(shift - start, 0).to(tl.int32)
+        high = tl.where(row < rows, tl.minimum(shift + columns - start, STEP), 0).to(tl.int32)
+        blocks, places = (), ()  # type: tuple[tl.tensor, ...], tuple[tl.tensor, ...]
+        for held in tl.static_range(HELD):
+            column = place + (HELD - 1 - held if REVERSE else held) * BLOCK
+            blocks += (
+                tl.load(x + origin + start + column, column < tl.cdiv(high, VECTOR) * VECTOR, other=0.0),
+            )
+            places += (column,)
+        loaded = _Step(blocks, places, out + origin + start, low, high)
+        if RAGGED and ((start == 0) | (start + STEP > columns)):
+            carry = _scan_step(loaded, carry, segment, True, ROWS, VECTOR, THREADS, REVERSE)
+        else:
+            carry = _scan_step(loaded, carry, segment, False, ROWS, VECTOR, THREADS, REVERSE)
 
-    for step in tl.range(steps, num_stages=STAGES):
-        first = (segment * steps + (steps - 1 - step if REVERSE else step)) * HELD * BLOCK + place
-        blocks = ()  # type: tuple[tl.tensor, ...]
-        for held in tl.static_range(HELD):
-            column = first + (HELD - 1 - held if REVERSE else held) * BLOCK
-            inside = (row < rows) & (column < columns)
-            blocks += (tl.load(x + row * columns + column, inside, other=0.0),)
-        for held in tl.static_range(HELD):
-            column = first + (HELD - 1 - held if REVERSE else held) * BLOCK
-            values = blocks[held].to(tl.float32)
-            scanned = _sum_before(values, carry, VECTOR, REVERSE) + values
-            tl.store(out + row * columns + column, scanned, (row < rows) & (column < columns))
-            carry += tl.sum(values, 1, keep_dims=True)
+
+@triton.jit
+def _scan_step(
+    step: _Step,
+    carry: tl.tensor,
+    segment: Segment | None,
+    HAS_EDGE: tl.constexpr,
+    ROWS: tl.constexpr,
+    VECTOR: tl.constexpr,
+    THREADS: tl.constexpr,
+    REVERSE: tl.constexpr,
+) -> tl.tensor:
+    """Write a step's sums, and return the next carry. With `HAS_EDGE`, a row may start or end in a vector."""
+    HELD: tl.constexpr = len(step.blocks)
+    blocks, totals = (), ()  # type: tuple[tl.tensor, ...], tuple[tl.tensor, ...]
+    for held in tl.static_range(HELD):
+        block, column = step.blocks[held], step.columns[held]
+        if segment is not None and held == 0:
+            # It is never negative. Unless it is needed here, ptxas loads it only once the data is in.
+            block = tl.where(segment.launches < 0, 0.0, block)
+        if HAS_EDGE:
+            block = tl.where((step.low <= column) & (column < step.high), block, 0.0)
+        blocks += (block.to(tl.float32),)
+        totals += (tl.sum(blocks[held], 1, keep_dims=True),)
+    total = totals[0]
+    for held in tl.static_range(1, HELD):
+        total += totals[held]
+
+    before = carry
+    if ROWS == 1:
+        above, total = _sum_above(total), tl.sum(tl.sum(total, 0))
+        if segment is not None:
+            carry += look_back(segment, total, THREADS)
+        before = above + carry
+
+    for held in tl.static_range(HELD):
+        column, scanned = (
+            step.columns[held],
+            _sum_before(blocks[held], before, VECTOR, REVERSE) + blocks[held],
+        )
+        whole = column < step.high // VECTOR * VECTOR
+        if HAS_EDGE:
+            whole &= column >= tl.cdiv(step.low, VECTOR) * VECTOR
+            tl.store(step.out + column, scanned, (step.low <= column) & (column < step.high) & ~whole)
+        tl.store(step.out + column, scanned, whole)
+        before += totals[held]
+    return carry + total
+
+
+@triton.jit
+def _sum_above(column: tl.tensor) -> tl.tensor:
+    """The exclusive scan of a column. Triton's own scan fails on this layout."""
+    down, across = tl.arange(0, column.shape[0])[:, None], tl.arange(0, column.shape[0])[None, :]
+    as_row = tl.sum(tl.where(down < across, column, 0.0), 0, keep_dims=True)
+    return tl.sum(tl.where(down == across, as_row, 0.0), 1, keep_dims=True)
 
 
 @triton.jit
@@ -176,25 +236,3 @@ def _concatenate(
     first_exclusive: tl.tensor, first_total: tl.tensor, second_exclusive: tl.tensor, second_total: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor]:
     return first_total + second_exclusive, first_total + second_total
-
-
-@triton.jit
-def _sum_segments(
-    x: tl.tensor,
-    sums: tl.tensor,
-    columns: tl.tensor,
-    steps: tl.tensor,
-    COLUMNS_DIVISOR: tl.constexpr,
-    BLOCK: tl.constexpr,
-    SEGMENTS: tl.constexpr,
-    STAGES: tl.constexpr,
-) -> None:
-    """The first pass when rows are too few to fill the card: each segment's total, for the others' carry."""
-    columns = columns // COLUMNS_DIVISOR * COLUMNS_DIVISOR
-    program = tl.program_id(0).to(tl.int64)
-    row, segment = program // SEGMENTS, program % SEGMENTS
-    total = tl.zeros((BLOCK,), tl.float32)
-    for step in tl.range(steps, num_stages=STAGES):
-        column = (segment * steps + step) * BLOCK + tl.arange(0, BLOCK)
-        total += tl.load(x + row * columns + column, column < columns, other=0.0)
-    tl.store(sums + program, tl.sum(total))

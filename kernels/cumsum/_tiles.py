@@ -1,65 +1,64 @@
 """How a scan is cut into programs."""
 
+from math import gcd
 from typing import NamedTuple
 
 from triton import cdiv, next_power_of_2
 
 from .._gpu import Gpu
 
+VECTOR_BYTES = 16
+_LINE_BYTES = 128
+
+# Lengths of a row, in vectors.
+_ONE_WARP = 96
+_SEGMENT = 512
+_ONE_STEP = 1024
+_FEW_STEPS = 4096  # Split, such a row would leave much of its last segment empty.
+
 
 class Tile(NamedTuple):
-    rows: int  # in one program
-    block: int  # columns in one step
+    """A warp scans a chunk of `held` blocks. Short rows are a chunk each, and a warp may take several."""
+
     warps: int
+    held: int  # blocks that are all loaded before the first is scanned
+    lanes: int = 32  # vectors in a block
+    rows: int = 1  # in one program. If 1, its warps take consecutive chunks.
     stages: int = 1
-    segments: int = 1  # programs that share one row
-    held: int = 1  # blocks of a step that are all loaded before the first is scanned
+    split: bool = False  # whether each step has a program of its own
+    boundary: int = VECTOR_BYTES  # in bytes: steps count from the last one before a row's start
+    registers: int | None = None  # the most for a thread
+
+    @property
+    def chunks(self) -> int:
+        return self.warps if self.rows == 1 else 1
 
 
-# By the bytes of a row that is scanned in one step. The scan's cost grows quickly with the warps in it.
-_WARPS = {2048: 1, 4096: 4, 8192: 4, 16384: 4}
-_SMALLEST_STEP_BYTES = min(_WARPS)
-
-# Longer rows are loaded 32 KiB at a time, which suits the memory, and scanned in blocks.
-_HELD_BLOCKS = 4
-_HELD_BLOCK_BYTES = 8192
-_HELD_WARPS = 4
-
-# The rest stream through a pipeline, with a running total.
-_STREAM_STEP_BYTES = 4096
-_STREAM_WARPS = 4
-_STREAM_STAGES = 4
-
-# Segments cost a launch and a second read, so only rows of many steps are split.
-_FEWEST_STEPS_TO_SPLIT = 16
-_PROGRAMS_PER_MULTIPROCESSOR = 4
-
-# Where a scan is over in about 5 us, as fast as a copy, the general kernel's masks and loop cost 1%.
-SHORT_ROWS = Tile(rows=4, block=256, warps=2)
+def count_vectors(rows: int, row_bytes: int, boundary: int) -> int:
+    """The most that lie between the boundary before a row and its end."""
+    shift = boundary - gcd(row_bytes, boundary) if rows > 1 else 0
+    return int(cdiv(shift + row_bytes, VECTOR_BYTES))
 
 
-def has_short_rows(rows: int, columns: int, itemsize: int, reverse: bool) -> bool:
-    whole = rows % SHORT_ROWS.rows == 0 and columns % SHORT_ROWS.block == 0
-    return whole and not reverse and itemsize == 2 and 512 < columns <= 1024 and rows * columns < 2**31
+def count_steps(tile: Tile, rows: int, row_bytes: int) -> int:
+    return int(cdiv(count_vectors(rows, row_bytes, tile.boundary), tile.chunks * tile.held * tile.lanes))
 
 
-def choose_tile(gpu: Gpu, rows: int, columns: int, itemsize: int) -> Tile:
-    row_bytes = max(next_power_of_2(columns) * itemsize, 16)
-    if row_bytes <= _STREAM_STEP_BYTES or (
-        row_bytes in _WARPS and _nearly_fills(columns * itemsize, row_bytes)
-    ):
-        together = cdiv(_SMALLEST_STEP_BYTES, row_bytes)
-        return Tile(together, row_bytes // itemsize, _WARPS[together * row_bytes])
-    if rows >= gpu.multiprocessors and _nearly_fills(columns * itemsize, _HELD_BLOCKS * _HELD_BLOCK_BYTES):
-        return Tile(1, _HELD_BLOCK_BYTES // itemsize, _HELD_WARPS, held=_HELD_BLOCKS)
-    steps = row_bytes // _STREAM_STEP_BYTES
-    segments = 1
-    if rows < gpu.multiprocessors and steps >= _FEWEST_STEPS_TO_SPLIT:
-        wanted = cdiv(_PROGRAMS_PER_MULTIPROCESSOR * gpu.multiprocessors, rows)
-        segments = min(next_power_of_2(wanted), steps // _STREAM_STAGES)
-    return Tile(1, _STREAM_STEP_BYTES // itemsize, _STREAM_WARPS, _STREAM_STAGES, segments)
-
-
-def _nearly_fills(row_bytes: int, step_bytes: int) -> bool:
-    """A step costs the same when it is half empty, so other rows are better streamed in small steps."""
-    return bool(row_bytes > 0.7 * cdiv(row_bytes, step_bytes) * step_bytes)
+def choose_tile(gpu: Gpu, rows: int, row_bytes: int) -> Tile:
+    vectors = count_vectors(rows, row_bytes, VECTOR_BYTES)
+    if vectors <= _ONE_WARP:
+        lanes = next_power_of_2(cdiv(vectors, 3))
+        return Tile(2, cdiv(vectors, lanes), lanes, rows=64 // lanes)
+    if vectors <= _ONE_STEP * (2 if rows <= gpu.multiprocessors else 1):
+        warps = max(next_power_of_2(cdiv(vectors, 32 * 6)), 2)
+        return Tile(warps, cdiv(vectors, 32 * warps))
+    if rows >= 3 * gpu.multiprocessors and vectors < _FEW_STEPS and vectors % _SEGMENT:
+        return Tile(4, 2, stages=4, boundary=_LINE_BYTES)
+    # Small segments spread a small tensor over the card, and large ones have fewer others to wait for.
+    segments = cdiv(vectors, _SEGMENT)
+    if rows * segments < 2 * gpu.multiprocessors:
+        return Tile(4, 2, split=True, boundary=_LINE_BYTES)
+    if segments >= 128 and row_bytes % _LINE_BYTES == 0:
+        return Tile(4, 8, split=True, boundary=_LINE_BYTES)
+    # Only a ragged row's first and last segment need more registers. Let them spill, so that more fit.
+    return Tile(4, 4, split=True, boundary=_LINE_BYTES, registers=64)

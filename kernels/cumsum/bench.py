@@ -3,10 +3,14 @@
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from random import Random
+from typing import Any
 
 import torch
 
 from nightbench import Benchmark, Requires, grid
+
+from .. import _draws
 
 _kernels = import_module("..", __package__)  # Its functions import Triton when they are first used.
 
@@ -21,6 +25,17 @@ bench = Benchmark(
     atol=0.01,
     views={"sweep": "n"},
 )
+
+
+@bench.draw
+def draw(rng: Random) -> dict[str, Any]:
+    """Sampling over a vocabulary, or any cut of 2 to 256 MiB into rows."""
+    if rng.random() < 0.25:
+        rows, n = _draws.size(rng, 1, 1024), rng.choice(_draws.VOCABULARIES)
+    else:
+        n = _draws.size(rng, 64, 2**24)
+        rows = max(1, _draws.size(rng, 2**20, 2**27) // n)
+    return {"rows": rows, "n": n, "reverse": rng.random() < 0.5}
 
 
 @bench.inputs

@@ -3,6 +3,8 @@
 import triton
 import triton.language as tl
 
+from ._splits import LOWEST_PEAK, reciprocal
+
 
 @triton.jit(do_not_specialize=["batches", "queries", "keys", "heads", "group", "section"])
 def attend(
@@ -34,17 +36,90 @@ def attend(
         v = _one_head(v, batch, kv_head, keys, heads // group, HEAD_DIM, BLOCK_K, WIDTH)
         out = _one_head(out, batch, head, queries, heads, HEAD_DIM, BLOCK_Q, WIDTH)
     if CAUSAL:
-        seen = top + 1 + tl.arange(0, BLOCK_Q)[:, None]
-        seen_by_all, seen_by_any = top + 1, tl.minimum(top + BLOCK_Q, keys)
+        seen_by_all = top + 1 + keys - queries
+        seen, seen_by_any = (
+            seen_by_all + tl.arange(0, BLOCK_Q)[:, None],
+            tl.minimum(seen_by_all - 1 + BLOCK_Q, keys),
+        )
     else:
         seen, seen_by_all, seen_by_any = keys, keys, keys
-
     query = _load_rows(q, batch, head, top)
-    peak = tl.full((BLOCK_Q,), float("-inf"), tl.float32)
-    total = tl.zeros((BLOCK_Q,), tl.float32)
-    mixture = tl.zeros((BLOCK_Q, WIDTH), tl.float32)
+    result, _ = _walk(query, k, v, batch, kv_head, 0, seen_by_any, seen, seen_by_all, scale, BLOCK_K)
+    if TMA:
+        out.store([batch, head, top, 0], result.to(query.dtype).reshape(1, 1, BLOCK_Q, WIDTH))
+    else:
+        out.store([top, 0], result.to(query.dtype))
+
+
+@triton.jit(do_not_specialize=["batches", "queries", "keys", "kv_heads", "group", "splits"])
+def attend_packed(
+    q: tl.tensor,
+    k: tl.tensor_descriptor,
+    v: tl.tensor_descriptor,
+    out: tl.tensor,
+    logarithms: tl.tensor | None,
+    scale: tl.tensor,
+    batches: tl.tensor,
+    queries: tl.tensor,
+    keys: tl.tensor,
+    kv_heads: tl.tensor,
+    group: tl.tensor,
+    splits: tl.tensor,
+    HEAD_DIM: tl.constexpr,
+    ROWS: tl.constexpr,
+    BLOCK_K: tl.constexpr,
+    WIDTH: tl.constexpr,
+    CAUSAL: tl.constexpr,
+    TMA: tl.constexpr,
+) -> None:
+    """For few queries: a tile holds the heads of one KV head, and walks over one split of its keys."""
+    tiles = tl.cdiv(queries * group, ROWS)
+    tile, sequence = tl.program_id(0) % tiles, tl.program_id(0) // tiles
+    kv_head, split, batch = sequence % kv_heads, sequence // kv_heads % splits, sequence // kv_heads // splits
+    if not TMA:
+        k = _one_head(k, batch, kv_head, keys, kv_heads, HEAD_DIM, BLOCK_K, WIDTH)
+        v = _one_head(v, batch, kv_head, keys, kv_heads, HEAD_DIM, BLOCK_K, WIDTH)
+    row, column = tile * ROWS + tl.arange(0, ROWS), tl.arange(0, WIDTH)[None, :]
+    present = row < queries * group
+    inside = present[:, None] & (column < HEAD_DIM)
+    place = ((batch.to(tl.int64) * queries + row // group) * kv_heads + kv_head) * group + row % group
+    query = tl.load(q + place[:, None] * HEAD_DIM + column, inside, other=0.0)
+    if CAUSAL:
+        seen, seen_by_all = (row // group + 1 + keys - queries)[:, None], 1 + keys - queries
+    else:
+        seen, seen_by_all = keys, keys
+    steps = tl.cdiv(keys, BLOCK_K).to(tl.int64)
+    begin, end = (split * steps // splits).to(tl.int32), ((split + 1) * steps // splits).to(tl.int32)
+    result, logarithm = _walk(
+        query, k, v, batch, kv_head, begin * BLOCK_K, end * BLOCK_K, seen, seen_by_all, scale, BLOCK_K
+    )
+    if logarithms is not None:
+        place += split.to(tl.int64) * batches * queries * kv_heads * group
+        tl.store(logarithms + place, logarithm, present)
+    tl.store(out + place[:, None] * HEAD_DIM + column, result, inside)
+
+
+@triton.jit
+def _walk(
+    query: tl.tensor,
+    k: tl.tensor_descriptor,
+    v: tl.tensor_descriptor,
+    batch: tl.tensor,
+    kv_head: tl.tensor,
+    begin: tl.tensor,
+    end: tl.tensor,
+    seen: tl.tensor,
+    seen_by_all: tl.tensor,
+    scale: tl.tensor,
+    BLOCK_K: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor]:
+    """The result in fp32, and the logarithms of its denominators. A row sees the keys before `seen`."""
+    peak = tl.full((query.shape[0],), LOWEST_PEAK, tl.float32)
+    total = tl.zeros((query.shape[0],), tl.float32)
+    mixture = tl.zeros(query.shape, tl.float32)
     # If the loop might be skipped, ptxas can fall back to waiting for each wgmma before it issues the next.
-    for start in range(0, tl.maximum(seen_by_any, 1), BLOCK_K):
+    for done in range(0, tl.maximum(end - begin, 1), BLOCK_K):
+        start = begin + done
         scores = tl.dot(query, _load_rows(k, batch, kv_head, start).T)
         # A branch costs less than a second loop for the masked steps, whose pipeline would have to fill.
         if start + BLOCK_K > seen_by_all:
@@ -56,11 +131,7 @@ def attend(
         mixture = tl.dot(
             weights.to(query.dtype), _load_rows(v, batch, kv_head, start), mixture * decay[:, None]
         )
-    result = (mixture * (1 / total)[:, None]).to(query.dtype)
-    if TMA:
-        out.store([batch, head, top, 0], result.reshape(1, 1, BLOCK_Q, WIDTH))
-    else:
-        out.store([top, 0], result)
+    return mixture * reciprocal(total)[:, None], peak + tl.log2(total)
 
 
 @triton.jit

@@ -1,7 +1,7 @@
 """Attention on Hopper, in Gluon: a warp loads, and two warp groups take turns on the tensor cores.
 
-A program is persistent. Each of its jobs is a tile of 128 queries, of which either group takes 64. Keys are
-walked from the last block to the first, so that only the first step needs a mask.
+A program is persistent. A tile has 128 rows, of which either group takes 64: consecutive queries, each in
+`PACK` heads. Keys are walked from the last block to the first, so that the masked steps come first.
 """
 
 from typing import NamedTuple
@@ -16,19 +16,12 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 )
 
 from .._hopper.alternation import await_turn, begin_turns, end_turns, pass_turn
-from .._hopper.ring import Ring, claim, make_blocks, make_ring, receive, release
+from .._hopper.renamed import tma_load, tma_store
+from .._hopper.ring import Ring, claim, make_blocks, make_ring, matrix_in, receive, release
 from .._hopper.sums import per_row, start_product, sums_layout
+from ._jobs import BLOCK, Job, Sizes, count_own_jobs, own_job
 from ._softmax import decayed, first_weights, keep_first, next_weights
-
-_BLOCK = gl.constexpr(128)  # queries in a job, and keys in a step
-
-
-class _Sizes(NamedTuple):
-    batches: gl.tensor
-    queries: gl.tensor
-    keys: gl.tensor
-    heads: gl.tensor
-    group: gl.tensor
+from ._splits import reciprocal
 
 
 class _Queue(NamedTuple):
@@ -36,31 +29,54 @@ class _Queue(NamedTuple):
     blocks: gl.shared_memory_descriptor
 
 
-@gluon.jit(do_not_specialize=_Sizes._fields)
+class _Queues(NamedTuple):
+    q: _Queue
+    kv: _Queue
+
+
+@gluon.jit(do_not_specialize=Sizes._fields)
 def attend(
     q: tma.tensor_descriptor,
     k: tma.tensor_descriptor,
     v: tma.tensor_descriptor,
-    out: tma.tensor_descriptor,
+    out: tma.tensor_descriptor | gl.tensor,
+    logarithms: gl.tensor | None,
     scale: gl.tensor,
     batches: gl.tensor,
     queries: gl.tensor,
     keys: gl.tensor,
-    heads: gl.tensor,
+    kv_heads: gl.tensor,
     group: gl.tensor,
+    splits: gl.tensor,
+    HEAD_DIM: gl.constexpr,
     CAUSAL: gl.constexpr,
+    IN_PAIRS: gl.constexpr,
+    STRADDLES: gl.constexpr,
     STAGES: gl.constexpr,
 ) -> None:
-    """`scale` gives exponents of 2."""
-    sizes = _Sizes(batches, queries, keys, heads, group)
-    q_queue = _Queue(make_ring(1, READERS=2), make_blocks(q, 1))
-    kv_queue = _Queue(make_ring(STAGES, READERS=2), make_blocks(k, STAGES))
+    """`scale` gives exponents of 2. With `STRADDLES`, a tile's diagonal may cross two blocks of keys.
+
+    Where keys are split, `out` and `logarithms` point to the splits' results, whose rows are `HEAD_DIM` long.
+    """
+    sizes = Sizes(batches, queries, keys, kv_heads, group, splits)
+    queues = _Queues(
+        _Queue(make_ring(1, READERS=2), make_blocks(q, 1)),
+        _Queue(make_ring(STAGES, READERS=2), make_blocks(k, STAGES)),
+    )
+    if logarithms is None:
+        upper, lower = (out, make_blocks(out, 1)), (out, make_blocks(out, 1))
+    else:
+        upper, lower = (out, logarithms), (out, logarithms)
     fence_async_shared()
+
+    # Handing out roles takes most of a microsecond, so the first loads go before it. No first job is empty.
+    SPLIT: gl.constexpr = logarithms is not None
+    _request_first(q, k, queues, 0, 0, own_job(0, sizes, q.block_shape[3], CAUSAL, IN_PAIRS, SPLIT))
     gl.warp_specialize(
         [
-            (_compute, (q_queue, kv_queue, out, make_blocks(out, 1), scale, sizes, CAUSAL, 0)),
-            (_compute, (q_queue, kv_queue, out, make_blocks(out, 1), scale, sizes, CAUSAL, 1)),
-            (_load, (q, k, v, q_queue, kv_queue, sizes, CAUSAL)),
+            (_compute, (queues, upper, scale, sizes, HEAD_DIM, CAUSAL, IN_PAIRS, STRADDLES, 0)),
+            (_compute, (queues, lower, scale, sizes, HEAD_DIM, CAUSAL, IN_PAIRS, STRADDLES, 1)),
+            (_load, (q, k, v, queues, sizes, CAUSAL, IN_PAIRS, SPLIT)),
         ],
         worker_num_warps=[4, 1],
         worker_num_regs=[240, 24],
@@ -68,102 +84,120 @@ def attend(
 
 
 @gluon.jit
-def _count_jobs(sizes: _Sizes, CAUSAL: gl.constexpr) -> gl.tensor:
-    TOGETHER: gl.constexpr = 2 if CAUSAL else 1
-    lots = sizes.batches * sizes.heads * gl.cdiv(sizes.queries, TOGETHER * _BLOCK)
-    return TOGETHER * gl.cdiv(lots - gl.program_id(0), gl.num_programs(0))
-
-
-@gluon.jit
-def _job(number: gl.tensor, sizes: _Sizes, CAUSAL: gl.constexpr) -> tuple[gl.tensor, ...]:
-    """This job's batch, head, first query and count of steps."""
-    tiles = gl.cdiv(sizes.queries, _BLOCK)
-    if CAUSAL:
-        # A long tile is dealt out with a short one, so all pairs cost alike. An odd tile's mate has no steps.
-        pairs = gl.cdiv(tiles, 2)
-        lot = number // 2 * gl.num_programs(0) + gl.program_id(0)
-        sequence, pair = lot // pairs, lot % pairs
-        tile = gl.where(number % 2 == 0, tiles - 1 - pair, pair - tiles % 2)
-        steps = tile + 1
-    else:
-        lot = number * gl.num_programs(0) + gl.program_id(0)
-        sequence, tile, steps = lot // tiles, lot % tiles, gl.cdiv(sizes.keys, _BLOCK)
-    return sequence // sizes.heads, sequence % sizes.heads, tile * _BLOCK, steps
-
-
-@gluon.jit
 def _load(
     q: tma.tensor_descriptor,
     k: tma.tensor_descriptor,
     v: tma.tensor_descriptor,
-    q_queue: _Queue,
-    kv_queue: _Queue,
-    sizes: _Sizes,
+    queues: _Queues,
+    sizes: Sizes,
     CAUSAL: gl.constexpr,
+    IN_PAIRS: gl.constexpr,
+    SPLIT: gl.constexpr,
 ) -> None:
     """Keys and values share a queue, in the order of their use: the values are a step behind."""
+    PACK: gl.constexpr = q.block_shape[3]
     q_turn, turn = 0, 0
-    for number in range(_count_jobs(sizes, CAUSAL)):
-        batch, head, top, steps = _job(number, sizes, CAUSAL)
-        if steps > 0:
-            kv_head, last = head // sizes.group, (steps - 1) * _BLOCK
-            q_turn = _request(q, q_queue, q_turn, batch, head, top)
-            turn = _request(k, kv_queue, turn, batch, kv_head, last)
-            for step in range(1, steps):
-                turn = _request(k, kv_queue, turn, batch, kv_head, last - step * _BLOCK)
-                turn = _request(v, kv_queue, turn, batch, kv_head, last - (step - 1) * _BLOCK)
-            turn = _request(v, kv_queue, turn, batch, kv_head, 0)
+    for number in range(count_own_jobs(sizes, PACK, IN_PAIRS)):
+        job = own_job(number, sizes, PACK, CAUSAL, IN_PAIRS, SPLIT)
+        if job.steps > 0:
+            if number > 0:
+                _request_first(q, k, queues, q_turn, turn, job)
+            for step in range(1, job.steps):
+                _request(
+                    k, queues.kv, turn + 2 * step - 1, (job.batch, job.kv_head, job.last - step * BLOCK, 0)
+                )
+                _request(
+                    v, queues.kv, turn + 2 * step, (job.batch, job.kv_head, job.last - (step - 1) * BLOCK, 0)
+                )
+            q_turn, turn = q_turn + 1, turn + 2 * job.steps
+            _request(v, queues.kv, turn - 1, (job.batch, job.kv_head, job.last - (job.steps - 1) * BLOCK, 0))
 
 
 @gluon.jit
-def _request(
-    x: tma.tensor_descriptor,
-    queue: _Queue,
+def _request_first(
+    q: tma.tensor_descriptor,
+    k: tma.tensor_descriptor,
+    queues: _Queues,
+    q_turn: gl.tensor,
     turn: gl.tensor,
-    batch: gl.tensor,
-    head: gl.tensor,
-    top: gl.tensor,
-) -> gl.tensor:
+    job: Job,
+) -> None:
+    _request(q, queues.q, q_turn, (job.batch, job.kv_head, job.top, job.head, 0))
+    _request(k, queues.kv, turn, (job.batch, job.kv_head, job.last, 0))
+
+
+@gluon.jit
+def _request(x: tma.tensor_descriptor, queue: _Queue, turn: gl.tensor, corner: gl.tuple) -> None:
     stage, filled = claim(queue.ring, turn, x.block_type.nbytes)
-    tma.async_copy_global_to_shared(x, [batch, head, top, 0], filled, queue.blocks.index(stage))
-    return turn + 1
+    tma_load(x, corner, filled, queue.blocks.index(stage))
 
 
 @gluon.jit
 def _compute(
-    q_queue: _Queue,
-    kv_queue: _Queue,
-    out: tma.tensor_descriptor,
-    staging: gl.shared_memory_descriptor,
+    queues: _Queues,
+    out: gl.tuple,
     scale: gl.tensor,
-    sizes: _Sizes,
+    sizes: Sizes,
+    HEAD_DIM: gl.constexpr,
     CAUSAL: gl.constexpr,
+    IN_PAIRS: gl.constexpr,
+    STRADDLES: gl.constexpr,
     GROUP: gl.constexpr,
 ) -> None:
-    SCORES: gl.constexpr = sums_layout(_BLOCK, 16)
+    q_queue, kv_queue = queues
+    PACK: gl.constexpr = q_queue.blocks.shape[4]
+    SPLIT: gl.constexpr = HEAD_DIM is not None
+    SCORES: gl.constexpr = sums_layout(BLOCK, 16)
     q_turn, turn = 0, 0
     begin_turns(GROUP)
-    for number in range(_count_jobs(sizes, CAUSAL)):
-        batch, head, top, steps = _job(number, sizes, CAUSAL)
-        if steps > 0:
+    for number in range(count_own_jobs(sizes, PACK, IN_PAIRS)):
+        job = own_job(number, sizes, PACK, CAUSAL, IN_PAIRS, SPLIT)
+        if job.steps > 0:
             # In registers, the queries cost no bandwidth, and the next job's can be loaded meanwhile.
             stage = receive(q_queue.ring.filled, q_turn)
             query = (
-                _matrix(q_queue.blocks, stage).slice(64 * GROUP, 64).load(gl.DotOperandLayout(0, SCORES, 2))
+                matrix_in(q_queue.blocks, stage).slice(64 * GROUP, 64).load(gl.DotOperandLayout(0, SCORES, 2))
             )
             release(q_queue.ring, stage)
+            top, seen = job.top + 64 // PACK * GROUP, sizes.keys - job.last
             if CAUSAL:
-                seen = 64 * GROUP + 1 + gl.arange(0, 64, gl.SliceLayout(1, SCORES))[:, None]
+                seen += top + 1 - sizes.queries + gl.arange(0, 64, gl.SliceLayout(1, SCORES))[:, None] // PACK
+            result, logarithm = _attend_to_keys(
+                query, kv_queue, turn, job.steps, seen, scale, CAUSAL, STRADDLES, GROUP
+            )
+            if SPLIT:
+                _store_split(result, logarithm, out, job, top, sizes, PACK, HEAD_DIM)
             else:
-                seen = sizes.keys - (steps - 1) * _BLOCK
-            result = _attend_to_keys(query, kv_queue, turn, steps, seen, scale, CAUSAL, GROUP)
-            tma.store_wait(0)
-            _matrix(staging, 0).store(result)
-            fence_async_shared()
-            tma.async_copy_shared_to_global(out, [batch, head, top + 64 * GROUP, 0], staging.index(0))
-            q_turn, turn = q_turn + 1, turn + 2 * steps
+                whole, staging = out
+                tma.store_wait(0)
+                matrix_in(staging, 0).store(result.to(query.dtype))
+                fence_async_shared()
+                tma_store(whole, [job.batch, job.kv_head, top, job.head, 0], staging.index(0))
+            q_turn, turn = q_turn + 1, turn + 2 * job.steps
     end_turns(GROUP)
     tma.store_wait(0)
+
+
+@gluon.jit
+def _store_split(
+    result: gl.tensor,
+    logarithm: gl.tensor,
+    out: gl.tuple,
+    job: Job,
+    top: gl.tensor,
+    sizes: Sizes,
+    PACK: gl.constexpr,
+    HEAD_DIM: gl.constexpr,
+) -> None:
+    results, logarithms = out
+    row = gl.arange(0, 64, gl.SliceLayout(1, result.type.layout))
+    column = gl.arange(0, result.shape[1], gl.SliceLayout(0, result.type.layout))[None, :]
+    query, head = top + row // PACK, job.head + row % PACK
+    place = (job.split * sizes.batches + job.batch).to(gl.int64) * sizes.queries + query
+    place = (place * sizes.kv_heads + job.kv_head) * sizes.group + head
+    present = (query < sizes.queries) & (head < sizes.group)
+    gl.store(logarithms + place, gl.convert_layout(logarithm, row.type.layout, assert_trivial=True), present)
+    gl.store(results + place[:, None] * HEAD_DIM + column, result, present[:, None] & (column < HEAD_DIM))
 
 
 @gluon.jit
@@ -175,21 +209,22 @@ def _attend_to_keys(
     seen: gl.tensor,
     scale: gl.tensor,
     CAUSAL: gl.constexpr,
+    STRADDLES: gl.constexpr,
     GROUP: gl.constexpr,
-) -> gl.tensor:
-    """`seen` is how many keys of the first step count."""
+) -> tuple[gl.tensor, gl.tensor]:
+    """The result in fp32, and the logarithms of its denominators. `seen` keys of the first step count."""
     ring, blocks = queue
     MIXTURE: gl.constexpr = sums_layout(query.shape[1], 16)
     WEIGHTS: gl.constexpr = gl.DotOperandLayout(0, MIXTURE, 2)
-    blank = gl.zeros((64, _BLOCK), gl.float32, sums_layout(_BLOCK, 16))
+    blank = gl.zeros((64, BLOCK), gl.float32, sums_layout(BLOCK, 16))
 
     first = receive(ring.filled, turn)
     await_turn(GROUP)
-    scoring = start_product(query, _matrix(blocks, first), blank)
+    scoring = start_product(query, matrix_in(blocks, first), blank)
     pass_turn(GROUP)
     scores = warpgroup_mma_wait(0, deps=[scoring])
     release(ring, first)
-    if CAUSAL or seen < _BLOCK:
+    if CAUSAL or seen < BLOCK:
         scores = keep_first(scores, seen)
     weights, softmax = first_weights(scores, scale)
     rounded = gl.convert_layout(weights.to(query.dtype), WEIGHTS, assert_trivial=True)
@@ -199,13 +234,15 @@ def _attend_to_keys(
     # A step's softmax runs beside the product of the step before it, and beside the other group's two.
     for step in range(1, steps):
         await_turn(GROUP)
-        scoring = start_product(query, _matrix(blocks, coming), blank)
+        scoring = start_product(query, matrix_in(blocks, coming), blank)
         mixture = decayed(mixture, softmax.decay)
         values = receive(ring.filled, turn + 2 * step)
-        mixing = warpgroup_mma(rounded, _matrix(blocks, values), mixture, is_async=True)
+        mixing = warpgroup_mma(rounded, matrix_in(blocks, values), mixture, is_async=True)
         pass_turn(GROUP)
         scores = warpgroup_mma_wait(1, deps=[scoring])
         release(ring, coming)
+        if STRADDLES and step == 1:
+            scores = keep_first(scores, seen + BLOCK)
         weights, softmax = next_weights(scores, scale, softmax)
         # This spins, and so keeps ptxas from moving the wait below it ahead of the softmax.
         coming = receive(ring.filled, turn + 2 * step + 1)
@@ -214,14 +251,12 @@ def _attend_to_keys(
         rounded = gl.convert_layout(weights.to(query.dtype), WEIGHTS, assert_trivial=True)
 
     mixture *= per_row(softmax.decay, mixture)
-    mixing = warpgroup_mma(rounded, _matrix(blocks, coming), mixture, is_async=True)
-    share = 1 / gl.sum(softmax.totals, 1)
+    mixing = warpgroup_mma(rounded, matrix_in(blocks, coming), mixture, is_async=True)
+    total = gl.sum(softmax.totals, 1)
+    share = reciprocal(total)
     mixture, rounded = warpgroup_mma_wait(0, deps=[mixing, rounded])
     release(ring, coming)
-    return (mixture * per_row(share, mixture)).to(query.dtype)
-
-
-@gluon.jit
-def _matrix(blocks: gl.shared_memory_descriptor, stage: gl.tensor) -> gl.shared_memory_descriptor:
-    """A block without its axes of one batch and one head."""
-    return blocks.index(stage).reshape([blocks.shape[3], blocks.shape[4]])
+    logarithm = softmax.peak + gl.convert_layout(
+        gl.log2(total), softmax.peak.type.layout, assert_trivial=True
+    )
+    return mixture * per_row(share, mixture), logarithm

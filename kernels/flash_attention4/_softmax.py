@@ -6,6 +6,7 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
 from .._hopper.sums import per_row
+from ._splits import LOWEST_PEAK
 
 # A row's peak moves only when a score passes it by this much, in exponents of 2. Weights then reach 16,
 # which costs no precision, and most steps leave the mixture as it is.
@@ -14,9 +15,7 @@ _SLACK = gl.constexpr(4)
 
 class Softmax(NamedTuple):
     peak: gl.tensor  # of the scaled scores
-    totals: (
-        gl.tensor
-    )  # of the weights: one for each thread of a row, since only the last step needs their sum
+    totals: gl.tensor  # of the weights: one for each thread of a row, since only the last step adds them
     decay: gl.tensor  # what the last move of the peak asks of the mixture
 
 
@@ -31,7 +30,7 @@ def keep_first(scores: gl.tensor, count: gl.tensor) -> gl.tensor:
 
 @gluon.jit
 def first_weights(scores: gl.tensor, scale: gl.tensor) -> tuple[gl.tensor, Softmax]:
-    peak = gl.max(scores, 1) * scale
+    peak = gl.maximum(gl.max(scores, 1) * scale, LOWEST_PEAK)
     weights = gl.exp2(scores * scale - peak[:, None])
     return weights, Softmax(peak, _sums_by_thread(weights), gl.full_like(peak, 1.0))
 

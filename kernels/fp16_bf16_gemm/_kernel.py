@@ -7,8 +7,7 @@ import torch
 
 from .._checks import HALVES, check_operands
 from .._gemm.operands import check_matrices
-from .._gemm.persistent import plan_product
-from .._gemm.tiles import choose_tile
+from .._gemm.persistent import choose_product, plan_product
 from .._gpu import describe
 
 
@@ -27,4 +26,4 @@ def _plan(device: torch.device, dtype: torch.dtype, m: int, n: int, k: int) -> C
     gpu = describe("matmul_nt", device)
     if 0 in (m, n, k):
         return lambda a, b: a.new_zeros((m, n))
-    return plan_product(gpu, device, choose_tile(gpu, m, n), m, n, k, dtype)
+    return plan_product(device, choose_product(gpu, m, n, k), dtype)

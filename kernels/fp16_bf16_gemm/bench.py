@@ -1,10 +1,14 @@
 """Square fp16 and bf16 products C = A B^T, against cuBLAS."""
 
 from importlib import import_module
+from random import Random
+from typing import Any
 
 import torch
 
 from nightbench import Benchmark, Requires
+
+from .. import _draws
 
 _kernels = import_module("..", __package__)  # Its functions import Triton when they are first used.
 _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
@@ -17,6 +21,11 @@ bench = Benchmark(
     suites={"smoke": lambda m: m == 1024, "core": True},
     rtol=lambda dtype: torch.finfo(_DTYPES[dtype]).eps,
 )
+
+
+@bench.draw
+def draw(rng: Random) -> dict[str, Any]:
+    return {"dtype": rng.choice(list(_DTYPES)), **_draws.product(rng)}
 
 
 @bench.inputs

@@ -12,6 +12,8 @@ from triton.experimental.gluon.language.nvidia.hopper import (
     warpgroup_mma_wait,
 )
 
+from .._gemm.mainloop import moved_inside
+from .._hopper.renamed import barrier, tma_load
 from .._hopper.ring import make_barriers, make_blocks, receive
 from .._hopper.sums import pinned, start_product, sums_layout
 from ._format import BLOCK
@@ -29,7 +31,7 @@ def multiply(
     out: gl.tensor,
     m: gl.tensor,
     n: gl.tensor,
-    steps: gl.tensor,
+    blocks: gl.tensor,
     a_down: gl.tensor,
     a_along: gl.tensor,
     b_down: gl.tensor,
@@ -43,22 +45,22 @@ def multiply(
     lefts, rights, filled = make_blocks(a, STAGES), make_blocks(b, STAGES), make_barriers(STAGES, 1)
     fence_async_shared()
     down = gl.cdiv(m, 64)
-    row, column = gl.program_id(0) % down * 64, gl.program_id(0) // down * WIDTH
-    padded = gl.cdiv(steps, RUN) * RUN  # Past K, TMA gives zeros.
+    row, column = moved_inside(gl.program_id(0) % down * 64, m, 64), gl.program_id(0) // down * WIDTH
+    padded = gl.cdiv(blocks, RUN) * RUN  # Past K, TMA gives zeros.
     _request(a, b, lefts, rights, filled, row, column, 0, gl.minimum(STAGES, padded))
     rows = gl.minimum(row + gl.arange(0, 64, gl.SliceLayout(1, SUMS)), m - 1)
     a_at = a_scales + rows.to(gl.int64) * a_down
     b_at = b_scales + (column // _BLOCK).to(gl.int64) * b_down
     a_coming, b_coming = (
-        _load_scales(a_at, a_along, 0, steps, RUN),
-        _load_scales(b_at, b_along, 0, steps, RUN),
+        _load_scales(a_at, a_along, 0, blocks, RUN),
+        _load_scales(b_at, b_along, 0, blocks, RUN),
     )
 
     total = gl.zeros((64, WIDTH), gl.float32, SUMS)
     for step in range(0, gl.maximum(padded, 1), RUN):  # ptxas serialises a loop that it might skip.
         a_now, b_now = a_coming, b_coming
-        a_coming = _load_scales(a_at, a_along, step + RUN, steps, RUN)
-        b_coming = _load_scales(b_at, b_along, step + RUN, steps, RUN)
+        a_coming = _load_scales(a_at, a_along, step + RUN, blocks, RUN)
+        b_coming = _load_scales(b_at, b_along, step + RUN, blocks, RUN)
         product = gl.zeros((64, WIDTH), gl.float32, SUMS)
         stage = receive(filled, step)
         newer = start_product(lefts.index(stage), rights.index(stage), product)
@@ -70,7 +72,7 @@ def multiply(
             product = warpgroup_mma_wait(1 if place + 1 < RUN else 0, deps=[older])
             total = pinned(total + product * (a_now[place] * b_now[place])[:, None])
         if step + STAGES < padded:
-            gl.thread_barrier()
+            barrier()
             _request(a, b, lefts, rights, filled, row, column, step + STAGES, step + STAGES + RUN)
 
     # Plain stores end sooner than TMA's. The rows of `out` are padded to 16 bytes.
@@ -96,15 +98,15 @@ def _request(
     for step in range(begin, end):
         stage = step % filled.shape[0]
         mbarrier.expect(filled.index(stage), a.block_type.nbytes + b.block_type.nbytes)
-        tma.async_copy_global_to_shared(a, [row, step * _BLOCK], filled.index(stage), lefts.index(stage))
-        tma.async_copy_global_to_shared(b, [column, step * _BLOCK], filled.index(stage), rights.index(stage))
+        tma_load(a, [row, step * _BLOCK], filled.index(stage), lefts.index(stage))
+        tma_load(b, [column, step * _BLOCK], filled.index(stage), rights.index(stage))
 
 
 @gluon.jit
 def _load_scales(
-    at: gl.tensor, along: gl.tensor, begin: gl.tensor, steps: gl.tensor, COUNT: gl.constexpr
+    at: gl.tensor, along: gl.tensor, begin: gl.tensor, blocks: gl.tensor, COUNT: gl.constexpr
 ) -> tuple[gl.tensor, ...]:
     scales = ()  # type: tuple[gl.tensor, ...]
     for place in gl.static_range(COUNT):
-        scales += (gl.load(at + along.to(gl.int64) * (begin + place), begin + place < steps, other=0.0),)
+        scales += (gl.load(at + along.to(gl.int64) * (begin + place), begin + place < blocks, other=0.0),)
     return scales

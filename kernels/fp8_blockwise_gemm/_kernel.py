@@ -10,12 +10,13 @@ import triton.language as tl
 
 from .._checks import check_operands
 from .._gemm.mainloop import tile_corner
-from .._gemm.operands import check_matrices, check_scales, empty_aligned, tiled
-from .._gemm.tiles import Tile
-from .._gpu import Gpu, describe
+from .._gemm.operands import check_matrices, check_scales, tiled
+from .._gemm.result import plan_result
+from .._gemm.schedule import Schedule
+from .._gpu import describe
 from .._launch import Launch
 from ._format import BLOCK
-from ._tiles import BAND, SIZES, choose_programs, choose_tile, strip_height
+from ._tiles import BAND, SIZES, choose_product, choose_programs, strip_height
 
 _NAME = "matmul_fp8_blockwise"
 
@@ -52,26 +53,32 @@ def _plan(device: torch.device, m: int, n: int, k: int, *strides: int) -> Callab
         )
     if 0 in (m, n, k):
         return lambda a, *_: a.new_zeros((m, n), dtype=torch.bfloat16)
-    return plan_tile(gpu, device, choose_tile(gpu, m, n), m, n, ceil(k / BLOCK), *strides)
+    return plan_schedule(device, choose_product(gpu, m, n, k), *strides)
 
 
-def plan_tile(gpu: Gpu, device: torch.device, tile: Tile, *sizes: int) -> Callable[..., torch.Tensor]:
-    """`sizes` are the values of `SIZES`."""
-    if gpu.has_gluon:
+def plan_schedule(device: torch.device, schedule: Schedule, *strides: int) -> Callable[..., torch.Tensor]:
+    """`strides` are those of A's scales, and then of B's."""
+    sizes = (schedule.m, schedule.n, ceil(schedule.k / BLOCK), *strides)
+    if schedule.gpu.has_gluon:
         from ._hopper_plan import plan_gluon
 
-        return plan_gluon(gpu, device, tile, *sizes)
-    (m, n, *_), height = sizes, strip_height(tile)
-    settings = (*sizes, tile.m, BAND)
-    programs = choose_programs(gpu, tile, m, n)
-    launch = Launch(_matmul_fp8, device, programs, *settings, num_warps=tile.warps, num_stages=tile.stages)
+        launch = plan_gluon(device, schedule, *sizes)
+    else:
+        launch = _plan_portable(device, schedule, *sizes)
+    return plan_result(device, schedule, torch.bfloat16, launch)
 
-    def run(a: torch.Tensor, a_scales: torch.Tensor, b: torch.Tensor, b_scales: torch.Tensor) -> torch.Tensor:
-        out = empty_aligned(a, m, n, torch.bfloat16)
-        launch(tiled(a, height, BLOCK), a_scales, tiled(b, BLOCK, BLOCK), b_scales, tiled(out, height, BLOCK))
-        return out.contiguous()
 
-    return run
+def _plan_portable(device: torch.device, schedule: Schedule, *sizes: int) -> Launch:
+    tile, height = schedule.tile, strip_height(schedule.tile)
+
+    def wrap(*operands: torch.Tensor) -> tuple[object, ...]:
+        out, _, a, a_scales, b, b_scales = operands
+        return tiled(a, height, BLOCK), a_scales, tiled(b, BLOCK, BLOCK), b_scales, tiled(out, height, BLOCK)
+
+    programs, settings = choose_programs(schedule.gpu, tile, schedule.m, schedule.n), (*sizes, tile.m, BAND)
+    return Launch(
+        _matmul_fp8, device, programs, *settings, wrap=wrap, num_warps=tile.warps, num_stages=tile.stages
+    )
 
 
 @triton.jit(do_not_specialize=SIZES)
@@ -83,7 +90,7 @@ def _matmul_fp8(
     out: tl.tensor_descriptor,
     m: tl.tensor,
     n: tl.tensor,
-    steps: tl.tensor,
+    blocks: tl.tensor,
     a_down: tl.tensor,
     a_along: tl.tensor,
     b_down: tl.tensor,
@@ -103,12 +110,12 @@ def _matmul_fp8(
         upper_next, lower_next, b_next = tl.load(upper_at), tl.load(lower_at), tl.load(b_at)
         upper = tl.zeros((STRIP, BLOCK), tl.float32)
         lower = tl.zeros((STRIP, BLOCK), tl.float32)
-        for step in range(tl.maximum(steps, 1)):
+        for step in range(tl.maximum(blocks, 1)):
             right = b.load([column, step * BLOCK])
             product = tl.dot(a.load([row, step * BLOCK]), right.T)
             upper_scale, lower_scale = upper_next * b_next, lower_next * b_next
             # Scales are requested a step ahead: one product is too short to hide a load.
-            more = step + 1 < steps
+            more = step + 1 < blocks
             upper_at += a_along
             lower_at += a_along
             b_at += b_along

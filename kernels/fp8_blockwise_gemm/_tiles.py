@@ -1,20 +1,37 @@
-"""Tile shapes for blockwise FP8 products. Each is one block deep."""
+"""Tile shapes for blockwise FP8 products."""
 
+from .._gemm.cost import Menu, choose_schedule
+from .._gemm.schedule import Schedule
 from .._gemm.tiles import ROOMY_BYTES, Tile, fastest
 from .._gpu import Gpu
+from ._format import BLOCK
 
 BAND = 32
 # Knowing more of these arguments would gain nothing, and cost a binary for each case.
-SIZES = ("m", "n", "steps", "a_down", "a_along", "b_down", "b_along")
+SIZES = ("m", "n", "blocks", "a_down", "a_along", "b_down", "b_along")
 
-# Those wider than a block are for two warp groups of this size, and the rest for one.
+
+def _specialised(m: int, n: int, k: int, stages: int, rate: float, swapped: bool = False) -> Tile:
+    return Tile(m, n, k, 4, stages, rate, specialised=True, swapped=swapped, start=1.1, widest_part=BLOCK)
+
+
 GLUON = (
-    Tile(128, 256, 128, warps=4, stages=4, rate=1.0),
-    Tile(128, 192, 128, warps=4, stages=4, rate=0.96),
-    Tile(64, 128, 128, warps=4, stages=4, rate=0.53),
-    Tile(64, 64, 128, warps=4, stages=8, rate=0.35),
-    Tile(64, 32, 128, warps=4, stages=8, rate=0.2),
+    _specialised(128, 256, 128, stages=4, rate=0.96),
+    _specialised(128, 192, 128, stages=4, rate=0.9),
+    _specialised(128, 160, 128, stages=5, rate=0.8),
+    _specialised(128, 144, 128, stages=5, rate=0.76),
+    _specialised(128, 128, 256, stages=3, rate=0.86),
+    _specialised(64, 128, 256, stages=4, rate=0.72),
+    _specialised(64, 64, 256, stages=6, rate=0.53),
+    _specialised(32, 128, 256, stages=5, rate=0.31, swapped=True),
+    _specialised(32, 64, 512, stages=4, rate=0.29, swapped=True),
+    _specialised(16, 64, 512, stages=5, rate=0.16, swapped=True),
+    _specialised(8, 64, 512, stages=5, rate=0.08, swapped=True),
+    Tile(64, 128, 128, warps=4, stages=4, rate=0.54),
+    Tile(64, 64, 128, warps=4, stages=8, rate=0.36),
+    Tile(64, 32, 128, warps=4, stages=8, rate=0.24),
 )
+MENU = Menu(GLUON, multiplied=1, stored=1)
 
 # The portable kernel's are one block wide.
 # Two programs share a multiprocessor, so that one scales its product while the other has the tensor cores.
@@ -29,10 +46,12 @@ BLACKWELL = Tile(128, 128, 128, warps=8, stages=4, rate=1.0)
 COMPACT = Tile(128, 128, 128, warps=8, stages=3, rate=1.0)
 
 
-def choose_tile(gpu: Gpu, m: int, n: int) -> Tile:
+def choose_product(gpu: Gpu, m: int, n: int, k: int) -> Schedule:
+    if gpu.has_gluon:
+        return choose_schedule(gpu, MENU, m, n, k)
     if gpu.arch == 90:
-        return fastest(GLUON if gpu.has_gluon else HOPPER, gpu, m, n)
-    return BLACKWELL if gpu.shared_bytes >= ROOMY_BYTES else COMPACT
+        return Schedule(gpu, m, n, k, fastest(HOPPER, gpu, m, n))
+    return Schedule(gpu, m, n, k, BLACKWELL if gpu.shared_bytes >= ROOMY_BYTES else COMPACT)
 
 
 def strip_height(tile: Tile) -> int:

@@ -2,11 +2,14 @@
 
 from importlib import import_module
 from math import ceil
+from random import Random
+from typing import Any
 
 import torch
 
-from nightbench import Benchmark, Requires
+from nightbench import Benchmark, Requires, Skip
 
+from .. import _draws
 from ._format import BLOCK, quantise, spread
 
 _kernels = import_module("..", __package__)  # Its functions import Triton when they are first used.
@@ -31,6 +34,12 @@ def _operand(rows: int, k: int, height: int, device: str) -> tuple[torch.Tensor,
     # Among blocks of one magnitude, a scale from the wrong block would be nearly right.
     magnitudes = torch.empty(ceil(rows / height), ceil(k / BLOCK), device=device).uniform_(-1, 1).exp2()
     return quantise(torch.randn(rows, k, device=device) * spread(magnitudes, height, (rows, k)), height)
+
+
+@bench.draw
+def draw(rng: Random) -> dict[str, Any]:
+    # cuBLAS takes blockwise scales only for these multiples.
+    return {"group": "drawn", **_draws.product(rng, multiples=(4, 16, 512))}
 
 
 @bench.inputs
@@ -81,7 +90,12 @@ def ours(*operands: torch.Tensor) -> object:
     prepare=_with_column_major_a_scales,
 )
 def cublas(a: torch.Tensor, a_scales: torch.Tensor, b: torch.Tensor, b_scales: torch.Tensor) -> torch.Tensor:
-    return torch._scaled_mm(a, b.T, a_scales, b_scales.T, out_dtype=torch.bfloat16)
+    try:
+        return torch._scaled_mm(a, b.T, a_scales, b_scales.T, out_dtype=torch.bfloat16)
+    except RuntimeError as error:
+        if "DeepSeek" in str(error):  # torch's name for these scales, which need cuBLAS 12.9
+            raise Skip("this cuBLAS has no blockwise scaling") from None
+        raise
 
 
 def _for_deepgemm(

@@ -12,9 +12,11 @@ from triton.experimental.gluon.language.nvidia.hopper import (
     warpgroup_mma_wait,
 )
 
+from .._hopper.renamed import barrier, tma_load
 from .._hopper.ring import make_barriers, make_blocks, receive
+from .._hopper.strips import strips_of
 from .._hopper.sums import pinned, start_product, sums_layout
-from .._mqa.mainloop import SIZES, first_query, head_rows, key_ranges, own_keys, weighted_sums
+from .._mqa.mainloop import SIZES, first_query, head_rows, key_ranges, own_keys, relu
 
 _SCORES = gl.constexpr(sums_layout(128, 8))
 # How 64 keys by 4 queries lie in registers once the heads are summed.
@@ -66,7 +68,7 @@ def fp8_logits(
         _request(k, blocks, filled, ahead, begin + ahead * KEYS, end)
     held = gl.allocate_shared_memory(values.dtype, values.shape, k.layout, values)
     fence_async_shared()
-    gl.thread_barrier()
+    barrier()
 
     out += origin
     first_heads, second_heads = held.slice(0, HALF), held.slice(HALF, HALF)
@@ -79,7 +81,7 @@ def fp8_logits(
         for top in gl.static_range(0, KEYS, 64):
             second_half = start_product(keys, second_heads, other_scores)
             key = start + top + gl.arange(0, 64, gl.SliceLayout(1, _LOGITS))[:, None]
-            scale = gl.load(k_scale + key, key < end)
+            scale = gl.load(k_scale + gl.minimum(key, n - 1))  # With a mask, Triton 3.9 would spill.
             if top + 64 < KEYS:
                 keys = _strip(blocks, stage, top + 64)
             scores = warpgroup_mma_wait(1, deps=[first_half])
@@ -89,7 +91,7 @@ def fp8_logits(
                 other_scores = warpgroup_mma_wait(1, deps=[second_half])
             else:
                 other_scores = warpgroup_mma_wait(0, deps=[second_half])
-                gl.thread_barrier()
+                barrier()
                 _request(k, blocks, filled, stage, start + STAGES * KEYS, end)
             logits += _head_sums(other_scores, second_weights, QUERIES, RUN)
             gl.store(out[None, :] + key, logits * scale, (low[None, :] <= key) & (key < high[None, :]))
@@ -119,7 +121,7 @@ def _request(
     end: gl.tensor,
 ) -> None:
     mbarrier.expect(filled.index(stage), k.block_type.nbytes, start < end)
-    tma.async_copy_global_to_shared(k, [start, 0], filled.index(stage), blocks.index(stage), start < end)
+    tma_load(k, [start, 0], filled.index(stage), blocks.index(stage), start < end)
 
 
 @gluon.jit
@@ -130,6 +132,10 @@ def _strip(blocks: gl.shared_memory_descriptor, stage: gl.tensor, TOP: gl.conste
 
 @gluon.jit
 def _head_sums(scores: gl.tensor, weights: gl.tensor, QUERIES: gl.constexpr, RUN: gl.constexpr) -> gl.tensor:
-    return pinned(
-        gl.convert_layout(weighted_sums(scores, weights, QUERIES, RUN), _LOGITS, assert_trivial=True)
-    )
+    """One chain of fused multiply-adds. In Triton 3.9 `sum` is a tree, which fuses only half of them."""
+    terms = strips_of(relu(scores), QUERIES * RUN)
+    factors = strips_of(gl.broadcast(weights[None, :], scores)[0], QUERIES * RUN)
+    total = terms[0] * factors[0]
+    for place in gl.static_range(1, len(terms)):
+        total = gl.fma(terms[place], factors[place], total)
+    return pinned(gl.convert_layout(gl.sum(total.reshape(64, QUERIES, RUN), 2), _LOGITS, assert_trivial=True))

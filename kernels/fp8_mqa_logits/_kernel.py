@@ -69,8 +69,10 @@ def _plan_gluon(gpu: Gpu, problem: Problem) -> Callable[..., None]:
     from .._hopper.operands import swizzled
     from ._hopper import fp8_logits
 
-    launch = logits_launch(fp8_logits, gpu, GLUON, problem, GLUON.stages)
-    return lambda q, k, *others: launch(q, swizzled(tiled(k, GLUON.keys, problem.depth)), *others)
+    def wrap(q: torch.Tensor, k: torch.Tensor, *others: torch.Tensor) -> tuple[object, ...]:
+        return q, swizzled(tiled(k, GLUON.keys, problem.depth)), *others
+
+    return logits_launch(fp8_logits, gpu, GLUON, problem, GLUON.stages, wrap=wrap)
 
 
 @triton.jit(do_not_specialize=SIZES)

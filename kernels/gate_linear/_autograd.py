@@ -1,10 +1,6 @@
-"""The backward pass, as two nodes of the graph.
+"""The backward pass. The gate is freed before the gradients of x1 and x2 are allocated."""
 
-Autograd frees what a node saved as soon as that node has run. The weight's gradient has a node of its own,
-so the gate is gone before the gradients of x1 and x2 are allocated.
-"""
-
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch.autograd.function import once_differentiable
@@ -12,57 +8,38 @@ from torch.autograd.function import once_differentiable
 from ._plan import Plan
 
 
-def recorded_forward(
-    plan: Plan,
-    x1: torch.Tensor,
-    x2: torch.Tensor,
-    weight: torch.Tensor,
-    bias: torch.Tensor | None,
-    residual: torch.Tensor | None,
-) -> torch.Tensor:
-    link = _Inputs.apply(plan, x1, x2, weight.detach())  # type: ignore[no-untyped-call]
-    out = _Linear.apply(plan, link, plan.gate(x1, x2), weight, bias, residual)  # type: ignore[no-untyped-call]
-    return cast(torch.Tensor, out)
-
-
-class _Inputs(torch.autograd.Function):
-    """Computes nothing forward. Its result has the output's shape, and so can carry the output's gradient."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, plan: Plan, x1: torch.Tensor, x2: torch.Tensor, weight: torch.Tensor
-    ) -> torch.Tensor:
-        ctx.plan = plan
-        ctx.save_for_backward(x1, x2, weight)
-        return x1.new_empty(()).expand(plan.out_shape)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return None, *ctx.plan.input_gradients(d_out.contiguous(), *ctx.saved_tensors), None
-
-
-class _Linear(torch.autograd.Function):
+class GatedLinear(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
         plan: Plan,
-        link: torch.Tensor,
-        gate: torch.Tensor,
+        x1: torch.Tensor,
+        x2: torch.Tensor,
         weight: torch.Tensor,
         bias: torch.Tensor | None,
         residual: torch.Tensor | None,
     ) -> torch.Tensor:
-        ctx.plan = plan
-        if weight.requires_grad:
-            ctx.save_for_backward(gate)
+        gate, ctx.plan = plan.gate(x1, x2), plan
+        inputs = (x1, x2, weight) if x1.requires_grad or x2.requires_grad else ()
+        ctx.save_for_backward(gate if weight.requires_grad else None, *inputs)
         return plan.linear(gate, weight, bias, residual)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        plan, d_out = ctx.plan, d_out.contiguous()
-        *_, for_weight, for_bias, for_residual = ctx.needs_input_grad
-        d_weight = plan.weight_gradient(d_out, *ctx.saved_tensors) if for_weight else None
-        d_bias = d_out.view(plan.m, plan.n).sum(0) if for_bias else None
-        return None, d_out, None, d_weight, d_bias, d_out if for_residual else None
+    def backward(ctx: Any, d_out: torch.Tensor) -> Any:
+        # `once_differentiable` costs host time, and matters only when the backward pass is itself recorded.
+        return (_recorded_gradients if torch.is_grad_enabled() else _gradients)(ctx, d_out)
+
+
+def _gradients(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    plan, d_out = ctx.plan, d_out.contiguous()
+    *_, for_bias, for_residual = ctx.needs_input_grad
+    gate, *inputs = ctx.saved_tensors
+    ctx.maybe_clear_saved_tensors()  # Unless the graph is retained, `gate` is now the last reference.
+    d_weight = None if gate is None else plan.weight_gradient(d_out, gate)
+    del gate
+    d_bias = d_out.view(plan.m, plan.n).sum(0) if for_bias else None
+    d_x1, d_x2 = plan.input_gradients(d_out, *inputs) if inputs else (None, None)
+    return None, d_x1, d_x2, d_weight, d_bias, d_out if for_residual else None
+
+
+_recorded_gradients = once_differentiable(_gradients)

@@ -17,8 +17,9 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 )
 
 from .._gemm.mainloop import tile_corner
+from .._hopper.renamed import tma_load
 from .._hopper.ring import Ring, claim, make_blocks, make_ring, place_of, receive, release
-from .._hopper.strips import store_strips, strips_of
+from .._hopper.strips import Output, make_output, store_strips, strips_of
 from .._hopper.sums import sums_layout
 from ._gate import activate
 
@@ -61,8 +62,8 @@ def project(
     fence_async_shared()
     gl.warp_specialize(
         [
-            (_multiply_and_add, (stages, shape, bias, out, make_blocks(out, 2), 0)),
-            (_multiply_and_add, (stages, shape, bias, out, make_blocks(out, 2), 1)),
+            (_multiply_and_add, (stages, shape, bias, make_output(out), 0)),
+            (_multiply_and_add, (stages, shape, bias, make_output(out), 1)),
             (_load, (stages, shape, gate, weight, residual, True)),
         ],
         worker_num_warps=[4, 1],
@@ -129,14 +130,14 @@ def _load(
         row, column = _corner(number, shape, WIDTH)
         for depth in range(0, shape.depth, _STRIP):
             stage, filled = claim(stages.ring, turn, left.block_type.nbytes + right.block_type.nbytes)
-            tma.async_copy_global_to_shared(left, [row, depth], filled, stages.left.index(stage))
+            tma_load(left, [row, depth], filled, stages.left.index(stage))
             corner = [column, depth] if TRANSPOSED else [depth, column]
-            tma.async_copy_global_to_shared(right, corner, filled, stages.right.index(stage))
+            tma_load(right, corner, filled, stages.right.index(stage))
             turn += 1
         if residual is not None:
             for strip in range(column, column + WIDTH, _STRIP):
                 stage, filled = claim(stages.ring, turn, residual.block_type.nbytes)
-                tma.async_copy_global_to_shared(residual, [row, strip], filled, stages.left.index(stage))
+                tma_load(residual, [row, strip], filled, stages.left.index(stage))
                 turn += 1
 
 
@@ -167,8 +168,7 @@ def _multiply_and_add(
     stages: _Stages,
     shape: _Shape,
     bias: gl.tensor | None,
-    out: tma.tensor_descriptor,
-    staging: gl.shared_memory_descriptor,
+    out: Output,
     GROUP: gl.constexpr,
 ) -> None:
     WIDTH: gl.constexpr = stages.right.shape[1]
@@ -185,7 +185,7 @@ def _multiply_and_add(
             if bias is not None:
                 columns = left + gl.arange(0, _STRIP, gl.SliceLayout(0, strip.type.layout))[None, :]
                 strip += gl.load(bias + columns, columns < shape.columns)
-            stored = store_strips(strip, out, staging, stored, row + 64 * GROUP, left)
+            stored = store_strips(strip, out, stored, row + 64 * GROUP, left)
     tma.store_wait(0)
 
 

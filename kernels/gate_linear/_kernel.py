@@ -1,9 +1,11 @@
 """`gated_linear`: what it takes."""
 
+from typing import cast
+
 import torch
 
 from .._checks import HALVES, WITH_BACKWARD, check_contiguous, check_operands
-from ._autograd import recorded_forward
+from ._autograd import GatedLinear
 from ._plan import plan_for
 
 _ACTIVATIONS = ("silu", "relu", "sigmoid", "none")
@@ -37,7 +39,7 @@ def gated_linear(
         x1.device, x1.dtype, x1.shape, weight.shape[0], bias is not None, residual is not None, activation
     )
     if needs_gradient:
-        return recorded_forward(plan, x1, x2, weight, bias, residual)
+        return cast(torch.Tensor, GatedLinear.apply(plan, x1, x2, weight, bias, residual))  # type: ignore[no-untyped-call]
     return plan.forward(x1, x2, weight, bias, residual)
 
 

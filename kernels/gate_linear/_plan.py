@@ -1,7 +1,6 @@
 """The launches for one shape. The gate is [M, K], the weight [N, K] and the output [M, N]."""
 
 import math
-from collections.abc import Callable
 from functools import lru_cache
 
 import torch
@@ -49,9 +48,9 @@ class Plan:
             )
             for kernel in (write_gate, write_gate_gradients)
         )
-        self._gated: Callable[..., None] | None = None
-        self._projection: Callable[..., None] | None = None
-        self._gradient: Callable[..., None] | None = None
+        self._gated: Launch | None = None
+        self._projection: Launch | None = None
+        self._gradient: Launch | None = None
         self.forward_path, self.backward_path = "gate+cublas", "cublas+gate"
         if not can_fuse(gpu, m, n, k):
             return
@@ -78,8 +77,8 @@ class Plan:
         self, x1: torch.Tensor, x2: torch.Tensor, weight: torch.Tensor, bias: _Addend, residual: _Addend
     ) -> torch.Tensor:
         if self._gated:
-            out, m, k = x1.new_empty(self.out_shape), self.m, self.k
-            self._gated(x1.view(m, k), x2.view(m, k), weight, bias, residual, out.view(m, self.n))
+            out = x1.new_empty(self.out_shape)
+            self._gated(x1, x2, weight, bias, residual, out)
             return out
         return self.linear(self.gate(x1, x2), weight, bias, residual)
 
@@ -93,10 +92,10 @@ class Plan:
         self, gate: torch.Tensor, weight: torch.Tensor, bias: _Addend, residual: _Addend
     ) -> torch.Tensor:
         out = gate.new_empty(self.out_shape)
-        rows = out.view(self.m, self.n)  # Naming the output also keeps autocast from changing its dtype.
         if self._projection:
-            self._projection(gate, None, weight, bias, residual, rows)
+            self._projection(gate, None, weight, bias, residual, out)
             return out
+        rows = out.view(self.m, self.n)  # Naming the output also keeps autocast from changing its dtype.
         if bias is None:
             torch.mm(gate, weight.T, out=rows)
         else:
@@ -109,7 +108,7 @@ class Plan:
         m, n, k = self.m, self.n, self.k
         d_x1, d_x2 = torch.empty_like(x1), torch.empty_like(x2)
         if self._gradient:
-            self._gradient(d_out.view(m, n), weight, x1, x2, d_x1, d_x2)
+            self._gradient(d_out, weight, x1, x2, d_x1, d_x2)
         elif x1.numel():
             torch.mm(d_out.view(m, n), weight, out=d_x1.view(m, k))
             self._write_gate_gradients(x1, x2, d_x1, d_x2)

@@ -1,7 +1,5 @@
 """The portable matrix products, each fused with the elementwise steps beside it."""
 
-from collections.abc import Callable
-
 import torch
 import triton
 import triton.language as tl
@@ -14,47 +12,45 @@ from ._gate import activate, gate
 from ._tiles import choose_strip
 
 
-def plan_projection(
-    device: torch.device, tile: Tile, m: int, n: int, k: int, activation: str
-) -> Callable[..., None]:
-    settings = (m, n, k, choose_band(k), activation)
-    launch = Launch(
-        project, device, tile.count(m, n), *settings, num_warps=tile.warps, num_stages=tile.stages
-    )
-
-    def run(
+def plan_projection(device: torch.device, tile: Tile, m: int, n: int, k: int, activation: str) -> Launch:
+    def wrap(
         x1: torch.Tensor,
         x2: torch.Tensor | None,
         weight: torch.Tensor,
         bias: torch.Tensor | None,
         residual: torch.Tensor | None,
         out: torch.Tensor,
-    ) -> None:
-        launch(
-            tiled(x1, tile.m, tile.k),
-            None if x2 is None else tiled(x2, tile.m, tile.k),
+    ) -> tuple[object, ...]:
+        return (
+            tiled(x1.view(m, k), tile.m, tile.k),
+            None if x2 is None else tiled(x2.view(m, k), tile.m, tile.k),
             tiled(weight, tile.n, tile.k),
             bias,
             residual,
-            tiled(out, tile.m, tile.n),
+            tiled(out.view(m, n), tile.m, tile.n),
         )
 
-    return run
-
-
-def plan_gradient(
-    device: torch.device, tile: Tile, m: int, n: int, k: int, activation: str
-) -> Callable[..., None]:
-    settings = (m, n, k, choose_band(n), activation)
-    launch = Launch(
-        project_back, device, tile.count(m, k), *settings, num_warps=tile.warps, num_stages=tile.stages
+    settings = (m, n, k, choose_band(k), activation)
+    return Launch(
+        project, device, tile.count(m, n), *settings, wrap=wrap, num_warps=tile.warps, num_stages=tile.stages
     )
 
-    def run(d_out: torch.Tensor, weight: torch.Tensor, *inputs_and_gradients: torch.Tensor) -> None:
-        strips = (tiled(x.view(m, k), tile.m, choose_strip(tile)) for x in inputs_and_gradients)
-        launch(tiled(d_out, tile.m, tile.k), tiled(weight, tile.k, tile.n), *strips)
 
-    return run
+def plan_gradient(device: torch.device, tile: Tile, m: int, n: int, k: int, activation: str) -> Launch:
+    def wrap(d_out: torch.Tensor, weight: torch.Tensor, *others: torch.Tensor) -> tuple[object, ...]:
+        strips = (tiled(x.view(m, k), tile.m, choose_strip(tile)) for x in others)
+        return tiled(d_out.view(m, n), tile.m, tile.k), tiled(weight, tile.k, tile.n), *strips
+
+    settings = (m, n, k, choose_band(n), activation)
+    return Launch(
+        project_back,
+        device,
+        tile.count(m, k),
+        *settings,
+        wrap=wrap,
+        num_warps=tile.warps,
+        num_stages=tile.stages,
+    )
 
 
 @triton.jit

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from random import Random
 from typing import Any
 
 import torch
 from torch.nn.functional import silu
 
 from nightbench import Benchmark, Requires, grid
+
+from .. import _draws
 
 _kernels = import_module("..", __package__)  # Its functions import Triton when they are first used.
 _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
@@ -24,6 +27,12 @@ bench = Benchmark(
     rtol=lambda dtype: 3 * torch.finfo(_DTYPES[dtype]).eps,
     views={"sweep": "d1"},
 )
+
+
+@bench.draw
+def draw(rng: Random) -> dict[str, Any]:
+    rows, d1 = _draws.size(rng, 1, 16384), 256 * _draws.size(rng, 1, 56)
+    return {"dtype": "bf16", "rows": rows, "d1": d1, "residual": rng.random() < 0.5}
 
 
 @bench.inputs

@@ -7,22 +7,22 @@ import triton
 import triton.language as tl
 
 from .._gemm.persistent import plan_product
-from .._gemm.tiles import choose_tile
-from .._gpu import Gpu
+from .._gemm.schedule import Schedule
 from .._launch import Launch
 from ._format import BLOCK
 from ._tiles import DECODE_WARPS, choose_patch
 
 
 def plan_emulated(
-    gpu: Gpu, device: torch.device, m: int, n: int, k: int, pitches: tuple[int, ...]
+    device: torch.device, schedule: Schedule, pitches: tuple[int, ...]
 ) -> Callable[..., torch.Tensor]:
+    m, n, k = schedule.m, schedule.n, schedule.k
     blocks = triton.cdiv(k, BLOCK)
     height, width = choose_patch(blocks)
     programs = (triton.cdiv(m, height) + triton.cdiv(n, height)) * triton.cdiv(blocks, width)
     settings = (m, n, k // 2, *pitches, height, width)
     decode = Launch(_decode_both, device, programs, *settings, num_warps=DECODE_WARPS)
-    product = plan_product(gpu, device, choose_tile(gpu, m, n), m, n, k, torch.bfloat16)
+    product = plan_product(device, schedule, torch.bfloat16)
 
     def run(
         a: torch.Tensor, a_scales: torch.Tensor, b: torch.Tensor, b_scales: torch.Tensor, alpha: torch.Tensor

@@ -1,10 +1,11 @@
-"""NVFP4 on Hopper, in Gluon. Only B is decoded to memory: A is decoded in registers, beside the product.
+"""NVFP4 on Hopper, in Gluon. The right operand is decoded to memory, and the left one in registers.
 
 wgmma gives each thread 32 of a row's 128 elements, scattered along K. Here a thread simply decodes 32
-neighbours into those places. B is decoded by the same code, so its elements are shuffled alike.
+neighbours into those places. The same code decodes the right operand, whose elements are shuffled alike.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 import triton
@@ -17,40 +18,62 @@ from triton.experimental.gluon.language.nvidia.hopper import (
     warpgroup_mma_wait,
 )
 
-from .._gemm.mainloop import tile_corner
-from .._gemm.operands import empty_aligned, tiled
-from .._gemm.tiles import BAND, choose_programs, choose_stages
-from .._gpu import Gpu
-from .._hopper.operands import swizzled
+from .._gemm.jobs import Jobs, count_jobs, locate
+from .._gemm.result import plan_result
+from .._gemm.schedule import Schedule
+from .._hopper.operands import in_strips, in_tiles
+from .._hopper.renamed import tma_load
 from .._hopper.ring import Ring, claim, make_blocks, make_ring, receive, release
-from .._hopper.strips import store_strips
+from .._hopper.strips import Output, make_output, store_split, store_strips
 from .._hopper.sums import sums_layout
 from .._launch import Launch
 from ._fragments import GAIN, decoded, load_codes, places_of_codes
-from ._tiles import GLUON
+from ._tiles import GLUON_DEPTH
 
-_HEIGHT, _WIDTH, _DEPTH = gl.constexpr(GLUON.m), gl.constexpr(GLUON.n), gl.constexpr(GLUON.k)
-_BAND = gl.constexpr(BAND)
+_HEIGHT, _DEPTH = gl.constexpr(128), gl.constexpr(GLUON_DEPTH)
 _ROWS = gl.constexpr(gl.BlockedLayout([1, 8], [2, 16], [4, 1], [1, 0]))
 
 
-def plan_gluon(gpu: Gpu, device: torch.device, m: int, n: int, k: int) -> Callable[..., torch.Tensor]:
+class _Packed(NamedTuple):
+    codes: gl.tensor
+    scales: gl.tensor
+    rows: gl.tensor
+
+
+def plan_gluon(device: torch.device, schedule: Schedule) -> Callable[..., torch.Tensor]:
     """For operands whose rows lie back to back, and hold whole steps."""
-    steps = k // GLUON.k
-    decode = Launch(_decode, device, triton.cdiv(n * steps, 64), n * steps, num_warps=4)
-    programs = choose_programs(gpu, GLUON.count(m, n))
-    multiply = Launch(
-        _multiply, device, programs, m, n, steps, choose_stages(GLUON, k), num_warps=GLUON.warps
+    tile, k = schedule.tile, schedule.k
+    columns = schedule.m if tile.swapped else schedule.n
+    pieces = columns * k // tile.k
+
+    def wrap(*operands: torch.Tensor) -> tuple[object, ...]:
+        out, sums, codes, scales, right, alpha = operands
+        return (
+            *_as_words(codes, scales),
+            in_tiles(right, tile.parts[0], tile.k),
+            in_strips(out, tile),
+            sums,
+            alpha,
+        )
+
+    decode = Launch(
+        _decode,
+        device,
+        triton.cdiv(pieces, 64),
+        pieces,
+        wrap=lambda codes, scales, right: (*_as_words(codes, scales), right),
     )
+    settings = (*schedule.jobs, tile.stages, tile.swapped)
+    multiply = Launch(_multiply, device, schedule.programs, *settings, wrap=wrap, num_warps=tile.warps)
+    product = plan_result(device, schedule, torch.bfloat16, multiply)
 
     def run(
         a: torch.Tensor, a_scales: torch.Tensor, b: torch.Tensor, b_scales: torch.Tensor, alpha: torch.Tensor
     ) -> torch.Tensor:
-        right, out = a.new_empty((n, k), dtype=torch.float16), empty_aligned(a, m, n, torch.bfloat16)
-        decode(*_as_words(b, b_scales), right)
-        blocks = swizzled(tiled(right, GLUON.n, GLUON.k)), swizzled(tiled(out, 64, 64))
-        multiply(*_as_words(a, a_scales), *blocks, alpha)
-        return out.contiguous()
+        left, right = ((b, b_scales), (a, a_scales)) if tile.swapped else ((a, a_scales), (b, b_scales))
+        in_fp16 = a.new_empty((columns, k), dtype=torch.float16)
+        decode(*right, in_fp16)
+        return product(*left, in_fp16, alpha)
 
     return run
 
@@ -65,88 +88,103 @@ def _decode(codes: gl.tensor, scales: gl.tensor, out: gl.tensor, pieces: gl.tens
     """The matrix is taken as `pieces` rows of one step each."""
     top = gl.program_id(0).to(gl.int64) * 64
     words, pairs = load_codes(codes, scales, places_of_codes(top, pieces, 1), True)
-    values = gl.convert_layout(decoded(words, pairs, sums_layout(_WIDTH, 16)), _ROWS)
+    values = gl.convert_layout(decoded(words, pairs, sums_layout(256, 16)), _ROWS)
     rows = top + gl.arange(0, 64, gl.SliceLayout(1, _ROWS))[:, None]
     gl.store(
         out + rows * _DEPTH + gl.arange(0, _DEPTH, gl.SliceLayout(0, _ROWS))[None, :], values, rows < pieces
     )
 
 
-@gluon.jit(do_not_specialize=["m", "n", "steps"])
+@gluon.jit(do_not_specialize=Jobs._fields)
 def _multiply(
-    a: gl.tensor,
-    a_scales: gl.tensor,
-    b: tma.tensor_descriptor,
+    codes: gl.tensor,
+    scales: gl.tensor,
+    right: tma.tensor_descriptor,
     out: tma.tensor_descriptor,
+    sums: gl.tensor | None,
     alpha: gl.tensor,
     m: gl.tensor,
     n: gl.tensor,
+    down: gl.tensor,
+    across: gl.tensor,
+    band: gl.tensor,
     steps: gl.tensor,
+    whole: gl.tensor,
+    splits: gl.tensor,
     STAGES: gl.constexpr,
+    SWAPPED: gl.constexpr,
 ) -> None:
-    """Persistent. A warp loads B, and each of two warp groups decodes while the other multiplies."""
-    ring, blocks = make_ring(STAGES, READERS=2), make_blocks(b, STAGES)
+    """A warp loads the right operand, and each of two warp groups decodes while the other multiplies."""
+    left, jobs = (
+        _Packed(codes, scales, n if SWAPPED else m),
+        Jobs(m, n, down, across, band, steps, whole, splits),
+    )
+    ring, blocks = make_ring(STAGES, READERS=2), make_blocks(right, STAGES)
     fence_async_shared()
     gl.warp_specialize(
         [
-            (_compute, (a, a_scales, ring, blocks, out, make_blocks(out, 2), alpha, m, n, steps, 0)),
-            (_compute, (a, a_scales, ring, blocks, out, make_blocks(out, 2), alpha, m, n, steps, 1)),
-            (_load, (b, ring, blocks, m, n, steps)),
+            (_compute, (left, ring, blocks, jobs, make_output(out), sums, alpha, SWAPPED, 0)),
+            (_compute, (left, ring, blocks, jobs, make_output(out), sums, alpha, SWAPPED, 1)),
+            (_load, (right, ring, blocks, jobs, SWAPPED, sums is not None)),
         ],
         worker_num_warps=[4, 1],
-        worker_num_regs=[240, 24],
+        worker_num_regs=[232, 40],
     )
 
 
 @gluon.jit
 def _load(
-    b: tma.tensor_descriptor,
+    right: tma.tensor_descriptor,
     ring: Ring,
     blocks: gl.shared_memory_descriptor,
-    m: gl.tensor,
-    n: gl.tensor,
-    steps: gl.tensor,
+    jobs: Jobs,
+    SWAPPED: gl.constexpr,
+    SPLIT: gl.constexpr,
 ) -> None:
     turn = 0
-    for tile in range(gl.program_id(0), gl.cdiv(m, _HEIGHT) * gl.cdiv(n, _WIDTH), gl.num_programs(0)):
-        _, column = tile_corner(tile, m, n, _HEIGHT, _WIDTH, _BAND)
-        for step in range(steps):
-            stage, filled = claim(ring, turn, b.block_type.nbytes)
-            tma.async_copy_global_to_shared(b, [column, step * _DEPTH], filled, blocks.index(stage))
+    for number in range(gl.program_id(0), count_jobs(jobs), gl.num_programs(0)):
+        job = locate(number, jobs, _HEIGHT, blocks.shape[1], 0, SWAPPED, SPLIT)
+        for step in range(job.begin, job.begin + job.steps):
+            stage, filled = claim(ring, turn, right.block_type.nbytes)
+            tma_load(right, [job.first_column, step * _DEPTH], filled, blocks.index(stage))
             turn += 1
 
 
 @gluon.jit
 def _compute(
-    a: gl.tensor,
-    a_scales: gl.tensor,
+    left: _Packed,
     ring: Ring,
     blocks: gl.shared_memory_descriptor,
-    out: tma.tensor_descriptor,
-    staging: gl.shared_memory_descriptor,
+    jobs: Jobs,
+    out: Output,
+    sums: gl.tensor | None,
     alpha: gl.tensor,
-    m: gl.tensor,
-    n: gl.tensor,
-    steps: gl.tensor,
+    SWAPPED: gl.constexpr,
     GROUP: gl.constexpr,
 ) -> None:
-    SUMS: gl.constexpr = sums_layout(_WIDTH, 16)
+    WIDTH: gl.constexpr = blocks.shape[1]
+    SUMS: gl.constexpr = sums_layout(WIDTH, 16)
     factor = gl.load(alpha) * (1 / (GAIN * GAIN))
     turn, stored = 0, 0
-    for tile in range(gl.program_id(0), gl.cdiv(m, _HEIGHT) * gl.cdiv(n, _WIDTH), gl.num_programs(0)):
-        row, column = tile_corner(tile, m, n, _HEIGHT, _WIDTH, _BAND)
-        row += 64 * GROUP
-        places = places_of_codes(row, m, steps)
-        words, pairs = load_codes(a, a_scales, places, True)
-        total = gl.zeros((64, _WIDTH), gl.float32, SUMS)
-        for step in range(gl.maximum(steps, 1)):  # ptxas serialises wgmma in a loop that might be skipped.
-            left = decoded(words, pairs, SUMS)
+    for number in range(gl.program_id(0), count_jobs(jobs), gl.num_programs(0)):
+        job = locate(number, jobs, _HEIGHT, WIDTH, 0, SWAPPED, sums is not None)
+        row = job.row + 64 * GROUP
+        places = places_of_codes(row, left.rows, jobs.steps) + 4 * job.begin
+        words, pairs = load_codes(left.codes, left.scales, places, True)
+        total = gl.zeros((64, WIDTH), gl.float32, SUMS)
+        for step in range(
+            gl.maximum(job.steps, 1)
+        ):  # ptxas serialises wgmma in a loop that might be skipped.
+            values = decoded(words, pairs, SUMS)
             places += 4
-            words, pairs = load_codes(a, a_scales, places, step + 1 < steps)
+            words, pairs = load_codes(left.codes, left.scales, places, step + 1 < job.steps)
             stage = receive(ring.filled, turn)
-            adding = warpgroup_mma(left, blocks.index(stage).permute((1, 0)), total, is_async=True)
-            total, left = warpgroup_mma_wait(0, deps=[adding, left])
+            adding = warpgroup_mma(values, blocks.index(stage).permute((1, 0)), total, is_async=True)
+            total, values = warpgroup_mma_wait(0, deps=[adding, values])
             release(ring, stage)
             turn += 1
-        stored = store_strips(total * factor, out, staging, stored, row, column)
+        if sums is not None and number >= jobs.whole:
+            store_split((total * factor,), sums, number - jobs.whole, _HEIGHT, SWAPPED, GROUP)
+        else:
+            stored = store_strips(total * factor, out, stored, row, job.first_column, SWAPPED)
     tma.store_wait(0)

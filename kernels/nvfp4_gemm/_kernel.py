@@ -7,11 +7,12 @@ import torch
 
 from .._checks import check_operands
 from .._gemm.operands import check_matrices, check_scales
+from .._gemm.persistent import choose_product
 from .._gpu import Gpu, describe
 from ._emulated import plan_emulated
 from ._format import BLOCK
 from ._native import plan_native
-from ._tiles import suits_gluon
+from ._tiles import choose_fused
 
 _NAME = "matmul_nvfp4"
 
@@ -48,8 +49,8 @@ def code_path(a: torch.Tensor, b: torch.Tensor) -> str:
     gpu = describe(_NAME, a.device)
     if _is_native(gpu):
         return "native"
-    if suits_gluon(gpu, len(a), len(b), 2 * a.shape[1]):
-        return "emulated: gluon, decoding A inside an fp16 product"
+    if choose_fused(gpu, len(a), len(b), 2 * a.shape[1]):
+        return "emulated: gluon, decoding an operand inside an fp16 product"
     return "emulated: decode, then an fp16 product"
 
 
@@ -66,8 +67,8 @@ def _plan(
         return lambda a, *_: a.new_zeros((m, n), dtype=torch.bfloat16)
     if _is_native(gpu):
         return plan_native(gpu, device, m, n, k)
-    if suits_gluon(gpu, m, n, k) and pitches == (k // 2, k // BLOCK) * 2:
+    if pitches == (k // 2, k // BLOCK) * 2 and (fused := choose_fused(gpu, m, n, k)):
         from ._hopper import plan_gluon
 
-        return plan_gluon(gpu, device, m, n, k)
-    return plan_emulated(gpu, device, m, n, k, pitches)
+        return plan_gluon(device, fused)
+    return plan_emulated(device, choose_product(gpu, m, n, k), pitches)

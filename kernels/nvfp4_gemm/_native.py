@@ -16,22 +16,29 @@ from ._tiles import choose_native_tile
 
 def plan_native(gpu: Gpu, device: torch.device, m: int, n: int, k: int) -> Callable[..., torch.Tensor]:
     tile = choose_native_tile(gpu, m, n)
+    blocks = [(rows, tile.k // share) for rows in (tile.m, tile.n) for share in (2, BLOCK)]
+    blocks.append((tile.m, tile.n))
+
+    def wrap(alpha: torch.Tensor, *matrices: torch.Tensor) -> tuple[object, ...]:
+        return *(tiled(x, *block) for x, block in zip(matrices, blocks, strict=True)), alpha
+
     launch = Launch(
-        _matmul_nvfp4, device, tile.count(m, n), m, n, k, num_warps=tile.warps, num_stages=tile.stages
+        _matmul_nvfp4,
+        device,
+        tile.count(m, n),
+        m,
+        n,
+        k,
+        wrap=wrap,
+        num_warps=tile.warps,
+        num_stages=tile.stages,
     )
 
     def run(
         a: torch.Tensor, a_scales: torch.Tensor, b: torch.Tensor, b_scales: torch.Tensor, alpha: torch.Tensor
     ) -> torch.Tensor:
         out = empty_aligned(a, m, n, torch.bfloat16)
-        launch(
-            tiled(a, tile.m, tile.k // 2),
-            tiled(a_scales, tile.m, tile.k // BLOCK),
-            tiled(b, tile.n, tile.k // 2),
-            tiled(b_scales, tile.n, tile.k // BLOCK),
-            tiled(out, tile.m, tile.n),
-            alpha,
-        )
+        launch(alpha, a, a_scales, b, b_scales, out)
         return out.contiguous()
 
     return run

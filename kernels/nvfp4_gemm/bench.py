@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from random import Random
+from typing import Any
 
 import torch
 
 from nightbench import Benchmark, Requires
 
-from .. import _e2m1
+from .. import _draws, _e2m1
 from ._format import BLOCK, in_128x4_layout, quantise
 
 _kernels = import_module("..", __package__)  # Its functions import Triton when they are first used.
@@ -23,6 +25,11 @@ bench = Benchmark(
     # the second one that cuBLAS makes where it splits K.
     rtol=torch.finfo(torch.bfloat16).eps,
 )
+
+
+@bench.draw
+def draw(rng: Random) -> dict[str, Any]:
+    return _draws.product(rng, multiples=(1, 16, 64))
 
 
 @bench.inputs

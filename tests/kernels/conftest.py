@@ -8,7 +8,8 @@ import triton
 from cards import INTERPRETED
 from triton.backends.compiler import GPUTarget
 
-from nightbench.kernels import _gpu
+from nightbench.kernels import _gpu, _releases
+from nightbench.kernels._gemm.schedule import Schedule
 from nightbench.kernels._launch import Launch
 
 
@@ -36,11 +37,19 @@ def forget_plans():
 
 @pytest.fixture
 def force_tile(monkeypatch):
-    """Make a family use one tile, whatever the shape."""
+    """Make a family use one tile, whatever the shape. A product's last wave is split if it has room."""
 
-    def force(family, tile):
+    def force(family, tile, splits=1):
+        def schedule(gpu, m, n, k):
+            whole = Schedule(gpu, m, n, k, tile)
+            rest = whole.tiles % gpu.multiprocessors or gpu.multiprocessors
+            return whole._replace(splits=min(splits, whole.steps, gpu.multiprocessors // rest))
+
         module = import_module(f"nightbench.kernels.{family}._kernel")
-        monkeypatch.setattr(module, "choose_tile", lambda *_: tile)
+        name = next(
+            name for name in ("choose_tile", "choose_fused", "choose_product") if name in vars(module)
+        )
+        monkeypatch.setattr(module, name, (lambda *_: tile) if name == "choose_tile" else schedule)
         forget_plans()
 
     yield force
@@ -59,7 +68,7 @@ def each_language(request, monkeypatch):
     if request.param == "gluon":
         request.getfixturevalue("gluon")
     else:
-        monkeypatch.setattr(_gpu, "_GLUON_RELEASES", ())
+        monkeypatch.setattr(_releases, "TESTED", ())
     forget_plans()
     yield request.param
     forget_plans()
@@ -77,7 +86,9 @@ def compile_for(monkeypatch):
 
         def compile_only(launch, *operands):
             binaries.append(
-                launch.kernel.warmup(*operands, *launch.bound, grid=launch.grid, **launch.options)
+                launch.kernel.warmup(
+                    *launch.wrap(*operands), *launch.bound, grid=launch.grid, **launch.options
+                )
             )
 
         driver = SimpleNamespace(

@@ -3,15 +3,11 @@
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 import torch
 from gating import bundled, gated
-
-import nightbench.kernels
-from nightbench.worker.loader import definitions_in
 
 CORE = {
     "fp16_bf16_gemm": 10,
@@ -66,10 +62,10 @@ def test_cpu_vs_gpu_checks_even_its_smallest_product():
         assert gated(bench, "cpu", "torch-cpu", op="matmul", n=8)["torch-cpu"].status == "wrong"
 
 
-def test_the_other_shapes_are_ten_new_rows_of_each_family():
-    root = Path(nightbench.kernels.__file__).parent
-    definitions = definitions_in(root / "_other_shapes.py", root, [])
-    assert len(definitions) == 4
-    for other in definitions:
-        assert len(other.configs) == 10
-        assert not other.configs.keys() & bundled(other.name.removesuffix("_other")).definition.configs.keys()
+@pytest.mark.parametrize("family", sorted(ROWS.keys() - {"cpu_vs_gpu"}))
+def test_draws_are_new_rows_of_ragged_and_of_round_sizes(family):
+    definition = bundled(family).definition
+    drawn = list(definition.drawn(24, seed=1).configs.values())
+    assert sum(config not in definition.configs.values() for config in drawn) >= 20
+    sizes = [[size for size in config.values() if type(size) is int and size > 64] for config in drawn]
+    assert 4 <= sum(any(size % 64 for size in row) for row in sizes) <= 23

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from cards import AMPERE, BLACKWELL, HOPPER, machine_code
+from sass import is_serialised, overwritten_operands
 
 from nightbench.kernels import fused_addmm, matmul_nt, row_cumsum, scale_bias_relu
 from nightbench.kernels._gemm import tiles
@@ -27,8 +28,8 @@ def test_hopper_products_use_tma_and_overlapping_wgmma_without_spills(tile, comp
         assert "cp.async.bulk.tensor" in binary.asm["ptx"]
         code = machine_code(binary)
         assert "STL" not in code
-        # When ptxas serialises wgmma, every one of them signals the scoreboard.
-        assert any("gsb0" not in line for line in re.findall(r"HGMMA.*", code))
+        assert not is_serialised(code)
+        assert overwritten_operands(code) == []
 
 
 @pytest.mark.parametrize("tile", tiles.ROOMY, ids=tile_name)
@@ -49,11 +50,18 @@ def test_every_family_compiles_for_other_cards(gpu, compile_for):
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize("columns", [1000, 1024, 2048, 4096, 8192, 32768])
+@pytest.mark.parametrize("columns", [128, 1000, 4096, 32768])
 def test_the_scan_moves_whole_vectors_and_never_transposes(columns, reverse, compile_for):
     (binary,) = compile_for(HOPPER, row_cumsum, (4096, columns), reverse=reverse)
     assert set(re.findall(r"st\.global\S*", binary.asm["ptx"])) == {"st.global.v4.b32"}
     assert "ldmatrix" not in binary.asm["ptx"]
+
+
+@pytest.mark.parametrize("shape", [(4096, 151), (2, 50257)], ids=str)
+def test_ragged_rows_are_moved_in_whole_vectors_too(shape, compile_for):
+    (binary,) = compile_for(HOPPER, row_cumsum, shape)
+    assert "ld.global.b16" not in binary.asm["ptx"]
+    assert "st.global.v4.b32" in binary.asm["ptx"]
 
 
 @pytest.mark.parametrize("side", [512, 1024, 2048, 4096, 16384])

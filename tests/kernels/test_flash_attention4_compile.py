@@ -9,6 +9,7 @@ import pytest
 import torch
 from cards import AMPERE, BLACKWELL, HOPPER, machine_code
 from gating import bundled
+from sass import is_serialised, overwritten_operands
 
 from nightbench.kernels import flash_attention
 from nightbench.kernels.flash_attention4 import bench as benchmark
@@ -22,8 +23,8 @@ def test_a_hopper_multiprocessor_holds_several_programs(causal, programs, compil
     code = machine_code(binary)
     assert "UTMALDG" in code
     assert "STL" not in code
-    # When ptxas serialises wgmma, every one of them signals the scoreboard.
-    assert any("gsb0" not in line for line in re.findall(r"HGMMA.*", code))
+    assert not is_serialised(code)
+    assert overwritten_operands(code) == []
     registers = 1 + max(map(int, re.findall(r"\bR(\d+)", code)))
     assert programs * binary.metadata.num_warps * 32 * registers <= 2**16
     assert programs * binary.metadata.shared <= HOPPER.shared_bytes
@@ -37,6 +38,13 @@ def test_ampere_copies_keys_and_values_in_16_byte_pieces(compile_for):
     assert set(re.findall(r"(?:LDG|STG)\S*\.(\d+)", code)) == {"128"}
     assert "LDGSTS" in code
     assert "LDG.E.U16" not in code
+
+
+@pytest.mark.parametrize("gpu", [AMPERE, HOPPER, BLACKWELL], ids=lambda gpu: f"sm_{gpu.arch}")
+def test_decoding_splits_the_keys_without_spills(gpu, compile_for):
+    binaries = compile_for(gpu, flash_attention, (1, 1, 32, 128), KV, KV)
+    assert [binary.name for binary in binaries] == ["attend_packed", "_merge"]
+    assert "STL" not in machine_code(binaries[0])
 
 
 def test_blackwell_uses_its_tensor_cores(compile_for):
@@ -74,6 +82,8 @@ X = zeros(1, 8, 4, 64)
         ([zeros(1, 8, 4, 256)] * 3, {}, ValueError, "up to 128"),
         ([zeros(1, 2**31, 1, 64, device="meta")] * 3, {}, ValueError, "may exceed"),
         ((X[:, :4], X, X), {"causal": True}, ValueError, "as many keys as queries"),
+        ((X, X[:, :4], X[:, :4]), {"causal": "bottom_right"}, ValueError, "at least as many keys"),
+        ((X, X, X), {"causal": "lower"}, ValueError, "'top_left' or 'bottom_right', not 'lower'"),
         ((X, X, X), {"scale": 0}, ValueError, "scale must be positive"),
         ((X, X, X), {"scale": math.nan}, ValueError, "scale must be positive"),
         ((X.clone().requires_grad_(), X, X), {}, ValueError, "has no backward pass"),

@@ -1,6 +1,7 @@
 """Attention against float64. These run on a GPU, and again in the interpreter from test_interpreter.py."""
 
 import math
+from importlib.util import find_spec
 
 import pytest
 import torch
@@ -8,16 +9,19 @@ from cards import DEVICE, HALVES, INTERPRETED, ON_A_CARD_OR_INTERPRETED
 from gating import broken, bundled, gated
 
 from nightbench.kernels import flash_attention
-from nightbench.kernels.flash_attention4 import _kernel, _tiles
+from nightbench.kernels.flash_attention4 import _kernel, _plan, _tiles
+from nightbench.kernels.flash_attention4._schedule import Schedule
 
-pytestmark = ON_A_CARD_OR_INTERPRETED
+pytestmark = [*ON_A_CARD_OR_INTERPRETED, pytest.mark.usefixtures("each_language")]
 
 SMALL_ROW = {"dtype": "fp16", "batch": 1, "s": 136, "heads": 2, "kv_heads": 1, "head_dim": 128}
 
 
-@pytest.fixture(autouse=True)
-def gluon_however_idle(each_language, monkeypatch):
-    monkeypatch.setattr(_tiles, "_LEAST_BUSY", 0)
+@pytest.fixture
+def force(monkeypatch):
+    return lambda *schedule, **more: monkeypatch.setattr(
+        _kernel, "choose_schedule", lambda *_: Schedule(*schedule, **more)
+    )
 
 
 def randn(*shape, dtype=torch.float16):
@@ -30,7 +34,9 @@ def exact(q, k, v, causal=False, scale=None):
         kv_head = head * k.shape[2] // q.shape[2]
         scores = q[:, :, head].double() @ k[:, :, kv_head].double().mT * (scale or q.shape[3] ** -0.5)
         if causal:
-            scores += torch.full_like(scores, -math.inf).triu(1)
+            scores += torch.full_like(scores, -math.inf).triu(
+                1 + (k.shape[1] - q.shape[1]) * (causal == "bottom_right")
+            )
         out[:, :, head] = scores.softmax(-1) @ v[:, :, kv_head].double()
     return out
 
@@ -56,6 +62,42 @@ def test_attention(batch, length, heads, kv_heads, head_dim, dtype, causal):
 @pytest.mark.parametrize(("queries", "keys"), [(1, 300), (140, 3)])
 def test_queries_and_keys_differ_in_number(queries, keys):
     assert_attends(randn(2, queries, 2, 128), randn(2, keys, 1, 128), randn(2, keys, 1, 128))
+
+
+@pytest.mark.parametrize("causal", ["top_left", "bottom_right"])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 70), (3, 258), (20, 90), (70, 200)])
+def test_the_caller_aligns_a_mask_over_more_keys(queries, keys, causal):
+    assert_attends(randn(1, queries, 3, 40), randn(1, keys, 1, 40), randn(1, keys, 1, 40), causal=causal)
+
+
+@pytest.mark.parametrize("tile", [_tiles.PACKED_FEW, _tiles.PACKED_MORE], ids=lambda tile: f"{tile.rows}")
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_a_split_of_which_some_rows_see_nothing(tile, force):
+    force(tile, splits=3)
+    assert_attends(randn(2, 7, 6, 64), randn(2, 130, 2, 64), randn(2, 130, 2, 64), causal="bottom_right")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("each_language", ["gluon"], indirect=True)
+@pytest.mark.parametrize("pack", [1, 2, 8])
+@pytest.mark.parametrize(
+    ("causal", "keys", "options"),
+    [
+        (False, 1100, {}),
+        (False, 1100, {"splits": 9}),
+        ("bottom_right", 600, {}),
+        ("bottom_right", 1101, {}),
+        ("bottom_right", 1101, {"in_pairs": True}),
+        ("bottom_right", 1101, {"splits": 4}),
+    ],
+    ids=str,
+)
+def test_every_gluon_schedule_is_right_and_agrees_with_itself(causal, keys, options, pack, force):
+    force(_tiles.GLUON, pack=pack, **options)
+    q, k, v = randn(5, 600, 21, 120), randn(5, keys, 3, 120), randn(5, keys, 3, 120)
+    assert_attends(q, k, v, causal=causal)
+    first = flash_attention(q, k, v, causal=causal)
+    assert all(torch.equal(flash_attention(q, k, v, causal=causal), first) for _ in range(20))
 
 
 @pytest.mark.parametrize(
@@ -89,16 +131,18 @@ def test_views_are_taken_and_nothing_beside_them_is_read(view):
     assert_attends(q, k, v)
 
 
-def test_sections_cover_every_head_when_the_last_is_partial(monkeypatch):
-    monkeypatch.setattr(_kernel, "choose_section", lambda *_: 4)
+def test_sections_cover_every_head_when_the_last_is_partial(force, monkeypatch):
+    force(_tiles.TRIPLED)
+    monkeypatch.setattr(_plan, "choose_section", lambda *_: 4)
     assert_attends(randn(3, 67, 2, 64), randn(3, 67, 1, 64), randn(3, 67, 1, 64), causal=True)
 
 
 @pytest.mark.skipif(not INTERPRETED, reason="a card with TMA compiles these descriptors differently")
 @pytest.mark.parametrize("causal", [False, True])
-def test_the_path_of_cards_without_tma(causal, force_tile, monkeypatch):
-    monkeypatch.setattr(_kernel, "has_tma", lambda _: False)
-    force_tile("flash_attention4", _tiles.COMPACT)
+@pytest.mark.parametrize("tile", [_tiles.COMPACT, _tiles.PACKED_MORE], ids=["whole", "packed"])
+def test_the_path_of_cards_without_tma(tile, causal, force, monkeypatch):
+    monkeypatch.setattr(_plan, "has_tma", lambda _: False)
+    force(tile)
     assert_attends(randn(2, 133, 4, 40), randn(2, 133, 2, 40), randn(2, 133, 2, 48)[..., :40], causal=causal)
 
 
@@ -134,15 +178,32 @@ def test_the_gate_passes_the_benchmark(causal, each_language):
     impls = ["triton", "torch-flash", *([] if INTERPRETED else ["torch-cudnn"])]
     lines = gated(bundled("flash_attention4"), DEVICE, *impls, causal=causal, **SMALL_ROW)
     assert {name: line.status for name, line in lines.items()} == dict.fromkeys(impls, "ok")
-    assert lines["triton"].path in (["gluon"] if each_language == "gluon" else ["tma", "cp.async"])
+    assert lines["triton"].path.removesuffix("+split") in (
+        ["gluon"] if each_language == "gluon" else ["tma", "cp.async"]
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("s", [1, 4, 100])
+def test_the_gate_passes_every_side_over_a_cache(s):
+    impls = [
+        "triton",
+        "torch-flash",
+        "torch-cudnn",
+        *(["flashattn3"] if find_spec("flash_attn_interface") else []),
+    ]
+    lines = gated(
+        bundled("flash_attention4"), DEVICE, *impls, causal=s > 1, **SMALL_ROW | {"s": s, "t": 1001}
+    )
+    assert {name: line.reason for name, line in lines.items() if line.status != "ok"} == {}
 
 
 @pytest.mark.parametrize(
     ("right", "wrong", "causal"),
     [
-        ("seen = top + 1 + tl.arange", "seen = top + 2 + tl.arange", True),
+        ("seen_by_all = top + 1", "seen_by_all = top + 2", True),
         ("seen - start)", "seen - start + 1)", False),
-        ("(1 / total)", "(1.005 / total)", False),
+        ("mixture * reciprocal", "1.005 * mixture * reciprocal", False),
     ],
     ids=["sees the next key", "counts a key of padding", "half a percent too large"],
 )
@@ -155,5 +216,7 @@ def test_the_gate_fails_a_broken_kernel(right, wrong, causal, tmp_path):
 @pytest.mark.gpu
 @pytest.mark.parametrize("each_language", ["gluon"], indirect=True)
 def test_the_gate_fails_a_broken_gluon_kernel(tmp_path):
-    bench = broken("flash_attention4", "flash_attention4/_hopper.py", "= 1 / gl", "= 1.005 / gl", tmp_path)
+    bench = broken(
+        "flash_attention4", "flash_attention4/_hopper.py", "= reciprocal", "= 1.005 * reciprocal", tmp_path
+    )
     assert gated(bench, DEVICE, "triton", causal=False, **SMALL_ROW)["triton"].status == "wrong"

@@ -1,14 +1,17 @@
 """The blockwise FP8 product without a GPU: its binaries, refusals, quantiser and rows."""
 
 import re
+from unittest.mock import Mock
 
 import gating
 import pytest
 import torch
 from cards import AMPERE, BLACKWELL, HOPPER, machine_code
 
+from nightbench import Skip
 from nightbench.kernels import matmul_fp8_blockwise
 from nightbench.kernels.fp8_blockwise_gemm import _tiles
+from nightbench.kernels.fp8_blockwise_gemm import bench as benchmark
 from nightbench.kernels.fp8_blockwise_gemm._format import quantise
 
 E4M3 = torch.float8_e4m3fn
@@ -51,8 +54,7 @@ def test_ampere_is_refused(compile_for):
 
 
 def test_the_small_tile_is_for_outputs_that_leave_multiprocessors_idle():
-    shapes = [(1024, 1024), (4096, 576), (4096, 2112)]
-    assert [_tiles.choose_tile(HOPPER, m, n).m for m, n in shapes] == [64, 128, 128]
+    assert [_tiles.choose_product(HOPPER, side, side, side).tile.m for side in (1024, 4096)] == [64, 128]
 
 
 @pytest.mark.parametrize(
@@ -111,3 +113,16 @@ def test_rows_and_suites():
         "deepgemm_m4096_n7168_k2048": ["core"],
         "stress_m8192_n7168_k4096": ["core"],
     }
+
+
+@pytest.mark.parametrize(
+    ("message", "raised"),
+    [
+        ("DeepSeek style (1x128, 128x128) scaling requires cublasLt >= 12.9", Skip),
+        ("out of memory", RuntimeError),
+    ],
+)
+def test_a_cublas_without_blockwise_scaling_is_skipped_and_other_errors_stand(message, raised, monkeypatch):
+    monkeypatch.setattr(torch, "_scaled_mm", Mock(side_effect=NotImplementedError(message)))
+    with pytest.raises(raised):
+        benchmark.cublas(**operands(128, 128, 512))

@@ -76,14 +76,19 @@ def test_every_tile_over_several_waves_and_a_partial_band(tile, force_tile, monk
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("each_language", ["gluon"], indirect=True)
-@pytest.mark.parametrize("tile", _tiles.GLUON, ids=lambda tile: f"{tile.m}x{tile.n}")
-@pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (70, 200, 272), (4166, 2184, 100), (4166, 2184, 1424)])
-def test_every_gluon_tile_is_right_and_agrees_with_itself(tile, m, n, k, force_tile):
-    force_tile(FAMILY, tile)
-    x = operands(m, n, k)
-    first = matmul_fp8_blockwise(*x)
-    assert_rounds_from(first, exact_product(*x))
-    assert all(torch.equal(matmul_fp8_blockwise(*x), first) for _ in range(20))
+@pytest.mark.parametrize(
+    ("tile", "splits"),
+    [(tile, splits) for tile in _tiles.GLUON for splits in ((1, 11) if tile.specialised else (1,))],
+    ids=lambda x: f"{x.m}x{x.n}x{x.k}" if isinstance(x, _tiles.Tile) else None,
+)
+def test_every_gluon_tile_is_right_and_agrees_with_itself(tile, splits, force_tile):
+    force_tile(FAMILY, tile, splits)
+    waves = 23 * tile.m - 5, 12 * tile.n - 3
+    for m, n, k in [(1, 1, 1), (70, 200, 272), (70, 200, 6000), (*waves, 100), (*waves, 1424)]:
+        x = operands(m, n, k)
+        first = matmul_fp8_blockwise(*x)
+        assert_rounds_from(first, exact_product(*x))
+        assert all(torch.equal(matmul_fp8_blockwise(*x), first) for _ in range(20))
 
 
 def among_nans(matrix, offset):

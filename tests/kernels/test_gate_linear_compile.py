@@ -6,6 +6,7 @@ import pytest
 import torch
 from cards import AMPERE, BLACKWELL, HOPPER, machine_code
 from gating import bundled
+from sass import is_serialised, overwritten_operands
 
 from nightbench.kernels import gated_linear
 
@@ -40,8 +41,8 @@ def test_hopper_uses_tma_and_overlapping_wgmma_without_spills(step, d1, kernels,
     code = machine_code(binaries[-1])
     assert "UTMALDG" in code
     assert "STL" not in code
-    # When ptxas serialises wgmma, every one of them signals the scoreboard.
-    assert any("gsb0" not in line for line in re.findall(r"HGMMA.*", code))
+    assert not is_serialised(code)
+    assert overwritten_operands(code) == []
 
 
 @pytest.mark.parametrize(("step", "d1"), [(forward, 256), (forward, 8192), (backward, 8192)])

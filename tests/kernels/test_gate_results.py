@@ -43,8 +43,8 @@ FAULTS = {
         "fwd",
         SCAN,
         "cumsum/_kernel.py",
-        "column, inside, other=0.0)",
-        "column, inside & (column < columns - 1), other=0.0)",
+        "block, column = step.blocks[held], step.columns[held]",
+        "column = step.columns[held]; block = tl.where(column < step.high - 1, step.blocks[held], 0.0)",
     ),
     "the scan's gradient runs the same way": (
         "cumsum",
@@ -58,7 +58,8 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_the_gate_tells_the_kernel_from_a_broken_one(fault, tmp_path, monkeypatch):
+@pytest.mark.parametrize("each_language", ["portable"], indirect=True)
+def test_the_gate_tells_the_kernel_from_a_broken_one(fault, each_language, tmp_path, monkeypatch):
     family, mode, params, file, right, wrong = FAULTS[fault]
     with monkeypatch.context() as patch:
         patch.setattr(torch.cuda, "is_available", lambda: True)  # Without a GPU, addmm has other tolerances.

@@ -1,16 +1,20 @@
-"""The Gluon kernels without a card: when they are chosen, and what ptxas makes of them."""
+"""The Gluon kernels without a card: when they are chosen, and what ptxas makes of them.
 
-import re
+CI runs this file with the oldest Triton that they take, and with the newest.
+"""
+
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
 import torch
 import triton
 from cards import HOPPER, machine_code
+from sass import is_serialised, overwritten_operands
 
 from nightbench import kernels
-from nightbench.kernels import _gpu
-from nightbench.kernels.flash_attention4 import _tiles as attention_tiles
+from nightbench.kernels import _gpu, _releases
 
 WITH_GLUON = HOPPER._replace(has_gluon=True)
 E4M3 = torch.float8_e4m3fn
@@ -20,9 +24,9 @@ def meta(*shape, dtype=torch.bfloat16):
     return torch.empty(shape, dtype=dtype, device="meta")
 
 
-def attention():
-    x = meta(1, 1024, 32, 128)
-    kernels.flash_attention(x, x, x, causal=True)
+def attention(queries, keys):
+    cache = meta(1, keys, 8, 128)
+    kernels.flash_attention(meta(1, queries, 32, 128), cache, cache, causal="bottom_right")
 
 
 def mqa():
@@ -31,10 +35,13 @@ def mqa():
     kernels.mqa_logits_fp8(meta(2048, 64, 128, dtype=E4M3), meta(4096, 128, dtype=E4M3), *factors, *ranges)
 
 
-def fp8(side):
-    x = meta(side, 1024, dtype=E4M3)
-    scales = meta(side, 8, dtype=torch.float32)
-    kernels.matmul_fp8_blockwise(x, scales, x, scales[::128])
+def matmul(m, n, k):
+    kernels.matmul_nt(meta(m, k), meta(n, k))
+
+
+def fp8(m, n, k):
+    scales = [meta(rows, k // 128, dtype=torch.float32) for rows in (m, n // 128)]
+    kernels.matmul_fp8_blockwise(meta(m, k, dtype=E4M3), scales[0], meta(n, k, dtype=E4M3), scales[1])
 
 
 def nvfp4():
@@ -47,46 +54,72 @@ def gate_linear():
     kernels.gated_linear(x, x, meta(2048, 4096), residual=out).backward(out)
 
 
+CASES = {
+    "attention": (attention, (4096, 4096), ["attend"]),
+    "attention over a cache": (attention, (100, 9001), ["attend", "_merge"]),
+    "mqa": (mqa, (), ["fp8_logits"]),
+    "16 bits in two parts": (matmul, (3072, 3072, 3072), ["multiply"]),
+    "16 bits, swapped and split": (matmul, (2, 2048, 8192), ["multiply", "_add_splits"]),
+    "wide fp8": (fp8, (4096, 4096, 4096), ["multiply"]),
+    "narrow fp8": (fp8, (16, 4096, 8192), ["multiply"]),
+    "small fp8": (fp8, (1024, 1024, 1024), ["multiply"]),
+    "nvfp4": (nvfp4, (), ["_decode", "_multiply"]),
+    "gate_linear": (gate_linear, (), ["write_gate", "project", "project_back"]),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.skipif(
+    not _releases.is_tested(triton.__version__), reason="written for other releases of Triton"
+)
+def test_products_overlap_and_keep_their_registers(case, compile_for):
+    call, sizes, names = CASES[case]
+    binaries = compile_for(WITH_GLUON, lambda: call(*sizes))
+    assert [binary.name for binary in binaries] == names
+    for binary in binaries:
+        if "wgmma" in binary.asm["ptx"]:
+            code = machine_code(binary)
+            assert binary.src.fn.is_gluon()
+            assert not is_serialised(code)
+            assert overwritten_operands(code) == []
+            # Triton 3.9's ptxas may park the thread's number while the warps are given their roles.
+            assert "STL" not in code[max(code.find("USETMAXREG"), 0) :]
+
+
+@pytest.mark.parametrize(("pending", "found"), [(0, []), (1, [0])])
+def test_an_operand_that_is_written_too_early_is_found_round_a_loop(pending, found):
+    code = f"""
+        /*0000*/ LDSM.16.M88.4 R88, [R2] ;
+        /*0010*/ HGMMA.64x128x16.F32 R24, R88, gdesc[UR4], R24, gsb0 ;
+        /*0020*/ WARPGROUP.DEPBAR.LE gsb0, 0x{pending} ;
+        /*0030*/ @P0 BRA 0x0 ;
+        /*0040*/ EXIT ;
+    """
+    assert overwritten_operands(code) == found
+
+
 @pytest.mark.parametrize(
-    ("call", "names"),
+    ("major", "version", "reason"),
     [
-        (attention, ["attend"]),
-        (mqa, ["fp8_logits"]),
-        (lambda: fp8(4096), ["multiply"]),
-        (lambda: fp8(1024), ["multiply"]),
-        (nvfp4, ["_multiply"]),
-        (gate_linear, ["project", "project_back"]),
+        (9, "3.6.0", None),
+        (9, "3.9.1+git1a2b", None),
+        (9, "3.5.1", "need Triton 3.6 to 3.9, and this is 3.5.1"),
+        (9, "3.60.0", "need Triton 3.6 to 3.9, and this is 3.60.0"),
+        (10, "3.6.0", "are written for sm_90, and this card is sm_100"),
     ],
-    ids=["attention", "mqa", "fp8", "small fp8", "nvfp4", "gate_linear"],
 )
-@pytest.mark.skipif(triton.__version__ not in _gpu._GLUON_RELEASES, reason="written for another Triton")
-def test_products_overlap_and_nothing_spills(call, names, compile_for):
-    products = compile_for(WITH_GLUON, call)[-len(names) :]
-    assert [binary.name for binary in products] == names
-    for binary in products:
-        code = machine_code(binary)
-        assert binary.src.fn.is_gluon()
-        assert "STL" not in code
-        # When ptxas serialises wgmma, every one of them signals the scoreboard.
-        assert any("gsb0" not in line for line in re.findall(r"[HQ]GMMA.*", code))
-
-
-@pytest.mark.parametrize(
-    ("major", "version", "chosen"), [(9, "3.6.0", True), (9, "3.7.0", False), (10, "3.6.0", False)]
-)
-def test_gluon_is_chosen_only_where_it_is_tested(major, version, chosen, monkeypatch):
+def test_gluon_is_chosen_only_where_it_is_tested(major, version, reason, monkeypatch):
     card = SimpleNamespace(major=major, minor=0, multi_processor_count=132)
-    utils = SimpleNamespace(get_device_properties=lambda _: {"max_shared_mem": HOPPER.shared_bytes})
+    limits = {"max_shared_mem": HOPPER.shared_bytes, "mem_clock_rate": 2619000, "mem_bus_width": 5120}
+    utils = SimpleNamespace(get_device_properties=lambda _: limits)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
     monkeypatch.setattr(triton.runtime.driver, "_active", SimpleNamespace(utils=utils))
     monkeypatch.setattr(triton, "__version__", version)
-    assert _gpu.describe("f", torch.device("cuda", 0)).has_gluon is chosen
+    gpu = _gpu.describe("f", torch.device("cuda", 0))
+    assert (gpu.has_gluon, gpu.bandwidth) == (reason is None, pytest.approx(3.35e6, rel=0.01))
+    assert _releases.why_portable(gpu.arch, version) == (reason and f"the Gluon kernels {reason}")
 
 
-@pytest.mark.parametrize(
-    ("queries", "causal", "chosen"),
-    [(64, False, False), (65, False, True), (256, True, False), (1024, True, True), (1280, True, False)],
-)
-def test_attention_stays_portable_where_gluon_would_leave_the_card_idle(queries, causal, chosen):
-    tile = attention_tiles.choose_tile(WITH_GLUON, 32, queries, causal)
-    assert (tile is attention_tiles.GLUON) is chosen
+def test_the_reason_can_be_had_without_torch_or_triton():
+    script = "import sys; sys.modules.update(torch=None, triton=None); import nightbench.kernels._releases"
+    subprocess.run([sys.executable, "-c", script], check=True)

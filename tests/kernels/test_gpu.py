@@ -1,15 +1,10 @@
 """What only a real card shows: offsets past 2**31, streams, graphs, a second device and large rows."""
 
-from pathlib import Path
-from types import SimpleNamespace
-
 import pytest
 import torch
-from gating import gated
+import triton
 
-import nightbench.kernels
 from nightbench.kernels import fused_addmm, matmul_nt, row_cumsum, scale_bias_relu
-from nightbench.worker.loader import definitions_in
 
 pytestmark = pytest.mark.gpu
 
@@ -67,13 +62,39 @@ def test_calls_run_on_the_device_of_their_tensors():
     assert torch.cuda.current_device() == 0
 
 
-@pytest.mark.parametrize("row", range(10))
-@pytest.mark.parametrize("family", range(4), ids=["16-bit", "fp8", "nvfp4", "attention"])
-def test_the_other_shapes_pass_the_gate(family, row):
-    root = Path(nightbench.kernels.__file__).parent
-    bench = SimpleNamespace(definition=definitions_in(root / "_other_shapes.py", root, [])[family])
-    if torch.cuda.get_device_capability() != (9, 0):
-        pytest.skip("some of these baselines run on Hopper alone")
-    impls = [name for name in bench.definition.implementations if name.startswith(("triton", "torch"))]
-    lines = gated(bench, "cuda", *impls, **list(bench.definition.configs.values())[row])
-    assert {name: line.reason for name, line in lines.items() if line.status != "ok"} == {}
+def test_a_graph_replays_a_scan_whose_programs_share_a_row():
+    x = integers(2, 300_001)
+    row_cumsum(x)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = row_cumsum(x)
+    for _ in range(3):
+        x.copy_(integers(2, 300_001))
+        graph.replay()
+        assert torch.equal(out, x.float().cumsum(1).half())
+        assert torch.equal(row_cumsum(x), out)
+
+
+def test_scans_on_two_streams_do_not_see_each_others_sums():
+    inputs, streams = [integers(1, 2**23) for _ in range(2)], [torch.cuda.Stream() for _ in range(2)]
+    torch.cuda.synchronize()
+    outputs = []
+    for x, stream in [*zip(inputs, streams, strict=True)] * 20:
+        with torch.cuda.stream(stream):
+            outputs.append(row_cumsum(x))
+    torch.cuda.synchronize()
+    assert all(
+        torch.equal(out, x.float().cumsum(1).half()) for out, x in zip(outputs, inputs * 20, strict=True)
+    )
+
+
+def test_tritons_launch_hook_sees_repeated_calls():
+    x, seen = integers(64, 64), []
+    for _ in range(4):
+        matmul_nt(x, x)
+    triton.knobs.runtime.launch_enter_hook.add(hook := seen.append)
+    try:
+        matmul_nt(x, x)
+    finally:
+        triton.knobs.runtime.launch_enter_hook.remove(hook)
+    assert len(seen) == 1

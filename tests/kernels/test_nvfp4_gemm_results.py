@@ -9,7 +9,7 @@ import triton.language as tl
 from cards import DEVICE, INTERPRETED, ON_A_CARD_OR_INTERPRETED
 
 from nightbench.kernels import matmul_nvfp4
-from nightbench.kernels.nvfp4_gemm import _kernel, _native, _tiles
+from nightbench.kernels.nvfp4_gemm import _native, _tiles
 
 FAMILY = "nvfp4_gemm"
 E4M3 = torch.float8_e4m3fn
@@ -64,28 +64,23 @@ def test_every_code_under_every_scale_is_exact_and_nan_propagates():
     torch.testing.assert_close(matmul_nvfp4(*x).double(), exact_product(*x), rtol=0, atol=0, equal_nan=True)
 
 
-@pytest.fixture
-def gluon_on_any_shape(gluon, monkeypatch):
-    monkeypatch.setattr(_kernel, "suits_gluon", lambda *_: True)
-    _kernel._plan.cache_clear()
-    yield
-    _kernel._plan.cache_clear()
+@pytest.mark.gpu
+@pytest.mark.parametrize("splits", [1, 5])
+@pytest.mark.parametrize("tile", _tiles.GLUON, ids=lambda tile: f"{tile.m}x{tile.n}{'s' * tile.swapped}")
+def test_every_gluon_tile_is_right_and_agrees_with_itself(tile, splits, gluon, force_tile):
+    force_tile(FAMILY, tile, splits)
+    waves = 23 * tile.m - 5, 12 * tile.n - 3
+    for m, n, k in [(2, 3, 128), (200, 141, 384), (*waves, 128), (*waves, 896)]:
+        x = operands(m, n, k)
+        first = matmul_nvfp4(*x)
+        assert_rounds_from(first, exact_product(*x))
+        at_odd_addresses = [torch.cat([part[0, :1], part.flatten()])[1:].view(part.shape) for part in x[:4]]
+        assert all(torch.equal(matmul_nvfp4(*at_odd_addresses, x[4]), first) for _ in range(20))
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("m", "n", "k"), [(2, 3, 128), (200, 141, 384), (4166, 2184, 128), (4166, 2184, 896)]
-)
-def test_the_gluon_kernel_is_right_and_agrees_with_itself(m, n, k, gluon_on_any_shape):
-    x = operands(m, n, k)
-    first = matmul_nvfp4(*x)
-    assert_rounds_from(first, exact_product(*x))
-    at_odd_addresses = [torch.cat([part[0, :1], part.flatten()])[1:].view(part.shape) for part in x[:4]]
-    assert all(torch.equal(matmul_nvfp4(*at_odd_addresses, x[4]), first) for _ in range(20))
-
-
-@pytest.mark.gpu
-def test_gluon_is_exact_on_every_code_under_every_scale_on_both_sides(gluon_on_any_shape):
+def test_gluon_is_exact_on_every_code_under_every_scale_on_both_sides(gluon, force_tile):
+    force_tile(FAMILY, _tiles.GLUON[0])
     a, a_scales = (torch.zeros(16 * 256, width, dtype=torch.uint8, device=DEVICE) for width in (64, 8))
     a[:, 29] = torch.arange(16, device=DEVICE).repeat_interleave(256) * 16
     a_scales[:, 3] = torch.arange(256, device=DEVICE).repeat(16)

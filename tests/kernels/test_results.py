@@ -7,7 +7,8 @@ import torch
 from cards import DEVICE, HALVES, INTERPRETED, ON_A_CARD_OR_INTERPRETED
 
 from nightbench.kernels import fused_addmm, matmul_nt, row_cumsum, scale_bias_relu
-from nightbench.kernels._gemm.tiles import COMPACT, ROOMY, SKINNY
+from nightbench.kernels._gemm.tiles import COMPACT, HOPPER, ROOMY, SKINNY
+from nightbench.kernels.cumsum._tiles import Tile as ScanTile
 
 FLOATS = [*HALVES, torch.float32]
 PRODUCTS = [(1, 1, 1), (64, 64, 64), (37, 53, 29), (200, 136, 520), (3, 300, 8)]
@@ -57,6 +58,27 @@ def test_every_tile_over_several_waves_and_a_partial_band(tile, force_tile):
     assert_rounds_from(fused_addmm(c, a, b), c.double() + product, torch.float16)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("splits", [1, 11])
+@pytest.mark.parametrize(
+    "tile", [t for t in HOPPER if t.specialised], ids=lambda t: f"{t.m}x{t.n}{'s' * t.swapped}"
+)
+def test_every_gluon_tile_is_right_and_agrees_with_itself(tile, splits, gluon, force_tile):
+    force_tile("fp16_bf16_gemm", tile, splits)
+    for m, n, k in [(1, 1, 1), (70, 203, 3000), (23 * tile.m - 5, 12 * tile.n - 3, 1100)]:
+        a, b = randn(m, k), randn(n, k)
+        first = matmul_nt(a, b)
+        assert_rounds_from(first, a.double() @ b.double().T, torch.float16, atol=2e-3)
+        assert all(torch.equal(matmul_nt(a, b), first) for _ in range(20))
+
+
+def test_a_later_call_at_the_same_address_follows_new_strides_and_values():
+    storage, b = randn(48 * 72 + 1), randn(24, 40)
+    for pitch, offset in [(40, 0), (72, 0), (41, 0), (40, 1)] * 4:
+        a = storage.normal_()[offset:].as_strided((48, 40), (pitch, 1))
+        assert_rounds_from(matmul_nt(a, b), a.double() @ b.double().T, torch.float16)
+
+
 @pytest.mark.parametrize(
     "view",
     [lambda x: x[:, :40], lambda x: x[:, 3:43], lambda x: x[:1, :40].expand(48, 40), lambda x: x[:1, :48].T],
@@ -93,24 +115,29 @@ def test_cumsum(shape, dtype, reverse):
     assert_rounds_from(row_cumsum(x, reverse=reverse), exact_scan(x, reverse), dtype)
 
 
-@pytest.mark.parametrize("dtype", HALVES, ids=str)
-@pytest.mark.parametrize("shape", [(8, 1024), (2, 2, 768), (6, 1024)], ids=str)
-def test_cumsum_of_short_whole_rows(shape, dtype):
-    x = randn(*shape, dtype=dtype)
-    assert_rounds_from(row_cumsum(x), exact_scan(x, False), dtype)
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("shape", [(9, 7), (9, 151), (5, 1093), (3, 9001)], ids=str)
+def test_rows_that_start_within_a_vector_take_nothing_from_their_neighbours(shape, reverse):
+    x = randn(*shape)
+    x[::2] = math.nan
+    assert_rounds_from(row_cumsum(x, reverse=reverse), exact_scan(x, reverse), torch.float16)
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize("columns", [13000] if INTERPRETED else [7000, 8192, 13000])
-def test_cumsum_of_long_rows_held_in_registers(columns, reverse):
-    x = randn(3 if INTERPRETED else 300, columns, dtype=torch.float32)
+def test_cumsum_of_many_long_rows(reverse):
+    x = randn(7 if INTERPRETED else 600, 6001 if INTERPRETED else 13001, dtype=torch.float32)
     assert_rounds_from(row_cumsum(x, reverse=reverse), exact_scan(x, reverse), torch.float32)
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-def test_cumsum_of_few_long_rows_carries_across_segments(reverse):
-    x = randn(2, 8200 if INTERPRETED else 1_000_003, dtype=torch.float32)
-    assert_rounds_from(row_cumsum(x, reverse=reverse), exact_scan(x, reverse), torch.float32, atol=0.01)
+def test_a_row_of_several_groups_of_segments_is_right_call_after_call(reverse, force_tile):
+    if INTERPRETED:
+        force_tile("cumsum", ScanTile(warps=1, held=1, lanes=1, split=True))
+    for _ in range(2 if INTERPRETED else 20):
+        x = randn(*((1, 270) if INTERPRETED else (3, 4_000_003)), dtype=torch.float32)
+        first = row_cumsum(x, reverse=reverse)
+        assert_rounds_from(first, exact_scan(x, reverse), torch.float32, atol=0.01)
+        assert INTERPRETED or torch.equal(row_cumsum(x, reverse=reverse), first)
 
 
 @pytest.mark.parametrize("reverse", [False, True])

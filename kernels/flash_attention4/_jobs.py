@@ -1,0 +1,83 @@
+"""Gluon device code: which tiles a persistent program takes, and in what order.
+
+A sequence is the heads of one batch that share a tile. A job is one of its tiles, over one split of the keys.
+"""
+
+from typing import NamedTuple
+
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+
+BLOCK = gl.constexpr(128)  # rows in a tile, and keys in a step
+
+
+class Sizes(NamedTuple):
+    batches: gl.tensor
+    queries: gl.tensor
+    keys: gl.tensor
+    kv_heads: gl.tensor
+    group: gl.tensor
+    splits: gl.tensor
+
+
+class Job(NamedTuple):
+    split: gl.tensor
+    batch: gl.tensor
+    kv_head: gl.tensor
+    head: gl.tensor  # the first, within the group
+    top: gl.tensor  # the first query
+    last: gl.tensor  # where the last block of keys starts
+    steps: gl.tensor  # It may be 0.
+
+
+@gluon.jit
+def _count_sequences(sizes: Sizes, PACK: gl.constexpr) -> gl.tensor:
+    return sizes.batches * sizes.kv_heads * gl.cdiv(sizes.group, PACK)
+
+
+@gluon.jit
+def count_own_jobs(sizes: Sizes, PACK: gl.constexpr, IN_PAIRS: gl.constexpr) -> gl.tensor:
+    TOGETHER: gl.constexpr = 2 if IN_PAIRS else 1
+    lots = _count_sequences(sizes, PACK) * sizes.splits * gl.cdiv(sizes.queries, TOGETHER * BLOCK // PACK)
+    rounds = lots // gl.num_programs(0)
+    return TOGETHER * (rounds + (_lot(rounds) < lots).to(gl.int32))
+
+
+@gluon.jit
+def _lot(number: gl.tensor) -> gl.tensor:
+    """Lots are dealt out there and back again, which evens out the work where they get ever shorter."""
+    programs = gl.num_programs(0)
+    return number * programs + gl.where(number % 2 == 0, gl.program_id(0), programs - 1 - gl.program_id(0))
+
+
+@gluon.jit
+def own_job(
+    number: gl.tensor,
+    sizes: Sizes,
+    PACK: gl.constexpr,
+    CAUSAL: gl.constexpr,
+    IN_PAIRS: gl.constexpr,
+    SPLIT: gl.constexpr,
+) -> Job:
+    QUERIES: gl.constexpr = BLOCK // PACK
+    tiles, sequences = gl.cdiv(sizes.queries, QUERIES), _count_sequences(sizes, PACK)
+    if IN_PAIRS:
+        # A long tile goes with a short one, so all pairs cost alike. An odd tile's mate is tile -1.
+        lot, pairs = _lot(number // 2), gl.cdiv(tiles, 2)
+        sequence, pair = lot // pairs, lot % pairs
+        tile = gl.where(number % 2 == 0, tiles - 1 - pair, pair - tiles % 2)
+    elif CAUSAL:
+        lot, alike = _lot(number), sequences * sizes.splits
+        sequence, tile = lot % alike, tiles - 1 - lot // alike
+    else:
+        lot = _lot(number)
+        sequence, tile = lot // tiles, lot % tiles
+    unseen = gl.maximum(sizes.queries - (tile + 1) * QUERIES, 0) if CAUSAL else 0
+    split, begin, end = 0, 0, gl.where(tile < 0, 0, gl.cdiv(sizes.keys - unseen, BLOCK))
+    if SPLIT:
+        split, sequence = sequence // sequences, sequence % sequences
+        begin, end = split * end // sizes.splits, (split + 1) * end // sizes.splits
+    packs = gl.cdiv(sizes.group, PACK)
+    kv_head, head = sequence // packs, sequence % packs * PACK
+    batch, kv_head = kv_head // sizes.kv_heads, kv_head % sizes.kv_heads
+    return Job(split, batch, kv_head, head, tile * QUERIES, (end - 1) * BLOCK, end - begin)

@@ -1,0 +1,130 @@
+"""The launches for one shape."""
+
+from collections.abc import Callable
+
+import torch
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from .._gemm.operands import Descriptor
+from .._gemm.tiles import choose_programs
+from .._gpu import Gpu
+from .._launch import Launch
+from ._device import attend, attend_packed
+from ._schedule import Problem, Schedule, count_lots
+from ._splits import plan_splits
+from ._tiles import GLUON, choose_section, has_tma
+
+ALIGNMENT = 8  # 16 bytes of 16-bit elements
+
+
+def plan_schedule(
+    gpu: Gpu, device: torch.device, problem: Problem, schedule: Schedule
+) -> Callable[..., torch.Tensor]:
+    """A function of q, k, v and the scale, which gives exponents of 2."""
+    plan = _plan_gluon if schedule.tile is GLUON else _plan_packed if schedule.tile.packed else _plan_portable
+    shape = (problem.batches, problem.queries, problem.kv_heads * problem.group, problem.head_dim)
+    return plan_splits(device, shape, problem.width, schedule.splits, plan(gpu, device, problem, schedule))
+
+
+def _plan_portable(gpu: Gpu, device: torch.device, problem: Problem, schedule: Schedule) -> Launch:
+    (batches, queries, keys, kv_heads, group, head_dim, causal), tile = problem, schedule.tile
+    section = min(choose_section(keys, head_dim, group), batches * kv_heads * group)
+
+    def wrap(*operands: torch.Tensor) -> tuple[object, ...]:
+        *tensors, _, scale = operands
+        heights = (tile.rows, tile.keys, tile.keys, tile.rows)
+        return *(
+            _portable(gpu, x, rows, problem.width) for x, rows in zip(tensors, heights, strict=True)
+        ), scale
+
+    return Launch(
+        attend,
+        device,
+        count_lots(problem, schedule),
+        *(batches, queries, keys, kv_heads * group, group, section),
+        *(head_dim, tile.rows, tile.keys, problem.width, causal, has_tma(gpu)),
+        wrap=wrap,
+        num_warps=tile.warps,
+        num_stages=tile.stages,
+    )
+
+
+def _plan_packed(gpu: Gpu, device: torch.device, problem: Problem, schedule: Schedule) -> Launch:
+    tile = schedule.tile
+
+    def wrap(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *others: object) -> tuple[object, ...]:
+        return q.contiguous(), *(_portable(gpu, x, tile.keys, problem.width) for x in (k, v)), *others
+
+    return Launch(
+        attend_packed,
+        device,
+        count_lots(problem, schedule),
+        *(*problem[:5], schedule.splits),
+        *(problem.head_dim, tile.rows, tile.keys, problem.width, problem.causal, has_tma(gpu)),
+        wrap=wrap,
+        num_warps=tile.warps,
+        num_stages=tile.stages,
+    )
+
+
+def _plan_gluon(gpu: Gpu, device: torch.device, problem: Problem, schedule: Schedule) -> Launch:
+    from .._hopper.operands import swizzled
+    from . import _hopper
+
+    (tile, splits, pack, in_pairs), width = schedule, problem.width
+    straddles = problem.causal and (problem.keys - problem.queries) % (tile.rows // pack) != 0
+
+    def wrap(
+        q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Tensor, *others: object
+    ) -> tuple[object, ...]:
+        return (
+            swizzled(_by_group(q, problem, tile.rows, pack)),
+            *(swizzled(_by_head(x, tile.keys, width)) for x in (k, v)),
+            out if splits > 1 else swizzled(_by_group(out, problem, tile.rows // 2, pack)),
+            *others,
+        )
+
+    lots = count_lots(problem, schedule)
+    # Lots of one cost need no more programs than make the waves even.
+    even = in_pairs or not problem.causal
+    return Launch(
+        _hopper.attend,
+        device,
+        choose_programs(gpu, lots) if even else min(lots, gpu.multiprocessors),
+        *(*problem[:5], splits),
+        *(problem.head_dim if splits > 1 else None, problem.causal, in_pairs, straddles, tile.stages),
+        wrap=wrap,
+        num_warps=tile.warps,
+    )
+
+
+def _portable(gpu: Gpu, x: torch.Tensor, rows: int, width: int) -> TensorDescriptor | torch.Tensor:
+    return _by_head(x, rows, width) if has_tma(gpu) else x.contiguous()
+
+
+def _by_head(x: torch.Tensor, rows: int, width: int) -> TensorDescriptor:
+    """`x` as [B, H, S, D]."""
+    x = _aligned(x)
+    (batches, length, heads, head_dim), (per_batch, per_row, per_head, _) = x.shape, x.stride()
+    return Descriptor(
+        x, [batches, heads, length, head_dim], [per_batch, per_head, per_row, 1], [1, 1, rows, width]
+    )
+
+
+def _by_group(x: torch.Tensor, problem: Problem, rows: int, pack: int) -> TensorDescriptor:
+    """`x` as [B, G, S, H / G, D]. A block has `pack` heads, and TMA leaves out those past their group."""
+    x = _aligned(x)
+    per_batch, per_row, per_head, _ = x.stride()
+    return Descriptor(
+        x,
+        [problem.batches, problem.kv_heads, problem.queries, problem.group, problem.head_dim],
+        [per_batch, per_head * problem.group, per_row, per_head, 1],
+        [1, 1, rows // pack, pack, problem.width],
+    )
+
+
+def _aligned(x: torch.Tensor) -> torch.Tensor:
+    """`x`, or a copy where TMA cannot follow its strides."""
+    if x.data_ptr() % 16 or any(stride % ALIGNMENT or not stride for stride in x.stride()[:3]):
+        return x.clone(memory_format=torch.contiguous_format)
+    return x

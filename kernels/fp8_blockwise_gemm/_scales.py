@@ -1,0 +1,28 @@
+"""Gluon device code: scales come to shared memory by `cp.async`, which follows any strides."""
+
+from typing import NamedTuple
+
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+
+ONE_WARP = gl.constexpr(gl.BlockedLayout([1], [32], [1], [0]))
+_PLAIN = gl.constexpr(gl.SwizzledSharedLayout(1, 1, 1, [0]))
+
+
+class Scales(NamedTuple):
+    pointer: gl.tensor
+    rows: gl.tensor  # of the matrix that they scale
+    down: gl.tensor
+    along: gl.tensor
+
+
+@gluon.jit
+def make_scales(STAGES: gl.constexpr, COUNT: gl.constexpr) -> gl.shared_memory_descriptor:
+    return gl.allocate_shared_memory(gl.float32, [STAGES, COUNT], _PLAIN)
+
+
+@gluon.jit
+def first_scales(scales: Scales, rows: gl.tensor, HEIGHT: gl.constexpr, block: gl.tensor) -> gl.tensor:
+    """Pointers to the scales of `rows` in one block along K. The last row stands in for later ones."""
+    down = (gl.minimum(rows, scales.rows - 1) // HEIGHT).to(gl.int64) * scales.down
+    return scales.pointer + down + block.to(gl.int64) * scales.along

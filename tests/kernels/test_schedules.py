@@ -1,0 +1,68 @@
+"""What the cost models choose, on the families' own draws. Nothing is compiled."""
+
+from random import Random
+
+import pytest
+from cards import AMPERE, HOPPER
+
+from nightbench.kernels import _draws
+from nightbench.kernels._gemm import cost, persistent
+from nightbench.kernels.flash_attention4 import _schedule as attention
+from nightbench.kernels.flash_attention4 import bench as attention_bench
+from nightbench.kernels.flash_attention4._tiles import GLUON
+from nightbench.kernels.fp8_blockwise_gemm import _tiles as fp8
+from nightbench.kernels.nvfp4_gemm import _tiles as nvfp4
+
+WITH_GLUON = HOPPER._replace(has_gluon=True)
+
+
+@pytest.mark.parametrize("menu", [persistent.MENU, fp8.MENU, nvfp4.MENU], ids=["16 bits", "fp8", "nvfp4"])
+def test_every_split_has_steps_and_is_its_programs_last_job(menu):
+    rng, split = Random(0), 0
+    for _ in range(100):
+        for schedule in cost.schedules(WITH_GLUON, menu, **_draws.product(rng)):
+            assert 0 < schedule.programs <= HOPPER.multiprocessors
+            assert schedule.splits <= schedule.steps
+            if schedule.splits > 1:
+                split += 1
+                assert 0 < schedule.split_tiles * schedule.splits <= schedule.programs
+                assert (schedule.tiles - schedule.split_tiles) % schedule.programs == 0
+    assert split > 100
+
+
+@pytest.mark.parametrize(
+    ("sides", "swapped", "split"),
+    [((4096, 4096, 4096), False, False), ((2, 8192, 4096), True, False), ((128, 2048, 28672), False, True)],
+    ids=["whole waves", "few rows", "few tiles over a long sum"],
+)
+def test_a_product_is_cut_to_fill_the_card(sides, swapped, split):
+    schedule = persistent.choose_product(WITH_GLUON, *sides)
+    assert (schedule.tile.swapped, schedule.splits > 1) == (swapped, split)
+    assert schedule.programs > 0.7 * HOPPER.multiprocessors
+
+
+def test_a_last_wave_of_few_tiles_is_split():
+    schedule = persistent.choose_product(WITH_GLUON, 4821, 3584, 9472)
+    assert 0 < schedule.split_tiles < schedule.tiles
+
+
+@pytest.mark.parametrize("gpu", [WITH_GLUON, HOPPER, AMPERE], ids=["gluon", "sm_90", "sm_80"])
+def test_no_split_of_attentions_keys_is_empty(gpu):
+    rng = Random(0)
+    for config in (attention_bench.draw(rng) for _ in range(200)):
+        batch, s, t, heads, kv_heads, head_dim, causal = (
+            config[key] for key in ("batch", "s", "t", "heads", "kv_heads", "head_dim", "causal")
+        )
+        problem = attention.Problem(batch, s, t, kv_heads, heads // kv_heads, head_dim, causal)
+        tile, splits, _, in_pairs = attention.choose_schedule(gpu, problem)
+        fewest_keys = t - (s - 1) * (causal and tile is GLUON)
+        assert splits <= -(-fewest_keys // tile.keys)
+        assert splits == 1 or not in_pairs
+
+
+@pytest.mark.parametrize("gpu", [WITH_GLUON, AMPERE], ids=["gluon", "sm_80"])
+def test_one_long_sequence_is_decoded_by_the_whole_card(gpu):
+    problem = attention.Problem(1, 1, 32768, 8, 4, 128, False)
+    schedule = attention.choose_schedule(gpu, problem)
+    assert schedule.tile.packed
+    assert attention.count_lots(problem, schedule) >= gpu.multiprocessors
