@@ -6,6 +6,7 @@ from typing import Any
 from ..config import Config
 from ..devices import gpus, leases
 from ..errors import NightbenchError
+from ..kernels._releases import why_portable
 from ..method import Method
 from ..records import Machine
 from ..runner.worker import STARTUP_S, Worker
@@ -28,6 +29,7 @@ def checks(config: Config) -> Iterator[Check]:
         try:
             with Worker(workspace, machine).opened() as worker:
                 yield from _card(worker.ask("probe", STARTUP_S, gpu=True))
+                yield from _bundled_kernels(worker.machine.arch, found.get("triton"))
         except NightbenchError as error:
             yield Check("problem", "CUDA", str(error), _cure_for_cuda(found["torch_cuda"], machine.driver))
 
@@ -69,6 +71,16 @@ def _card(found: dict[str, Any]) -> Iterator[Check]:
         yield Check("note", "GPU", "other processes use it, so rows will be labelled disturbed", cure)
     if "triton_error" in found:
         yield Check("problem", "triton", found["triton_error"], "install a C compiler and Python's headers")
+
+
+def _bundled_kernels(arch: str | None, triton: str | None) -> Iterator[Check]:
+    if not (arch and triton):
+        return
+    if why := why_portable(int(arch.removeprefix("sm_")), triton):
+        cure = "none is needed, unless you expect the published ratios"
+        yield Check("note", "bundled kernels", f"the slower, portable ones stand in, since {why}", cure)
+    else:
+        yield Check("ok", "bundled kernels", "the Gluon ones run")
 
 
 def _cure_for_cuda(torch_cuda: str | None, driver: str | None) -> str:

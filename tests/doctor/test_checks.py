@@ -33,6 +33,19 @@ def test_a_triton_other_than_torchs_is_pointed_out(wanted):
     assert finding("3.6.0").cure.startswith(f"pip install 'triton{wanted}'")
 
 
+@pytest.mark.parametrize(
+    ("arch", "triton", "level", "said"),
+    [
+        ("sm_90", "3.6.0", "ok", "Gluon"),
+        ("sm_80", "3.6.0", "note", "is sm_80"),
+        ("sm_90", "3.5.1", "note", "is 3.5.1"),
+    ],
+)
+def test_doctor_says_when_the_portable_kernels_stand_in(arch, triton, level, said):
+    (finding,) = software._bundled_kernels(arch, triton)
+    assert finding.level == level and said in finding.text
+
+
 def test_a_driver_that_is_too_old_for_torch_is_named():
     assert "needs driver 580 or later, and this one is 570.1" in software._cure_for_cuda("13.0", "570.1")
     assert "needs driver" not in software._cure_for_cuda("12.8", "570.1")
