@@ -28,7 +28,7 @@ class Zoo(list):
 def run(case):
     make, device, expect, settings = case
     bench = make(device)
-    return lines(bench, device, mode=bench.definition.modes[0], **settings), expect
+    return lines(bench, device, mode=bench.definition.modes[0], seed=1, **settings), expect
 
 
 def normal(*shapes, dtype=torch.float32):

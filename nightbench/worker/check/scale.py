@@ -15,7 +15,7 @@ _MASK_BELOW = -9000.0  # -1e4, -1e9 and finfo.min all stand for minus infinity
 _SAMPLED = 1 << 14
 _FEWEST_IN_A_LINE = 16
 _ALIKE = 4  # Rows within this factor of the whole count as being of its size.
-_FINEST = 1 / 256  # of the whole: the least size of a row, unless most values are smaller still
+_FINEST = 1 / 4096  # of the whole: the least size of a row, unless most values are smaller still
 
 
 def blocks(shape: torch.Size) -> Iterator[Block]:
@@ -62,6 +62,30 @@ class Scale:
             _ALIKE * size.clamp(min=least).where(count >= _FEWEST_IN_A_LINE, size.clamp(min=median))
             for size, count in zip(self.by_line(block), counts, strict=True)
         ]
+
+    def in_large_lines(self, block: Block) -> torch.Tensor:
+        """The size of each element, were the matrix a product of a size for each row and one for each column.
+
+        An element near zero in a large row has that row's error, of which its column knows nothing. Geometric
+        means tell a row that is large throughout from one that crosses a large column.
+        """
+        rows, columns, whole = self._mean_logarithms
+        product = (rows[block[0], None] + columns[None, block[1]] - whole).exp()
+        return product.minimum(torch.maximum(*self.by_line(block)))
+
+    @functools.cached_property
+    def _mean_logarithms(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        counts = [count.flatten() for _, count in self._lines[0]]
+        sums = list(map(torch.zeros_like, counts))
+        for block in blocks(self._shape):
+            logarithms = self._usable(block)[0].abs().log().nan_to_num(0, 0, 0)
+            for axis, lines in enumerate(block):
+                sums[axis][lines] += logarithms.sum(1 - axis)
+        whole = sums[0].sum() / counts[0].sum().clamp(min=1)
+        rows, columns = (
+            (total / n).where(n >= _FEWEST_IN_A_LINE, whole) for total, n in zip(sums, counts, strict=True)
+        )
+        return rows, columns, whole
 
     @functools.cached_property
     def _lines(self) -> tuple[list[tuple[torch.Tensor, torch.Tensor]], float]:

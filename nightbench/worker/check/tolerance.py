@@ -114,12 +114,14 @@ class Expected:
             # Enough for the noise to pass as a typical error too.
             noisy = [16 / rtol * each for each in self._noise.by_line(block)]
             rows, columns = rows.maximum(noisy[0]), columns.maximum(noisy[1])
-        wide = _common_dtype(self.tensor) != torch.float32
-        # An FFT spreads its accumulator's error over all elements. Below `tiny`, the steps get no finer.
-        spread = 32 * torch.finfo(torch.float64 if dtype == torch.float64 else torch.float32).eps / rtol
-        least = max(spread * self.scale.rms, 0.0 if _is_exact(dtype) else torch.finfo(dtype).tiny)
+        # An FFT spreads its accumulator's error over all elements, and a gradient's terms may dwarf its rms.
+        eps = torch.finfo(torch.float64 if dtype == torch.float64 else torch.float32).eps
+        spread = (512 if self._cancels else 32) * eps * self.scale.rms / rtol
+        least = max(spread, 0.0 if _is_exact(dtype) else torch.finfo(dtype).tiny)  # Steps get no finer.
         rows, columns = (each.clamp(least, self.scale.rms) for each in (rows, columns))
-        return rows.minimum(columns) if wide else rows.float().minimum(columns.float())
+        kept = torch.float32 if _common_dtype(self.tensor) == torch.float32 else torch.float64
+        around = rows.to(kept).minimum(columns.to(kept))
+        return around.maximum(self.scale.in_large_lines(block).to(kept)) if self._noise else around
 
     def _pairs(self, got: torch.Tensor) -> Iterator[tuple[Block, torch.Tensor, torch.Tensor]]:
         dtype, left, right = _common_dtype(got, self.tensor), _matrix(got), _matrix(self.tensor)

@@ -455,6 +455,28 @@ def product_with_rows_and_columns_of_any_size(device):
     return pair(ours, torch.mm, inputs, reference=in_float64(torch.mm))
 
 
+def rounded_twice(large):
+    def inputs(device):
+        x, y = normal((64, 256), (64, 256))(device)
+        x[large] *= 3000
+        y[large] *= 3000
+        return x.to(BF16), y.to(BF16)
+
+    return pair(
+        lambda x, y: x * 1.3 + y * 0.7, lambda x, y: (x.float() * 1.3 + y.float() * 0.7).to(BF16), inputs
+    )
+
+
+@RIGHT.case()
+def one_large_row_rounded_twice(device):
+    return rounded_twice(0)
+
+
+@RIGHT.case()
+def one_large_column_rounded_twice(device):
+    return rounded_twice((..., 7))
+
+
 @RIGHT.case()
 def peaked_softmax(device):
     def ours(x):
@@ -465,6 +487,15 @@ def peaked_softmax(device):
         return (5 * torch.randn(4, 4096, device=device)).to(BF16)
 
     return pair(ours, lambda x: x.softmax(-1), inputs, reference=lambda x: x.double().softmax(-1))
+
+
+@RIGHT.case()
+def peaked_softmax_backward(device):
+    def ours(x, w):
+        weights = (3 * x * w - (3 * x * w).amax(-1, keepdim=True).detach()).exp()
+        return weights / weights.sum(-1, keepdim=True)
+
+    return pair(ours, lambda x, w: (3 * x * w).softmax(-1), normal((48, 96), (96,)), modes="bwd")
 
 
 @RIGHT.case()
