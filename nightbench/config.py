@@ -26,6 +26,8 @@ from pydantic import (
 from .cron import checked as checked_cron
 from .errors import UsageError
 from .method import Method
+from .metrics import NAMES
+from .records import TIME, Bounds
 from .units import unit_named
 
 FILE_NAME = "nightbench.toml"
@@ -206,6 +208,24 @@ class Rerun(_Table):
     times: int = Field(default=2, ge=0, le=20)
 
 
+class MetricSettings(_Table):
+    enabled: bool = True
+    percent: float | None = Field(default=None, ge=0, le=1e6)
+    amount: float | None = Field(default=None, ge=0)
+
+
+def _metric_settings(settings: dict[str, MetricSettings]) -> dict[str, MetricSettings]:
+    for name, given in settings.items():
+        if name not in NAMES:
+            raise UsageError(f"no metric is named {name!r}; {suggestion(name, NAMES, 'metrics')}")
+        if name == TIME and given.amount is not None:
+            raise UsageError("time takes a percent, and no amount")
+    return settings
+
+
+_Switch = BeforeValidator(lambda value: {"enabled": value} if isinstance(value, bool) else value)
+
+
 class StoreSettings(_Table):
     path: Annotated[str, Field(min_length=1), AfterValidator(_store_path)] = "results"
 
@@ -262,6 +282,7 @@ class _File(_Table):
     repos: dict[Annotated[str, AfterValidator(_plain_name)], Repo] = {}
     measure: Measure = Measure()
     rerun: Rerun = Rerun()
+    metrics: Annotated[dict[str, Annotated[MetricSettings, _Switch]], AfterValidator(_metric_settings)] = {}
     store: StoreSettings = StoreSettings()
     publish: Publish = Publish()
     rematch: RematchSettings = RematchSettings()
@@ -278,6 +299,10 @@ class Config(_File):
     @property
     def store_location(self) -> Path | str:
         return self.store.path if "://" in self.store.path else self.path(self.store.path)
+
+    @property
+    def bounds(self) -> list[Bounds]:
+        return [Bounds(metric=name, **dict(given)) for name, given in self.metrics.items()]
 
     def hand_to_flows(self) -> None:
         if self.file:
@@ -332,7 +357,7 @@ def _explain(problem: Any) -> str:
     if problem["type"] != "extra_forbidden":
         return f"{key}: {problem['msg'].removeprefix('Value error, ')}"
     tables: dict[str, Any] = {name: field.annotation for name, field in _File.model_fields.items()}
-    tables["repos"] = Repo
+    tables["repos"], tables["metrics"] = Repo, MetricSettings
     keys = {name: table.model_fields for name, table in tables.items()}
     here = keys[path[0]] if len(path) > 1 else keys
     if path[0] == "repos" and len(path) > 3:

@@ -19,6 +19,8 @@ LEAK_CYCLES = 100
 IMPORTED, SELF_TIMED = "imported", "self-timed"
 REPORTED = (IMPORTED, SELF_TIMED)
 
+TIME = "time"  # the first metric; `metrics.py` has the others
+
 Key = tuple[str, str, str]  # a row's kernel, config and mode
 
 
@@ -162,6 +164,29 @@ class Context(Row, Machine, Conditions):
 
 
 @dataclass(kw_only=True)
+class Launch:
+    """A kernel, copy or fill of one call. Launches that differ only in their time are listed once."""
+
+    name: str
+    count: int = 1
+    time_us: float = 0  # on the device, of all of them together
+    grid: list[int] = field(default_factory=list)
+    block: list[int] = field(default_factory=list)
+    registers: int | None = None  # of a thread
+    shared_bytes: int | None = None  # of a block
+    # The rest is known only of Triton's and Inductor's kernels.
+    spill_bytes: int | None = None  # of a thread
+    code_hash: str | None = None  # of the instructions, without paths or line numbers
+    instructions: int | None = None
+    settings: dict[str, str] = field(default_factory=dict)  # its constants, num_warps and num_stages
+    tuned: list[str] = field(default_factory=list)  # those of the settings that an autotuner chose
+    configs_tried: int | None = None
+    load_bits: list[int] = field(default_factory=list)  # the widths of a thread's loads from global memory
+    store_bits: list[int] = field(default_factory=list)
+    sum_types: list[str] = field(default_factory=list)  # the float types in which it adds
+
+
+@dataclass(kw_only=True)
 class Outcome:
     """One implementation's status, checks and resource use."""
 
@@ -178,9 +203,13 @@ class Outcome:
     checked_against: str | None = None
     max_error: float | None = None  # the largest |difference| / (|expected| + rms(expected))
     max_abs_error: float | None = None
+    timed_error: float | None = None  # `max_error` on the timed inputs alone, which are the same every night
+    rounding_error: float | None = None  # as much of it as rounding explains
+    compile_s: float | None = None  # what its first call took beyond a later one, when these pins were new
     stopped: str | None = None  # "precise", "budget" or "repeat"
     launches: list[str] = field(default_factory=list)
     launch_count: int | None = None
+    launch_details: list[Launch] = field(default_factory=list)
     host_us: float | None = None
     host_bound: bool | None = None
     peak_bytes: int | None = None
@@ -232,6 +261,18 @@ class Judgement(FirstBad):
     confirmed: bool = False
     since_run: str | None = None  # that first reported the verdict
     changed: list[str] = field(default_factory=list)  # provenance, since the row was last as expected
+    regressed_metrics: list[str] = field(default_factory=list)
+    why: str | None = None  # what differs between the two versions
+
+
+@dataclass(kw_only=True)
+class MetricMove(Judgement):
+    """The verdict on one of the metrics other than time."""
+
+    metric: str
+    before: float
+    after: float
+    reference_run: str
 
 
 @dataclass(kw_only=True)
@@ -264,6 +305,8 @@ class Result(Context, Outcome, Judgement):
     ceiling_share: float | None = None
     cache_assisted: bool = False  # faster than memory allows, by no more than the L2 explains
     past_limit: str | None = None
+    metric_moves: list[MetricMove] = field(default_factory=list)  # of those that were suspect or are open
+    time_judgement: Judgement | None = None  # where the verdict is about another metric
 
     @property
     def cost(self) -> float | None:
@@ -311,6 +354,16 @@ class Gap(Row):
 
 
 @dataclass(kw_only=True)
+class Bounds:
+    """What the config says of a metric. None leaves the default."""
+
+    metric: str
+    enabled: bool = True
+    percent: float | None = None
+    amount: float | None = None
+
+
+@dataclass(kw_only=True)
 class Run(Machine):
     run_id: str
     started_at: datetime
@@ -319,6 +372,7 @@ class Run(Machine):
     trial: bool = False
     rerun_below: float | None = None
     rerun_times: int = 0
+    bounds: list[Bounds] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
     ceilings: list[Ceiling] = field(default_factory=list)
     catalog: list[Row] = field(default_factory=list)  # every row that the pins define, selected or not
@@ -356,6 +410,17 @@ class Rematch(Row, FirstBad):
     moved: bool = False  # whether that proves a move
     pairs: int = 0  # of processes
     obstacle: str | None = None  # why there is no slowdown
+    metric: str = TIME  # For another one, its two figures stand in the place of the slowdown.
+    before: float | None = None
+    after: float | None = None
+    why: str | None = None
+
+    @property
+    def loss(self) -> float:
+        """The proven move, as a figure that is above 0 for a loss and grows with it."""
+        if self.before is None or self.after is None or not self.moved:
+            return (self.slowdown or 0) * self.moved
+        return (self.after - self.before) / max(self.before, self.after)
 
 
 @dataclass(kw_only=True)

@@ -10,6 +10,7 @@ from ..store.ledger import History, Ledger, Shown, Track
 from ..store.store import Store
 from . import tracking
 from .coverage import accept_gap, coverage_after
+from .levels import levels_after
 from .observations import Observation, TrackKey, observations
 
 _LAST_RUNS = 5
@@ -61,7 +62,8 @@ def after_run(history: History, run: Run, results: Sequence[Result]) -> History:
     for seen in observations(run, results):
         track = None if run.backfilled_at else track_for(tracks, seen)  # The latest commit is the reference.
         if track and seen.result.verdict != Verdict.NEW:
-            tracks[seen.track_key] = tracking.learn(track, seen)
+            levels = levels_after(track.levels, seen)
+            tracks[seen.track_key] = replace(tracking.learn(track, seen.of_time), levels=levels)
         elif not track and (not seen.result.lost_check or seen.result.known):
             tracks[seen.track_key] = tracking.started(seen)
     shown = {row.key: row for row in history.shown}
@@ -83,7 +85,9 @@ def _after_accept(store: Store, history: History, decision: Decision) -> History
     gone = {(c.key, c.impl) for c in history.coverage if c.gap and c.gap.kind == GapKind.GONE} & wanted.keys()
     # Under every setup, so that no regression stays listed from before a change of shapes or timer.
     tracks = {
-        key: replace(track, steps=[], unproven=None, baseline_moves=[]) if key[:2] in wanted else track
+        key: replace(track, steps=[], unproven=None, baseline_moves=[], levels=[])
+        if key[:2] in wanted
+        else track
         for key, track in tracks_of(history).items()
         if key[:2] not in gone
     }

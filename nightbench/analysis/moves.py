@@ -4,7 +4,8 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from ..records import Attempt, Status
+from ..metrics import least_slowdown
+from ..records import TIME, Attempt, Status
 from ..store.ledger import Track
 from .noise import noise_of
 from .observations import Observation, differences
@@ -15,6 +16,8 @@ _FEWEST_CANDIDATES = 3  # to speak for the machine
 
 
 class Move:
+    metric = TIME
+
     def __init__(self, track: Track, seen: Observation, rows: int, attempts: Sequence[Attempt] = ()) -> None:
         self.track, self.seen, tonight, impl = track, seen, seen.sample, track.impl
         on_card = [sample for sample in track.samples if sample.card == tonight.card]
@@ -39,9 +42,9 @@ class Move:
         self.ceilings = (
             tonight.ceilings - statistics.median(ceilings) if tonight.ceilings and ceilings else None
         )
-        wall = seen.result.timer == "wall"
-        self.noise = noise_of(track.time_changes, wall=wall, rows=rows)
-        self.ratio_noise = noise_of(track.ratio_changes, wall=wall, rows=rows)
+        wall, self.least = seen.result.timer == "wall", least_slowdown(seen.bounds)
+        self.noise = noise_of(track.time_changes, wall=wall, rows=rows, least=self.least)
+        self.ratio_noise = noise_of(track.ratio_changes, wall=wall, rows=rows, least=self.least)
         self.pins_differ = bool(differences(track.pins, seen.pins))
         self._reruns = attempts[1:]
 

@@ -10,17 +10,26 @@ from ..store.store import Store
 from . import calendar
 from .coverage import coverage_after
 from .history import history_before, ledger_of, renamed, save_ledger, track_for, tracks_of
+from .metric_verdicts import Departure, combine, departures
 from .moves import Move, machine_move
 from .observations import observations
+from .reasons import Reasons, Stored
 from .summary import by_row, summarise
 from .verdicts import judge
+
+Suspect = Move | Departure
 
 
 class Night:
     """The judged results of one run. Judge it again when more attempts or rematches have come in."""
 
     def __init__(
-        self, run: Run, attempts: Sequence[Attempt], history: History, rematches: Sequence[Rematch] = ()
+        self,
+        run: Run,
+        attempts: Sequence[Attempt],
+        history: History,
+        rematches: Sequence[Rematch] = (),
+        stored: Stored = lambda _: (),
     ) -> None:
         self._history = history = renamed(history, run)
         places, rows = {row.key: place for place, row in enumerate(run.catalog)}, by_row(attempts)
@@ -42,22 +51,31 @@ class Night:
         suspects = {move for move in moves if move.is_suspect(apparent)}
         # With no quiet night on this card to compare with, only a rematch can tell.
         due = (move for move in moves if move in suspects or (run.rerun_times and not move.quiet_nights))
-        self.suspects = sorted((m for m in due if m.pins_differ), key=lambda m: -max(m.ours, m.ratio))
+        self.suspects: list[Suspect] = [
+            *sorted((m for m in due if m.pins_differ), key=lambda m: -max(m.ours, m.ratio))
+        ]
+        others = {move: departures(move, rows[move.track.key]) for move in moves}
+        self.suspects += [d for own in others.values() for d in own if d.is_suspect and d.pins_differ]
+        self._worth_a_rerun |= {d.track.key for own in others.values() for d in own if d.worth_a_rerun}
 
-        found = {(r.key, r.impl, r.reference_run): r for r in rematches}
+        found = {(r.key, r.impl, r.metric, r.reference_run): r for r in rematches}
         self.rematches = {
-            m: found.get((m.track.key, m.track.impl, m.track.reference_run)) for m in self.suspects
+            m: found.get((m.track.key, m.track.impl, m.metric, m.track.reference_run)) for m in self.suspects
         }
         in_doubt = {m for m, r in self.rematches.items() if not r or r.moved or r.slowdown is None}
+        reasons = Reasons(self.results, stored)
         machine = machine_move(moves, [move for move in moves if move not in in_doubt])
         for move in moves:
             judge(move, self.rematches.get(move), machine, suspect=move in suspects)
+            result = move.seen.result
+            result.metric_moves = [each for d in others[move] for each in d.judged(self.rematches.get(d))]
+            reasons.add(result, move.baseline)
+            combine(result)
 
     @property
-    def to_bisect(self) -> dict[Move, Rematch]:
+    def to_bisect(self) -> dict[Suspect, Rematch]:
         """The proven regressions that have not been searched."""
-        proven = ((move, found) for move, found in self.rematches.items() if found and found.moved)
-        return {move: found for move, found in proven if (found.slowdown or 0) > 0 and not found.bisect_note}
+        return {move: r for move, r in self.rematches.items() if r and r.loss > 0 and not r.bisect_note}
 
     def rerun_reasons(self) -> dict[Key, str]:
         reasons, below = {}, self.run.rerun_below or 0
@@ -102,7 +120,7 @@ class Night:
 
 
 def judge_stored(store: Store, run: Run, attempts: Sequence[Attempt]) -> Night:
-    return Night(run, attempts, history_before(store, run), store.rematches(run.run_id))
+    return Night(run, attempts, history_before(store, run), store.rematches(run.run_id), store.results)
 
 
 def worst(codes: Collection[int]) -> int:

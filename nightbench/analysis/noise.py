@@ -24,7 +24,7 @@ class Noise:
     certain: float  # A move this large is no noise, even without one.
 
 
-def noise_of(changes: Sequence[float], *, wall: bool, rows: int) -> Noise:
+def noise_of(changes: Sequence[float], *, wall: bool, rows: int, least: float = 0) -> Noise:
     """Changes between nights, unlike distances from a mean, do not grow under slow creep."""
     rough = statistics.median([*map(abs, changes), _ASSUMED[wall]]) / _MEDIAN_OF_SIZES
     usual = [change for change in changes if abs(change) <= _OUTLIER * rough]
@@ -35,7 +35,9 @@ def noise_of(changes: Sequence[float], *, wall: bool, rows: int) -> Noise:
         # Neighbouring changes share a night, so three of them are worth two independent ones.
         quantile = t_quantile(2 * len(changes) / 3, _CHANCE_A_NIGHT / max(rows, 100))
         certain = min(quantile * deviation, max(certain, 4 * deviation))
-    return Noise(deviation, max(SMALLEST, _SUSPECT_DEVIATIONS * deviation), max(2 * SMALLEST, certain))
+    return Noise(
+        deviation, max(SMALLEST, least, _SUSPECT_DEVIATIONS * deviation), max(2 * SMALLEST, least, certain)
+    )
 
 
 def t_quantile(freedom: float, chance: float) -> float:

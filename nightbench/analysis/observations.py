@@ -4,9 +4,9 @@ import json
 import math
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..records import Key, Result, Role, Run, Source, Status
+from ..records import Bounds, Judgement, Key, Result, Role, Run, Source, Status, part
 from ..store.ledger import Sample
 
 TrackKey = tuple[Key, str, str]  # a row, a candidate and a setup
@@ -21,11 +21,18 @@ class Observation:
     environment: list[Source]  # the packages and the driver under the candidate
     provenance: list[Source]  # both of those, the baselines' packages and the card
     compares_devices: bool  # a GPU against a CPU, so that neither side tells of the other's machine
+    bounds: Sequence[Bounds]
 
     @property
     def track_key(self) -> TrackKey:
         setup = {name: value for name in _SETUP if (value := getattr(self.result, name)) is not None}
         return self.result.key, self.result.impl, json.dumps(setup, sort_keys=True)
+
+    @property
+    def of_time(self) -> "Observation":
+        """With the verdict on its time, where that on another metric has taken its place."""
+        own = self.result.time_judgement
+        return replace(self, result=replace(self.result, **part(own, Judgement))) if own else self
 
 
 def observations(run: Run, results: Sequence[Result]) -> Iterator[Observation]:
@@ -48,7 +55,8 @@ def observations(run: Run, results: Sequence[Result]) -> Iterator[Observation]:
             environment = [source for source in _named([*ours.sources, *stack]) if source not in pins]
             others = [*(s for theirs in baselines for s in theirs.sources), *_versions({"card": sample.card})]
             mixed = bool(sample.card) and any(result.on_cpu for result in timed)
-            yield Observation(ours, sample, pins, environment, _named([*pins, *environment, *others]), mixed)
+            provenance = _named([*pins, *environment, *others])
+            yield Observation(ours, sample, pins, environment, provenance, mixed, run.bounds)
 
 
 def differences(before: Sequence[Source], after: Sequence[Source]) -> list[str]:

@@ -24,7 +24,7 @@ def decide(move: Move, slowdowns: Sequence[float]) -> bool | None:
     freedom = _WEIGHT_OF_HISTORY + count - 1
     error = math.sqrt(squares / freedom / count)
     if count >= _FEWEST_PAIRS_FOR_A_MOVE and abs(mean) > max(
-        SMALLEST, t_quantile(freedom, _CHANCE_OF_A_FALSE_MOVE) * error
+        SMALLEST, move.least, t_quantile(freedom, _CHANCE_OF_A_FALSE_MOVE) * error
     ):
         return True
     threshold = move.noise.suspect

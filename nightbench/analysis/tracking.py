@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ..records import Cause, Judgement, Result, Row, Verdict, part
 from ..store.ledger import Finding, Sample, Track
+from .levels import levels_after
 from .moves import Move
 from .noise import CHANGES_KEPT
 from .observations import Observation
@@ -25,6 +26,7 @@ def started(seen: Observation, before: Track | None = None) -> Track:
         samples=[seen.sample],
         good=seen.provenance,
         last=seen.sample,
+        levels=levels_after([], seen),
         time_changes=before.time_changes if before else [],
         ratio_changes=before.ratio_changes if before else [],
     )
@@ -82,7 +84,7 @@ def _shift_baseline(track: Track, move: Move, name: str, size: float) -> None:
         result = move.seen.result
         moved = Finding(impl=name, at=result.started_at, size=total, since_run=result.run_id, confirmed=True)
         moved.verdict, moved.cause = Verdict.BASELINE_MOVED, Cause.BASELINE
-        moved.verdict_reason, moved.changed = result.verdict_reason, result.changed
+        moved.verdict_reason, moved.changed, moved.why = result.verdict_reason, result.changed, result.why
         track.baseline_moves.append(moved)
 
 

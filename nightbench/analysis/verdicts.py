@@ -18,7 +18,7 @@ def judge(move: Move, rematch: Rematch | None, machine: float, *, suspect: bool)
     proven = (rematch.slowdown or 0) if rematch and rematch.moved else 0
     if rematch and proven:
         found = _moved(proven, f"side by side, in {rematch.pairs} pairs of processes", Cause.COMMIT)
-        found = replace(found, **part(rematch, FirstBad))
+        found = replace(found, **part(rematch, FirstBad), why=rematch.why)
     else:
         found = _by_times(move, rematch, machine, suspect)
     if result.lost_check and not result.known and found.verdict != Verdict.REGRESSED:

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from ..config import Config
 from ..errors import NightbenchError
-from ..records import Key, Verdict
+from ..metrics import NAMES
+from ..records import TIME, Key, Verdict
 from ..repos.ancestry import Ancestry
 from ..repos.checkout import resolve
 from ..repos.versions import Pins, held_pins, latest_benchmarks, moving_repo, trees_at
@@ -14,7 +15,7 @@ from ..runner.leased import LeasedDevices
 from ..runner.plan import Selection
 from ..runner.worker import Stopped
 from ..runner.workspace import Workspace
-from .commit_search import MOVED, CommitSearch, briefly, confirming_reruns, in_words
+from .commit_search import CommitSearch, briefly, confirming_reruns, in_words
 from .compare import compare_sides, version
 from .results import Bisection, Blame, Comparison
 from .side import Side
@@ -41,18 +42,21 @@ def bisect(config: Config, repo: str | None, good_ref: str, bad_ref: str, select
         a, b = side_by_side.sides_at(good, bad)
         changes = compare_sides(devices, side_by_side, a, b, selection, max(1, config.rerun.times))
         ends = Comparison(repo, version(a, good_ref), version(b, bad_ref), changes, side_by_side.sample)
-        worst = min(filter(_got_worse, ends.candidates), key=lambda c: c.speedup or 0, default=None)
+        lost = ((change, metric) for metric in NAMES for change in _worst_first(ends.candidates, metric))
+        worst, metric = next(lost, (None, TIME))
         if worst is None:
             return Bisection(ends, None, [], Blame(_why_no_search(ends)))
-        log.info("following %s %s %s %s: %s", *worst.key, worst.impl, in_words(worst))
-        search = CommitSearch(side_by_side, worst, b)
-        return Bisection(ends, worst, search.steps, search.in_repo(repo, good, bad_sha))
+        log.info("following %s %s %s %s: %s", *worst.key, worst.impl, in_words(worst, metric))
+        search = CommitSearch(side_by_side, worst, b, metric)
+        return Bisection(ends, worst, search.steps, search.in_repo(repo, good, bad_sha), metric)
 
 
-def blame(devices: LeasedDevices, good: Pins, bad: Pins, key: Key, impl: str, deadline: float) -> Blame:
+def blame(
+    devices: LeasedDevices, good: Pins, bad: Pins, key: Key, impl: str, deadline: float, metric: str = TIME
+) -> Blame:
     """Search on a lease that the caller holds, until `deadline` on the monotonic clock.
 
-    `impl` may be wrong or slower at `bad`. It raises only if the devices are stopped.
+    `impl` may be wrong at `bad`, or worse in `metric`. It raises only if the devices are stopped.
     """
     config = devices.workspace.config
     moved = [repo for repo in config.repos if good[repo] != bad[repo]]
@@ -63,12 +67,13 @@ def blame(devices: LeasedDevices, good: Pins, bad: Pins, key: Key, impl: str, de
         try:
             for repo in moved if not side_by_side.out_of_time else ():
                 resolve(config, repo, good[repo])  # It will be run, so it must still be on a branch.
-            bad_end, changes = _compare_lines(side_by_side, good, bad, [(key, impl)])
+            bad_end, changes = _compare_lines(side_by_side, good, bad, [(key, impl)], metric)
             if not changes:
                 return Blame(f"The row cannot be measured at both ends of {ranges}.")
-            if not _got_worse(changes[0]):
-                return Blame(f"Side by side, the ends of {ranges} confirm no loss: {in_words(changes[0])}.")
-            return CommitSearch(side_by_side, changes[0], bad_end).among_repos(good, bad)
+            if not _got_worse(changes[0], metric):
+                found = in_words(changes[0], metric)
+                return Blame(f"Side by side, the ends of {ranges} confirm no loss: {found}.")
+            return CommitSearch(side_by_side, changes[0], bad_end, metric).among_repos(good, bad)
         except NightbenchError as error:
             if side_by_side.out_of_time:
                 return Blame(f"Time ran out: it is somewhere in {ranges}.")
@@ -78,15 +83,15 @@ def blame(devices: LeasedDevices, good: Pins, bad: Pins, key: Key, impl: str, de
 
 
 def also_blamed(
-    devices: LeasedDevices, known: Blame, lines: Sequence[RowImpl], deadline: float
+    devices: LeasedDevices, known: Blame, lines: Sequence[RowImpl], deadline: float, metric: str = TIME
 ) -> dict[RowImpl, Blame]:
-    """Those of `lines` that an already blamed commit makes slower or wrong, at the cost of one comparison."""
+    """Those of `lines` that an already blamed commit makes worse or wrong, at the cost of one comparison."""
     if not (known.repo and known.sha and lines):
         return {}
     with SideBySide(devices, deadline) as side_by_side:
         try:
             _, changes = _compare_lines(
-                side_by_side, known.before, known.before | {known.repo: known.sha}, lines
+                side_by_side, known.before, known.before | {known.repo: known.sha}, lines, metric
             )
         except NightbenchError as error:
             if isinstance(error, Stopped) and not side_by_side.out_of_time:
@@ -94,31 +99,42 @@ def also_blamed(
             log.warning("no further rows were tried at %s: %s", known.sha[:12], error)
             return {}
     return {
-        (change.key, change.impl): replace(known, note=f"Against its parent it is {_against(change)}.")
-        for change in filter(_got_worse, changes)
+        (change.key, change.impl): replace(
+            known, note=f"Against its parent it is {_against(change, metric)}."
+        )
+        for change in _worst_first(changes, metric)
     }
 
 
 def _compare_lines(
-    side_by_side: SideBySide, old: Pins, new: Pins, lines: Sequence[RowImpl]
+    side_by_side: SideBySide, old: Pins, new: Pins, lines: Sequence[RowImpl], metric: str
 ) -> tuple[Side, list[Change]]:
     a, b = side_by_side.sides_at(old, new)
     reruns = confirming_reruns(side_by_side)
     side_by_side.survey(a, b, len({key[0] for key, _ in lines}) * (1 + reruns))
     keys = [key for key in dict.fromkeys(key for key, _ in lines) if a.blank(key) and b.blank(key)]
-    return b, [
-        change for change in side_by_side.compare(a, b, keys, reruns) if (change.key, change.impl) in lines
-    ]
+    changes = side_by_side.compare(a, b, keys, reruns, metric=metric)
+    return b, [change for change in changes if (change.key, change.impl) in lines]
 
 
-def _got_worse(change: Change) -> bool:
+def _worst_first(changes: Sequence[Change], metric: str) -> list[Change]:
+    def kept(change: Change) -> float:
+        found = change.metrics.get(metric)
+        return found.a / found.b if found else change.speedup or 0
+
+    return sorted((change for change in changes if _got_worse(change, metric)), key=kept)
+
+
+def _got_worse(change: Change, metric: str) -> bool:
     if change.verdict == Verdict.WRONG:
         return bool(change.a_us or change.a_value)
-    return change.verdict in MOVED and (change.speedup or 1) < 1
+    return metric in change.regressed_metrics or (
+        change.verdict == Verdict.BASELINE_MOVED and (change.speedup or 1) < 1
+    )
 
 
-def _against(change: Change) -> str:
-    return Verdict.WRONG if change.verdict == Verdict.WRONG else in_words(change)
+def _against(change: Change, metric: str) -> str:
+    return Verdict.WRONG if change.verdict == Verdict.WRONG else in_words(change, metric)
 
 
 def _why_no_search(ends: Comparison) -> str:

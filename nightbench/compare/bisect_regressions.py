@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ..analysis.moves import Move
+from ..analysis.night import Suspect
 from ..errors import NightbenchError
-from ..records import Rematch
+from ..records import TIME, Rematch
 from ..runner.leased import LeasedDevices
 from ..runner.worker import Stopped
 from .bisect import also_blamed, blame
@@ -18,21 +18,24 @@ from .results import Blame
 log = logging.getLogger(__name__)
 
 
-def bisect_regressions(devices: LeasedDevices, proven: Mapping[Move, Rematch]) -> Iterator[Rematch]:
+def bisect_regressions(devices: LeasedDevices, proven: Mapping[Suspect, Rematch]) -> Iterator[Rematch]:
     """Each rematch again, with what its search found."""
     config = devices.workspace.config
-    left = sorted(proven, key=lambda move: -(proven[move].slowdown or 0))
+    left = sorted(proven, key=lambda move: (move.metric != TIME, -proven[move].loss))
     deadline = time.monotonic() + config.bisect.budget_s
     why_not = f"the budget of {config.bisect.budget_s:g} s was spent"
     try:
         while left and time.monotonic() < deadline:
-            first, *others = (move.track for move in left)
+            metric = left[0].metric
+            first, *others = (move.track for move in left if move.metric == metric)
             log.info("bisecting %s %s %s", *first.key)
             ends = pins_at(devices, first.good), pins_at(devices, ())
-            found = blame(devices, *ends, first.key, first.impl, deadline)
+            found = blame(devices, *ends, first.key, first.impl, deadline, metric)
             yield _blamed(proven[left.pop(0)], found)
-            alike = also_blamed(devices, found, [(track.key, track.impl) for track in others], deadline)
-            for move in [move for move in left if (move.track.key, move.track.impl) in alike]:
+            alike = also_blamed(
+                devices, found, [(track.key, track.impl) for track in others], deadline, metric
+            )
+            for move in [m for m in left if m.metric == metric and (m.track.key, m.track.impl) in alike]:
                 left.remove(move)
                 yield _blamed(proven[move], alike[move.track.key, move.track.impl])
     except Stopped:

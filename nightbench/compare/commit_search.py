@@ -6,30 +6,42 @@ from functools import partial
 
 from ..config import Config
 from ..errors import NightbenchError
-from ..records import Role, Verdict
+from ..metrics import METRICS
+from ..records import TIME, Role, Verdict
 from ..repos.ancestry import Ancestry
 from ..repos.versions import Pins
 from ..runner.worker import Stopped
 from ..runner.workspace import publishable
+from .metric_changes import judge_all
 from .results import Blame, Step
 from .side import Side
 from .side_by_side import SideBySide
-from .speedups import Change, Pair, judge
+from .speedups import Change, Pair
 from .suspects import Suspects
 
 log = logging.getLogger(__name__)
 
-MOVED = (Verdict.REGRESSED, Verdict.IMPROVED, Verdict.BASELINE_MOVED)
 _MOST_PAIRS = 3  # for a commit whose interval leaves it open which end it resembles
 _MOST_OF_IT = 0.75
 
 
-def in_words(change: Change) -> str:
-    """Describe B against A, as a percentage slower or faster."""
+def in_words(change: Change, metric: str = TIME) -> str:
+    """Describe B against A: in time, as a percentage slower or faster."""
+    if found := change.metrics.get(metric):
+        how = {Verdict.REGRESSED: "worse", Verdict.IMPROVED: "better"}.get(found.verdict, "measured")
+        return f"{how} ({METRICS[metric].describe(found.a, found.b)})"
     if change.speedup is None:
         return change.verdict.replace("_", " ") + (f" ({change.reason})" if change.reason else "")
     longer = 1 / change.speedup - 1
     return f"{longer:.1%} slower" if longer >= 0 else f"{change.speedup - 1:.1%} faster"
+
+
+def loss_in(change: Change, metric: str) -> float | None:
+    """On a scale on which the losses of successive commits add up."""
+    if metric == TIME:
+        return None if change.speedup is None else -math.log(change.speedup)
+    found = change.metrics.get(metric)
+    return found.b - found.a if found else None
 
 
 def briefly(error: Exception, config: Config) -> str:
@@ -43,10 +55,10 @@ def confirming_reruns(side_by_side: SideBySide) -> int:
 
 
 class CommitSearch:
-    def __init__(self, side_by_side: SideBySide, symptom: Change, bad_end: Side) -> None:
+    def __init__(self, side_by_side: SideBySide, symptom: Change, bad_end: Side, metric: str = TIME) -> None:
         """`symptom` is the confirmed change between the ends."""
         self._side_by_side, self._symptom, self._like = side_by_side, symptom, bad_end
-        self._whole = math.log(symptom.speedup or 1)
+        self._metric, self._whole = metric, loss_in(symptom, metric) or 0
         # Other implementations would only cost each commit their compiling. The gate needs a candidate.
         alone = symptom.role == Role.CANDIDATE and symptom.checked_against
         self._impls = (symptom.impl, str(symptom.checked_against)) if alone else ()
@@ -111,29 +123,37 @@ class CommitSearch:
 
     def _step(self, repo: str, good: Pins, pins: Pins) -> bool | None:
         """Whether `pins` is nearer to the bad end than to `good`. None if that cannot be measured."""
-        speedup = reason = None
+        speedup = reason = figure = None
         try:
             change = self._measure(good, pins)
             bad, speedup = self._is_bad(change), change.speedup
             reason = in_words(change) if speedup is None else None
+            figure = found.b if (found := change.metrics.get(self._metric)) else None
         except Stopped:
             raise
         except NightbenchError as error:
             bad, reason = None, briefly(error, self._side_by_side.config)
         verdict = "skipped" if bad is None else "bad" if bad else "good"
         subject = self._subject(repo, pins[repo])
-        self.steps.append(Step(repo, pins[repo], subject, verdict, speedup, reason))
-        log.info("%s: %s is %s: %s", repo, pins[repo][:12], verdict, reason or in_words(change))
+        self.steps.append(Step(repo, pins[repo], subject, verdict, speedup, reason, figure))
+        log.info("%s: %s is %s: %s", repo, pins[repo][:12], verdict, reason or in_words(change, self._metric))
         return bad
 
     def _measure(self, good: Pins, pins: Pins) -> Change:
         a, b = self._sides(good, pins)
-        key, halfway = self._symptom.key, math.exp(self._whole / 2)
+        key, bounds = self._symptom.key, self._side_by_side.config.bounds
         pairs: list[Pair] = []
+        if self._metric != TIME and METRICS[self._metric].from_empty_caches:
+            pairs.append(self._side_by_side.take_cold_turns(a, b, [key], self._impls)[key])
+            return self._ours(judge_all(pairs, pairs, 1, bounds))
         while True:
             pairs.append(self._side_by_side.take_turns(a, b, [key], self._impls, fresh=bool(pairs))[key])
-            change = self._ours(judge(pairs, 1))
-            unclear = self._whole and (change.speedup_low or 0) < halfway < (change.speedup_high or 0)
+            change = self._ours(judge_all(pairs, (), 1, bounds))
+            if self._metric == TIME:
+                halfway = math.exp(-self._whole / 2)
+                unclear = self._whole and (change.speedup_low or 0) < halfway < (change.speedup_high or 0)
+            else:
+                unclear = abs(self._share(change) - 0.5) < _MOST_OF_IT - 0.5
             if not unclear or len(pairs) == _MOST_PAIRS:
                 return change
 
@@ -142,7 +162,11 @@ class CommitSearch:
             if change.verdict == Verdict.WRONG:
                 return True
             return False if (change.b_us or change.b_value) and change.checked_against else None
-        return None if change.speedup is None else math.log(change.speedup) / self._whole > 0.5
+        return None if loss_in(change, self._metric) is None else self._share(change) > 0.5
+
+    def _share(self, change: Change) -> float:
+        """Of the loss between the ends."""
+        return (loss_in(change, self._metric) or 0) / self._whole if self._whole else 0
 
     def _confirmed(self, repo: str, before: dict[str, str], commit: str) -> Blame:
         log.info("%s: confirming %s against its parent", repo, commit[:12])
@@ -150,7 +174,8 @@ class CommitSearch:
         try:
             a, b = self._sides(before, {**before, repo: commit})
             reruns = confirming_reruns(self._side_by_side)
-            change = self._ours(self._side_by_side.compare(a, b, [self._symptom.key], reruns, self._impls))
+            key = self._symptom.key
+            change = self._ours(self._side_by_side.compare(a, b, [key], reruns, self._impls, self._metric))
         except Stopped:
             raise
         except NightbenchError as error:
@@ -165,14 +190,19 @@ class CommitSearch:
                 return Blame(note, repo, commit, self._subject(repo, commit), before=before)
             note = f"{doubt} fresh processes do not confirm it against its parent. The fault may come and go."
             return Blame(note, repo, suspects=[commit])
-        share = math.log(change.speedup or 1) / self._whole
-        if change.verdict in MOVED and share > 0:
-            note = f"It is {in_words(change)} than its parent, in {change.runs} fresh pairs of processes."
+        share, words = self._share(change), in_words(change, self._metric)
+        if share > 0 and (
+            self._metric in change.regressed_metrics or change.verdict == Verdict.BASELINE_MOVED
+        ):
+            runs = change.metrics.get(self._metric, change).runs
+            note = f"It is {words} than its parent, in {runs} fresh pairs of processes."
             if share < _MOST_OF_IT:
-                note += f" The bad end is {in_words(self._symptom)}, so other commits add to it."
+                note += (
+                    f" The bad end is {in_words(self._symptom, self._metric)}, so other commits add to it."
+                )
             return Blame(note, repo, commit, self._subject(repo, commit), before=before)
         note = (
-            f"{doubt} against its parent that commit is {in_words(change)}, which confirms nothing. "
+            f"{doubt} against its parent that commit is {words}, which confirms nothing. "
             "The change may have crept in over several commits."
         )
         return Blame(note, repo, suspects=[commit])

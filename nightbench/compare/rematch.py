@@ -9,17 +9,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..analysis.moves import Move
+from ..analysis.night import Suspect
 from ..analysis.rematches import MOST_PAIRS, decide
 from ..errors import NightbenchError
-from ..records import Rematch, Row, Source, part
+from ..records import TIME, Key, Rematch, Row, Source, Verdict, part
 from ..repos.checkout import resolve
 from ..runner.leased import LeasedDevices
 from ..runner.plan import PlannedBenchmark
 from ..runner.worker import Stopped
 from .commit_search import briefly, in_words
+from .metric_changes import why_of
 from .side import Side
 from .side_by_side import SideBySide
-from .speedups import judge
+from .speedups import MOVED, Change, Pair, judge
 
 log = logging.getLogger(__name__)
 
@@ -27,18 +29,18 @@ _SPARE_WORKERS = 4  # on each side, since most suspects are settled in fewer pai
 
 
 def rematch(
-    devices: LeasedDevices, benchmarks: Sequence[PlannedBenchmark], suspects: Sequence[Move]
+    devices: LeasedDevices, benchmarks: Sequence[PlannedBenchmark], suspects: Sequence[Suspect]
 ) -> Iterator[Rematch]:
     """One for each suspect, as soon as it is settled. It raises only if the run is stopped."""
     budget_s = devices.workspace.config.rematch.budget_s
-    batches: dict[tuple[str | None, ...], list[Move]] = {}
+    batches: dict[tuple[str | None, ...], list[Suspect]] = {}
     for move in suspects:  # Those of a batch share their workers.
-        batch = (move.seen.sample.card, move.track.kernel, *(pin.sha for pin in move.track.pins))
+        batch = (move.seen.sample.card, move.track.kernel, move.metric, *(pin.sha for pin in move.track.pins))
         batches.setdefault(batch, []).append(move)
     deadline, failed = time.monotonic() + budget_s, dict[tuple[str | None, ...], str]()
     with contextlib.ExitStack() as stack:
         on_card: dict[str | None, SideBySide] = {}
-        for (card, _, *commits), moves in batches.items():
+        for (card, _, metric, *commits), moves in batches.items():
             left = list(moves)
             try:
                 if obstacle := failed.get(tuple(commits)):
@@ -51,7 +53,8 @@ def rematch(
                     failed[tuple(commits)] = str(error)  # A build that fails is tried once.
                     raise
                 sides[1].kernels = {benchmark.name: benchmark for benchmark in benchmarks}
-                yield from _settle(on_card[card], *sides, left)
+                _load(on_card[card], *sides, moves[0])
+                yield from (_settle if metric == TIME else _settle_metric)(on_card[card], *sides, left)
             except (NightbenchError, OSError) as error:
                 if devices.held[0].stop.is_set():
                     raise
@@ -83,21 +86,50 @@ def _sides(
     return side_by_side.sides_at(old, new)
 
 
-def _settle(side_by_side: SideBySide, a: Side, b: Side, left: list[Move]) -> Iterator[Rematch]:
-    """Take pairs of fresh processes until each move is settled, and remove it from `left` then."""
-    kernel = left[0].track.kernel
-    log.info("rematch of %s against run %s", kernel, left[0].track.reference_run)
+def _load(side_by_side: SideBySide, a: Side, b: Side, suspect: Suspect) -> None:
+    kernel = suspect.track.kernel
+    log.info("rematch of %s against run %s, for %s", kernel, suspect.track.reference_run, suspect.metric)
     for side in (a, b):
         side.expect(_SPARE_WORKERS)
     side_by_side.together(lambda: a.look_up(kernel, like=b), lambda: b.start(kernel, fresh=True))
-    slowdowns: dict[Move, list[float]] = {move: [] for move in left}
+
+
+def _needed(suspects: Sequence[Suspect]) -> tuple[list[Key], set[str]]:
+    """Their rows and implementations. The gate also needs the one that gives the right answer."""
+    impls = {
+        name for each in suspects for name in (each.track.impl, each.seen.result.checked_against) if name
+    }
+    return list(dict.fromkeys(each.track.key for each in suspects)), impls
+
+
+def _settle_metric(side_by_side: SideBySide, a: Side, b: Side, left: list[Suspect]) -> Iterator[Rematch]:
+    """Compare the rows in one metric other than time, as `compare` does."""
+    (keys, impls), metric = _needed(left), left[0].metric
+    compared = side_by_side.compare(a, b, keys, max(1, side_by_side.config.rerun.times), impls, metric)
+    changes = {(change.key, change.impl): change for change in compared}
     while left:
-        # Other implementations would only cost time. The gate needs the one that gives the right answer.
-        impls = {
-            name for move in left for name in (move.track.impl, move.seen.result.checked_against) if name
-        }
-        pairs = side_by_side.take_turns(a, b, list(dict.fromkeys(move.track.key for move in left)), impls)
-        for move in list(left):
+        suspect = left.pop()
+        yield metric_outcome(suspect, changes[suspect.track.key, suspect.track.impl])
+
+
+def metric_outcome(suspect: Suspect, change: Change) -> Rematch:
+    if not (found := change.metrics.get(suspect.metric)):
+        lacking = "a side gives no figure" if change.speedup else f"it is {in_words(change)}"
+        return _record(suspect, obstacle=f"side by side {lacking}")
+    if found.verdict == Verdict.UNSURE:
+        return _record(suspect, obstacle="side by side its figures scatter too widely")
+    settled = replace(_record(suspect), before=found.a, after=found.b, pairs=found.runs, why=change.why)
+    return replace(settled, moved=found.verdict in MOVED)
+
+
+def _settle(side_by_side: SideBySide, a: Side, b: Side, left: list[Suspect]) -> Iterator[Rematch]:
+    """Take pairs of fresh processes until each move in time is settled, and remove it from `left` then."""
+    slowdowns: dict[Suspect, list[float]] = {move: [] for move in left}
+    taken: dict[Key, list[Pair]] = {}
+    while left:
+        pairs = side_by_side.take_turns(a, b, *_needed(left))
+        taken = {key: [*taken.get(key, ()), pair] for key, pair in pairs.items()}
+        for move in [move for move in left if isinstance(move, Move)]:
             (change,) = (each for each in judge([pairs[move.track.key]], 1) if each.impl == move.track.impl)
             settled: Rematch | None
             if change.speedup is None:
@@ -107,6 +139,7 @@ def _settle(side_by_side: SideBySide, a: Side, b: Side, left: list[Move]) -> Ite
                 settled = outcome(move, slowdowns[move])
             if settled:
                 left.remove(move)
+                settled.why = why_of(taken[move.track.key], move.track.impl) if settled.moved else None
                 yield settled
 
 
@@ -119,6 +152,6 @@ def outcome(move: Move, slowdowns: Sequence[float]) -> Rematch | None:
     return replace(_record(move), slowdown=statistics.fmean(slowdowns), moved=moved, pairs=len(slowdowns))
 
 
-def _record(move: Move, obstacle: str | None = None) -> Rematch:
-    track = move.track
-    return Rematch(**part(track, Row), impl=track.impl, reference_run=track.reference_run, obstacle=obstacle)
+def _record(move: Suspect, obstacle: str | None = None) -> Rematch:
+    row, impl, run_id = part(move.track, Row), move.track.impl, move.track.reference_run
+    return Rematch(**row, impl=impl, metric=move.metric, reference_run=run_id, obstacle=obstacle)

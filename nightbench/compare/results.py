@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..records import Attempt, Role, Source, Verdict
+from ..records import TIME, Attempt, Role, Source, Verdict
 from .speedups import Change
 
 
@@ -45,6 +45,7 @@ class Step:
     verdict: str  # "good", "bad" or "skipped"
     speedup: float | None = None  # against the good end
     reason: str | None = None
+    figure: float | None = None  # of the metric that is followed, unless that is time
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Bisection:
     followed: Change | None  # None where the ends gave nothing to search for
     steps: list[Step]
     blame: Blame
+    metric: str = TIME  # that was followed
 
     @property
     def exit_code(self) -> int:

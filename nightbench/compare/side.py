@@ -5,6 +5,7 @@ import copy
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 from ..records import Attempt, Key, Machine, Source, Status
 from ..runner.leased import LeasedDevice
@@ -89,6 +90,11 @@ class Side(LeasedDevice):
             if source not in self.sources:
                 self.sources.append(source)
         return attempt
+
+    def ask(self, command: str, **arguments: Any) -> Any:
+        """Ask the worker that has been started."""
+        assert self._supervisor
+        return self._supervisor.ask(command, **arguments)
 
     def rest(self) -> None:
         """Leave the card. Spare workers stay, since they have not opened it."""

@@ -3,26 +3,32 @@
 import contextlib
 import logging
 import math
+import tempfile
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from ..devices import gpus
 from ..errors import NightbenchError
-from ..records import Attempt, Key, Measurement, Status, Verdict
+from ..local import home
+from ..metrics import METRICS, least_slowdown
+from ..records import TIME, Attempt, Key, Measurement, Status, Verdict
 from ..repos.tree import Tree
 from ..repos.versions import Pins, trees_at
 from ..runner.leased import LeasedDevices
 from ..runner.worker import Stopped
+from .metric_changes import judge_all
 from .side import Side
 from .speedups import Change, Pair, judge, wants_more_turns
 
 log = logging.getLogger(__name__)
 
 _MOST_TURNS = 6  # of each side, in one pair of processes
+_COLD_PAIRS = 2  # few, since each compiles both sides anew
 _MOST_SIDES = 6  # kept for their spare workers, since a search comes back to its latest commits
 
 
@@ -88,17 +94,66 @@ class SideBySide(contextlib.ExitStack):
         a.follow_renames(b)
 
     def compare(
-        self, a: Side, b: Side, keys: Sequence[Key], reruns: int, impls: Collection[str] = ()
+        self,
+        a: Side,
+        b: Side,
+        keys: Sequence[Key],
+        reruns: int,
+        impls: Collection[str] = (),
+        metric: str | None = None,
     ) -> list[Change]:
-        """Judge the rows, after measuring those that seem to move again in `reruns` fresh pairs."""
-        pairs = {key: [pair] for key, pair in self.take_turns(a, b, keys, impls).items()}
+        """Judge the rows, after measuring those that seem to move again in `reruns` fresh pairs.
+
+        Given a `metric`, no further pairs are spent on the others.
+        """
+        from_empty = metric in METRICS and METRICS[metric].from_empty_caches
+        first = (self.take_cold_turns if from_empty else self.take_turns)(a, b, keys, impls)
+        pairs = {key: [pair] for key, pair in first.items()}
+        cold = {key: [pair] * from_empty for key, pair in first.items()}
         tests = sum(bool(change.speedup) for row in pairs.values() for change in judge(row, 1))
-        moved = [key for key in keys if any(c.verdict == Verdict.UNSURE for c in judge(pairs[key], tests))]
+
+        def judged(key: Key) -> list[Change]:
+            return judge_all(pairs[key], cold[key], tests, self.config.bounds)
+
+        def unsure(key: Key, *, in_cold: bool) -> list[str]:
+            """The implementations whose figures from empty caches, or whose others, need more pairs."""
+            least = least_slowdown(self.config.bounds)
+            of_time = (c for c in judge(pairs[key], tests) if abs(math.log(c.speedup or 1)) >= least)
+            found = [(c.impl, TIME, c.verdict) for c in of_time if not in_cold] + [
+                (change.impl, name, each.verdict)
+                for change in judged(key)
+                for name, each in change.metrics.items()
+                if METRICS[name].from_empty_caches == in_cold
+            ]
+            return [impl for impl, name, v in found if v == Verdict.UNSURE and metric in (None, name)]
+
+        moved = [key for key in keys if unsure(key, in_cold=False)]
         for index in range(reruns if moved else 0):
             log.info("rerun %d of %d: %s", index + 1, reruns, ", ".join(dict.fromkeys(k[0] for k in moved)))
             for key, pair in self.take_turns(a, b, moved, impls).items():
                 pairs[key].append(pair)
-        return [change for key in keys for change in judge(pairs[key], tests)]
+        for _ in range(_COLD_PAIRS - from_empty if reruns else 0):
+            if slow := {key: names for key in keys if (names := unsure(key, in_cold=True))}:
+                log.info("compiling from empty caches: %s", ", ".join(dict.fromkeys(k[0] for k in slow)))
+                ours = (c for key, names in slow.items() for c in judged(key) if c.impl in names)
+                needed = {name for c in ours for name in (c.impl, c.checked_against) if name}
+                for key, pair in self.take_cold_turns(a, b, list(slow), needed).items():
+                    cold[key].append(pair)
+        return [change for key in keys for change in judged(key)]
+
+    def take_cold_turns(
+        self, a: Side, b: Side, keys: Sequence[Key], impls: Collection[str] = ()
+    ) -> dict[Key, Pair]:
+        """As `take_turns`, with new and empty JIT caches on each side."""
+        with contextlib.ExitStack() as stack:
+            sides = []
+            for side in (a, b):
+                side.rest()
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=home.folder("work"))))
+                workspace = replace(side.workspace, empty_caches=folder)
+                sides.append(stack.enter_context(Side(workspace, self._machine, self._stop)))
+                sides[-1].kernels, sides[-1].problems = side.kernels, side.problems
+            return self.take_turns(sides[0], sides[1], keys, impls)
 
     def take_turns(
         self, a: Side, b: Side, keys: Sequence[Key], impls: Collection[str] = (), *, fresh: bool = True

@@ -11,6 +11,7 @@ from ..inputs_hash import same_inputs
 from ..records import FAILURES, SELF_TIMED, Attempt, Measurement, Role, Row, Status, Verdict, part
 
 FLOOR = math.log(1.01)
+MOVED = (Verdict.REGRESSED, Verdict.IMPROVED, Verdict.BASELINE_MOVED)
 _ROUGH_TIMERS = ("wall", SELF_TIMED)
 
 
@@ -19,6 +20,16 @@ class Pair(NamedTuple):
 
     a: list[Attempt]
     b: list[Attempt]
+
+
+@dataclass
+class MetricChange:
+    """A metric other than time, in its own unit."""
+
+    a: float
+    b: float
+    runs: int  # pairs of processes
+    verdict: Verdict = Verdict.SAME
 
 
 @dataclass(kw_only=True)
@@ -40,6 +51,9 @@ class Change(Row):
     runs: int = 0  # pairs of processes
     checked_against: str | None = None
     disturbed: str | None = None
+    metrics: dict[str, MetricChange] = field(default_factory=dict)
+    regressed_metrics: list[str] = field(default_factory=list)
+    why: str | None = None
 
 
 @dataclass

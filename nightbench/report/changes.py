@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..records import FirstBad, Gap, Result, Verdict
+from ..metrics import METRICS
+from ..records import FirstBad, Gap, Judgement, MetricMove, Result, Verdict
 from ..store.ledger import Finding
 from .notes import MOST_NAMED, row_name
 from .tables import grouped
@@ -36,28 +37,35 @@ def lines(results: Sequence[Result]) -> Iterator[str]:
 
 def describe(result: Result) -> str:
     """Without the first bad commit, which `by_commit` names."""
-    times = f"{'Times then' if result.standing else 'Times'}: {result.verdict_reason}."
-    sentences = [
-        result.slowdown is not None and _size(result.slowdown, result.cause),
-        result.verdict_reason and times,
-        result.changed and f"Changed: {', '.join(result.changed)}.",
-        not result.first_bad and result.bisect_note,
-    ]
+    of_time, sentences = result.time_judgement or result, list[object]()
+    if of_time.verdict != Verdict.SAME:
+        earlier = of_time.since_run not in (None, result.run_id)
+        sentences += [
+            of_time.slowdown is not None and _size(of_time.slowdown, of_time.cause),
+            of_time.verdict_reason and f"{'Times then' if earlier else 'Times'}: {of_time.verdict_reason}.",
+        ]
+    for move in (move for move in result.metric_moves if move.verdict != Verdict.SAME):
+        since = f" since run {move.since_run}" * (move.since_run not in (result.run_id, result.since_run))
+        sentences += [_figures(move, since), move.first_bad not in (None, result.first_bad) and _blame(move)]
+    sentences += [*_context(result), not result.first_bad and result.bisect_note]
     return " ".join(str(sentence) for sentence in sentences if sentence)
 
 
 def describe_finding(finding: Finding) -> str:
-    sentences = [
+    sentences: list[object] = [
         _size(math.expm1(finding.size), finding.cause),
         finding.verdict_reason and f"Times then: {finding.verdict_reason}.",
-        finding.changed and f"Changed: {', '.join(finding.changed)}.",
-        _blame(finding) if finding.first_bad else finding.bisect_note,
     ]
+    if isinstance(finding, MetricMove):
+        sentences = [_figures(finding)]
+    sentences += [*_context(finding), _blame(finding) if finding.first_bad else finding.bisect_note]
     return " ".join(str(sentence) for sentence in sentences if sentence)
 
 
 def total(findings: Sequence[Finding]) -> str:
     steps = f", in {len(findings)} steps" if len(findings) > 1 else ""
+    if isinstance(first := findings[0], MetricMove) and isinstance(last := findings[-1], MetricMove):
+        return METRICS[first.metric].describe(first.before, last.after) + steps
     return f"{math.expm1(sum(finding.size for finding in findings)):.1%} slower{steps}"
 
 
@@ -76,6 +84,15 @@ def gap_line(gaps: Sequence[Gap]) -> str:
 def _size(slowdown: float, cause: str | None) -> str:
     size = f"{slowdown:.1%} slower" if slowdown > 0 else f"{1 / (1 + slowdown) - 1:.1%} faster"
     return f"{size} (cause: {cause})." if cause else f"{size}."
+
+
+def _figures(move: MetricMove, since: str = "") -> str:
+    figures, cause = METRICS[move.metric].describe(move.before, move.after), f" (cause: {move.cause})"
+    return f"{figures[0].upper()}{figures[1:]}{since}{cause * bool(move.cause)}; {move.verdict_reason}."
+
+
+def _context(found: Judgement) -> list[object]:
+    return [found.why and f"Why: {found.why}", found.changed and f"Changed: {', '.join(found.changed)}."]
 
 
 def _blame(found: FirstBad) -> str:

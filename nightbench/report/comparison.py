@@ -7,9 +7,11 @@ from typing import Any
 
 from rich.console import Console
 
-from ..compare.results import Bisection, Comparison, Step, Version
-from ..compare.speedups import Change
-from ..records import Role, Source, Verdict
+from ..compare.metric_changes import described
+from ..compare.results import Bisection, Comparison, Version
+from ..compare.speedups import MOVED, Change
+from ..metrics import METRICS
+from ..records import TIME, Role, Source, Verdict
 from . import templating
 from .notes import describe_source
 from .tables import Column, grouped, microseconds, significant
@@ -50,6 +52,7 @@ def finding(bisection: Bisection) -> str:
     if not (blame.sha and followed):
         return blame.note
     kind = "wrong" if followed.verdict == Verdict.WRONG else "slow"
+    kind = kind if bisection.metric == TIME else "bad"
     return f"The first {kind} commit of {blame.repo} is {blame.sha}. {blame.note}"
 
 
@@ -63,7 +66,7 @@ def show_bisection(console: Console, bisection: Bisection) -> None:
     if bisection.followed:
         console.print(f"\nThe search followed {_name(bisection.followed)}.")
     if bisection.steps:
-        console.print(grid(_step_columns(bisection.steps)))
+        console.print(grid(_step_columns(bisection)))
     for step in bisection.steps:
         if step.verdict == "skipped":
             console.print(f"{step.sha[:12]} was skipped: {step.reason}", style="yellow", soft_wrap=True)
@@ -81,7 +84,7 @@ def as_markdown(found: Comparison | Bisection) -> str:
         headline=finding(bisection) if bisection else headline(comparison),
         bisection=bisection,
         followed=bisection and bisection.followed and _name(bisection.followed),
-        steps=bisection and bisection.steps and _step_columns(bisection.steps),
+        steps=bisection and bisection.steps and _step_columns(bisection),
         news=news and _columns(news),
         same=(same := [change for change in shown if change.verdict == Verdict.SAME]) and _columns(same),
         notes=_notes(comparison),
@@ -98,6 +101,7 @@ def bisection_document(bisection: Bisection) -> dict[str, Any]:
         "note": blame.note,
         "suspects": blame.suspects,
         "followed": bisection.followed and asdict(bisection.followed),
+        "metric": bisection.metric,
         "steps": [asdict(step) for step in bisection.steps],
         "ends": [asdict(change) for change in bisection.ends.changes],
     }
@@ -147,15 +151,26 @@ def _columns(changes: Sequence[Change]) -> list[Column]:
         column("A/B", lambda c: c.speedup and f"{c.speedup:.3f}"),
         column("95% interval", lambda c: c.speedup and f"{c.speedup_low:.3f}-{c.speedup_high:.3f}"),
         column("runs", lambda c: c.runs),
-        column("verdict", lambda c: c.verdict, numeric=False),
+        column("verdict", _verdict, numeric=False),
     ]
 
 
-def _step_columns(steps: Sequence[Step]) -> list[Column]:
+def _verdict(change: Change) -> str:
+    lost = change.regressed_metrics
+    return f"{change.verdict} ({', '.join(lost)})" if set(lost) - {TIME} else change.verdict
+
+
+def _step_columns(bisection: Bisection) -> list[Column]:
+    steps, metric = bisection.steps, METRICS.get(bisection.metric)
+    figures = Column("speedup", [f"{step.speedup:.3f}" if step.speedup else "" for step in steps])
+    if metric:
+        figures = Column(
+            metric.words, ["" if s.figure is None else metric.form.format(s.figure) for s in steps]
+        )
     return [
         Column("commit", [step.sha[:12] for step in steps], numeric=False),
         Column("subject", [step.subject for step in steps], numeric=False),
-        Column("speedup", [f"{step.speedup:.3f}" if step.speedup else "" for step in steps]),
+        figures,
         Column("verdict", [step.verdict for step in steps], numeric=False),
     ]
 
@@ -165,8 +180,18 @@ def _notes(comparison: Comparison) -> list[tuple[str, str]]:
     remarks: dict[tuple[str, str, str], list[Change]] = {}
     for change in sorted(comparison.changes, key=_urgency):
         unchecked = change.role == Role.CANDIDATE and change.b_us and not change.checked_against
+        # A reason is about time, so beside another metric's loss it is that of an unsure time.
+        about = "its time is unsure" if change.regressed_metrics else change.verdict.replace("_", " ")
         for text in (
-            change.reason and f"{change.verdict.replace('_', ' ')}, {change.reason}",
+            change.reason and f"{about}, {change.reason}",
+            *(
+                f"{v}, {words}"
+                for v in MOVED
+                for words in described(change, [v])
+                if words not in (change.why or "")
+            ),
+            *(f"unsure, {words}, which was not confirmed" for words in described(change, [Verdict.UNSURE])),
+            change.why and f"why: {change.why}",
             change.disturbed and f"disturbed, {change.disturbed}",
             unchecked and "its result was not checked",
         ):

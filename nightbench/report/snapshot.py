@@ -35,8 +35,12 @@ class Snapshot:
 
     @property
     def open(self) -> list[tuple[Track, list[Finding]]]:
-        """Each loss from before the latest run with its steps, whatever the row did since. Worst first."""
-        losses = ((t, [f for f in (*t.steps, t.unproven) if f and f.size > 0]) for t in self.tracks)
+        """Each loss from before the latest run with its steps, for each row and metric. Worst first."""
+        lists: list[tuple[Track, Sequence[Finding | None]]] = [
+            (t, (*t.steps, t.unproven)) for t in self.tracks
+        ]
+        lists += [(t, (*level.steps, level.unproven)) for t in self.tracks for level in t.levels]
+        losses = ((track, [f for f in findings if f and f.size > 0]) for track, findings in lists)
         older = (loss for loss in losses if any(finding.since_run != self.run.run_id for finding in loss[1]))
         return sorted(older, key=lambda loss: -sum(finding.size for finding in loss[1]))
 
@@ -119,6 +123,7 @@ def _as_now(results: Sequence[Result], history: History, forgotten: Collection[s
         if changes.moves([result]) and (reason or {result.reference_run, result.since_run} & set(forgotten)):
             verdict = Verdict.ACCEPTED if reason else Verdict.NEW
             blank = part(Judgement(verdict=verdict, verdict_reason=reason), Judgement)
+            blank |= {"metric_moves": [], "time_judgement": None}
             return replace(result, **blank, drift=None, reference_ratio=None)
         return result
 

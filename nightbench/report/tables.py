@@ -5,8 +5,10 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
+from ..metrics import METRICS, Metric
 from ..records import IMPORTED, REPORTED, SELF_TIMED, Result, Role, Status
 from .cpu_vs_gpu import compares_devices
 
@@ -201,9 +203,15 @@ def _table(rows: Sequence[dict[str, Result]], candidate: str, roles: dict[str, R
         *extra("of ceiling", lambda r: r.ceiling_share and f"{r.ceiling_share:.0%}"),
         *extra("host", lambda r: microseconds(r.host_us)),
         *extra("extra MiB", lambda r: r.extra_bytes is not None and f"{r.extra_bytes / 2**20:.1f}"),
+        *(c for m in METRICS.values() if m.column for c in extra(m.column, partial(_metric_cell, m))),
         *extra("marks", _marks, numeric=False),
     ]
     return RatioTable(ours[0].kernel, ours[0].mode, candidate, baselines, ours, columns)
+
+
+def _metric_cell(metric: Metric, result: Result) -> str:
+    value = metric.figure(result) if result.status == Status.OK else None
+    return "" if value is None else metric.form.format(value)
 
 
 def _figure(value: float) -> str:

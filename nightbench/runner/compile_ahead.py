@@ -16,6 +16,7 @@ from ..devices import gpus
 from ..errors import NightbenchError
 from ..local import home
 from ..records import SELF_TIMED, Attempt, Row, part
+from . import compile_times
 from .leased import LeasedDevice, LeasedDevices
 from .plan import PlannedBenchmark
 from .worker import STARTUP_S, Stopped
@@ -87,7 +88,8 @@ def _work_off(device: LeasedDevice, backlog: _Backlog) -> bool:
         with device.unopened(kernel.root, TORCHINDUCTOR_COMPILE_THREADS="1").opened() as worker:
             worker.ask("load", STARTUP_S, file=kernel.file, root=kernel.root)
             while row := _next(backlog):
-                worker.ask("precompile", timeout_s, row=part(row, Row))
+                seconds = worker.ask("precompile", timeout_s, row=part(row, Row))
+                compile_times.longest(device.workspace, device.machine, row.key, seconds)
                 if mark := _mark(device, row):
                     mark.parent.mkdir(parents=True, exist_ok=True)
                     mark.touch()

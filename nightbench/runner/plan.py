@@ -163,6 +163,7 @@ def describe_run(workspace: Workspace, plan: Plan, run_id: str, started_at: date
         version=__version__,
         rerun_below=workspace.config.rerun.below,
         rerun_times=workspace.config.rerun.times,
+        bounds=workspace.config.bounds,
         sources=[tree.source for tree in workspace.trees],
         ceilings=plan.ceilings,
         catalog=plan.catalog,

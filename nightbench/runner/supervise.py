@@ -13,7 +13,7 @@ from ..errors import UsageError
 from ..protocol import Measured, RowReply, RowRequest
 from ..records import Attempt, Machine, Row, Status, part
 from ..repos import provenance
-from . import preloads
+from . import compile_times, preloads
 from .borrowed import skip_newer_code
 from .leased import LeasedDevice
 from .plan import PlannedBenchmark
@@ -60,14 +60,17 @@ class Supervisor:
                     line.status, line.reason, line.log = failure.status, failure.reason, failure.log
         return [self._finished(attempt) for attempt in attempts]
 
+    def ask(self, command: str, **arguments: Any) -> Any:
+        timeout_s = self._workspace.row_timeout_s(self._kernel.file)
+        return self.worker.ask(self._kernel.root, command, timeout_s, **arguments)
+
     def _ask(self, blank: Attempt) -> list[Attempt]:
         if self._cannot_load:
             raise self._cannot_load
-        timeout_s = self._workspace.row_timeout_s(self._kernel.file)
         ended = [line for line in blank.measurements if line.status != Status.OK]
         request = RowRequest(**part(blank, Row), ended={line.impl: line.status for line in ended})
         try:
-            said = self.worker.ask(self._kernel.root, "measure", timeout_s, row=asdict(request))
+            said = self.ask("measure", row=asdict(request))
         except (CannotStart, UsageError) as error:
             self.worker.close()
             self._cannot_load = WorkerFailure(Status.ERROR, str(error), "", None)
@@ -75,6 +78,7 @@ class Supervisor:
         reply, printed = _REPLY.validate_python(said), self.worker.take_log()
         attempts = [_attempt(blank, measured) for measured in reply.attempts]
         preloads.remember(self._workspace, self._kernel.file, reply.compilers)
+        compile_times.restore(self._workspace, self.worker.machine, attempts)
         trees = {tree.root: tree.source for tree in self._workspace.trees}
         for line in (line for attempt in attempts for line in attempt.measurements):
             line.log = line.log or printed

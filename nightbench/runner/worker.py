@@ -60,6 +60,7 @@ class Worker(contextlib.ExitStack):
         stop: threading.Event | None = None,
         env: Mapping[str, str] | None = None,
         preload: frozenset[str] = frozenset(),
+        under: Sequence[str] = (),  # a command that runs it, such as a profiler
     ) -> None:
         super().__init__()
         self.preloaded = preload
@@ -80,7 +81,7 @@ class Worker(contextlib.ExitStack):
         }
         with theirs:
             descriptors = (theirs.fileno(), self._current_impl.fileno())
-            command = [workspace.python, str(_BOOT), *map(str, descriptors)]
+            command = [*under, workspace.python, str(_BOOT), *map(str, descriptors)]
             self._process = self.enter_context(
                 guarded(command, env=env, cwd=home.folder("work"), log=self._log, descriptors=descriptors)
             )
@@ -137,6 +138,12 @@ class Worker(contextlib.ExitStack):
             return reply["value"]
         reason = without_credentials(reply["reason"], self._passed)
         raise UsageError(reason) if reply["usage"] else self._failure(reply["status"], reason)
+
+    def finish(self, timeout_s: float) -> None:
+        """Let the process end by itself, where closing would kill it."""
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            self._socket.shutdown(socket.SHUT_WR)
+            self._process.wait(timeout_s)
 
     def take_log(self) -> str:
         """The end of what the process has printed since this was last asked."""

@@ -42,6 +42,7 @@ class Workspace:
     method: Method
     companions: int = 0  # other workers of ours that wait on the card, and are no neighbours
     exploration: Exploration | None = None
+    empty_caches: Path | None = None  # a new folder, in the place of the usual JIT caches
 
     @functools.cached_property
     def python(self) -> str:
@@ -93,6 +94,8 @@ class Workspace:
     def jit_folder(self) -> Path | None:
         """The JIT caches of these pins. None for a working tree, which uses the user's own."""
         keys = [tree.key for tree in self.trees]
+        if self.empty_caches:
+            return self.empty_caches
         if not (keys and all(keys)):
             return None
         return caches.entry("jit", home.key(sorted(map(str, keys)), self._toolchain))

@@ -7,7 +7,7 @@ Times and their moves are natural logarithms, and a move above 0 is a loss.
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from ..records import Decision, Gap, Judgement, Role, Row, Source
+from ..records import Decision, Gap, Judgement, MetricMove, Role, Row, Source
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,26 @@ class Finding(Judgement):
 
 
 @dataclass(kw_only=True)
+class MetricFinding(Finding, MetricMove):
+    """A finding in a metric other than time."""
+
+
+@dataclass(kw_only=True)
+class Level:
+    """The reference of one of those metrics. Its pins move by themselves, apart from those of time."""
+
+    metric: str
+    reference_run: str
+    pins: list[Source]
+    good: list[Source]  # the provenance of the latest night that was as expected
+    figures: list[float]  # the latest few that the code at those pins is known to give
+    matters: bool
+    basis: str | None
+    steps: list[MetricFinding] = field(default_factory=list)  # of the open regression, oldest first
+    unproven: MetricFinding | None = None
+
+
+@dataclass(kw_only=True)
 class Track(Row):
     """All that judging needs of one candidate's past on one row."""
 
@@ -46,6 +66,7 @@ class Track(Row):
     steps: list[Finding] = field(default_factory=list)  # of the open regression, oldest first
     unproven: Finding | None = None  # a move that only the times show
     baseline_moves: list[Finding] = field(default_factory=list)
+    levels: list[Level] = field(default_factory=list)
     accepted_because: str | None = None  # until the next night
 
 

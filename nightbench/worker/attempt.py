@@ -199,4 +199,5 @@ def _filled(row: Measured, sampled: SampleSet, harness: Harness, *, replaced: bo
         result.tier, result.stopped = sampled.tiers[result.impl], sampled.stopped[result.impl]
         if launches := sampled.launches.get(result.impl):
             result.launches, result.launch_count = list(dict.fromkeys(launches)), len(launches)
+            result.launch_details = harness.launches.of(result.impl)
     return attempt

@@ -22,6 +22,7 @@ from .adapters import command, perf_report
 from .adapters.self_timed import Entry, SelfTimedDefinition
 from .calibration import experiments, probe
 from .calibration.ceilings import measure_ceilings
+from .launches import inspection
 from .precompile import precompile
 from .process import ProcessState, refuse_interpreter
 from .timing.harness import gpu_uuid
@@ -94,8 +95,19 @@ class Commands:
         used = {impl.name: origins.origins(impl, self._roots, self._command_root) for impl in impls}
         return asdict(RowReply(attempts, used, self._compilers.preloadable()))
 
-    def precompile(self, row: dict[str, Any]) -> None:
-        precompile(self._definitions[row["kernel"]], RowRequest(**row), self._device)
+    def precompile(self, row: dict[str, Any]) -> dict[str, float]:
+        return precompile(self._definitions[row["kernel"]], RowRequest(**row), self._device)
+
+    def trace(self, row: dict[str, Any], impl: str, file: str) -> list[dict[str, Any]]:
+        definition = self._definitions[row["kernel"]]
+        return inspection.trace(inspection.warm_call(definition, RowRequest(**row), impl, self._device), file)
+
+    def run_for_counters(self, row: dict[str, Any], impl: str) -> None:
+        definition = self._definitions[row["kernel"]]
+        inspection.run_for_counters(inspection.warm_call(definition, RowRequest(**row), impl, self._device))
+
+    def write_code(self, code_hashes: list[str], folder: str) -> None:
+        inspection.write_code(code_hashes, Path(folder))
 
     def calibrate(self, experiment: str, **arguments: Any) -> Any:
         return getattr(experiments, experiment)(**arguments)

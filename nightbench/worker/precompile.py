@@ -7,6 +7,7 @@ and anything else that reads a GPU timer is cut short.
 
 import contextlib
 import sys
+import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -22,10 +23,11 @@ class _Tuning(BaseException):
     """Not an Exception, which a tuner would take for a bad config, and then cache another."""
 
 
-def precompile(definition: Definition, request: RowRequest, device: str) -> None:
-    gate = ready_gate(definition, request, device)
+def precompile(definition: Definition, request: RowRequest, device: str) -> dict[str, float]:
+    """The seconds that each implementation took."""
+    gate, seconds = ready_gate(definition, request, device), dict[str, float]()
     if not gate.passing():
-        return
+        return seconds
     torch.cuda.Event.elapsed_time = _stop  # type: ignore[method-assign,assignment]
     torch.autograd.profiler.profile._prepare_trace = _stop  # type: ignore[method-assign]
     with contextlib.suppress(_Tuning):
@@ -33,8 +35,11 @@ def precompile(definition: Definition, request: RowRequest, device: str) -> None
         for impl in gate.passing():
             # The first call may be what imports a tuner.
             with gate.running(impl):
+                began = time.perf_counter()
                 if not _finishes(gate.workload, impl):
                     _finishes(gate.workload, impl)
+                seconds[impl.name] = time.perf_counter() - began
+    return seconds
 
 
 def _finishes(workload: Workload, impl: Implementation) -> bool:

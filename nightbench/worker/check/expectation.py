@@ -13,7 +13,7 @@ from ...records import Outcome
 from .. import tensors
 from . import layout
 from .answer import Answer, Wrong
-from .tolerance import Difference, Expected, count_nans, default_rtol
+from .tolerance import Difference, Expected, count_nans, default_rtol, rounding_error
 
 
 @dataclass
@@ -61,6 +61,7 @@ class Expectation:
         """Raise Wrong unless `given` agrees. Its error is stored in `outcome`."""
         if outcome:
             outcome.checked_against = self.expected.name if self.expected else None
+            outcome.timed_error = None  # The timed inputs are checked last.
         if self.expected is None:
             if any(self.nans(given)) and not self.inputs_have_nan:
                 raise Wrong("its result has NaN or unwritten elements; if that is meant, add a @reference")
@@ -75,6 +76,8 @@ class Expectation:
             if outcome and found.max_error is not None and found.max_abs_error is not None:
                 outcome.max_error = max(outcome.max_error or 0, found.max_error)
                 outcome.max_abs_error = max(outcome.max_abs_error or 0, found.max_abs_error)
+                outcome.timed_error = max(outcome.timed_error or 0, found.max_error)
+                outcome.rounding_error = max(outcome.rounding_error or 0, rounding_error(part.got.dtype))
             if found.problem:
                 raise Wrong(f"{part.name} {found.problem} (against {part.source.name})")
 

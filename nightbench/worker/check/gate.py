@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -32,6 +33,7 @@ class Gate:
         self.expectation = Expectation()
         self.accepted: dict[str, Answer] = {}  # on the timed inputs
         self.inputs_hash: str | None = None
+        self._first_s: dict[str, float] = {}  # what each implementation's first call took
 
     def passing(self, *roles: Role) -> list[Implementation]:
         """The implementations that have not failed, candidates first."""
@@ -104,7 +106,7 @@ class Gate:
             with self.running(impl):
                 # The margins are not read here. They keep a stray write from the other sides' memory.
                 input_copy = workload.copy_for(impl, copies.get(impl.name), Guards())
-                copies[impl.name] = input_copy.inputs
+                copies[impl.name], began = input_copy.inputs, time.perf_counter()
                 with (
                     poisoned_allocations(workload.device_of(impl))
                     if impl.prepare
@@ -112,6 +114,9 @@ class Gate:
                 ):
                     binding = workload.bind(impl, input_copy)
                 self.accepted[impl.name] = self._answer(impl, binding)
+                spent_s = time.perf_counter() - began
+                beyond_s = self._first_s.setdefault(impl.name, spent_s) - spent_s
+                self.results[impl.name].compile_s = max(0.0, beyond_s)
                 self.results[impl.name].path = binding.path()
         if self.passing():
             self._choose_expected()

@@ -37,6 +37,11 @@ def default_rtol(*dtypes: torch.dtype) -> float:
     return {64: 1e-9, 32: 1e-4, 16: 4 * sides * narrowest.eps}.get(narrowest.bits, narrowest.eps)
 
 
+def rounding_error(dtype: torch.dtype) -> float:
+    """The last place of a narrow type. A wide one loses a few more to the order of a sum."""
+    return 0.0 if _is_exact(dtype) else torch.finfo(dtype).eps * (16 if torch.finfo(dtype).bits > 16 else 1)
+
+
 class Expected:
     """One expected tensor. Others must meet |got - expected| <= atol + rtol |expected| where `mask` is true.
 

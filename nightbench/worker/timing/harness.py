@@ -9,6 +9,7 @@ import torch
 
 from ...method import Method
 from .. import current_impl
+from ..launches.log import LaunchLog
 from .cooldown import Cooldown
 from .monitor import CpuMonitor, gpu_monitor
 
@@ -54,6 +55,7 @@ class Harness:
         self.cooldown = Cooldown(CpuMonitor(), resting=False)
         self.lead_calls: dict[str, int] = {}  # untimed calls before each timed one, by implementation
         self.checking_s = 0.0
+        self.launches = LaunchLog()
 
     def synchronise(self) -> None:
         pass

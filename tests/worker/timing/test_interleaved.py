@@ -9,6 +9,7 @@ import pytest
 from fakes import QUERIES_OF_STATE, Card, FakeGpu, install_nvml
 
 from nightbench.method import Method
+from nightbench.worker.launches import chrome_trace
 from nightbench.worker.timing import cooldown, sampler
 from nightbench.worker.timing.harness import Call
 from nightbench.worker.timing.interleaved import interleaved
@@ -57,6 +58,42 @@ def test_three_kernels_a_copy_and_a_second_stream_are_counted_without_gaps_or_se
     (sampled,) = time_both(ours, setup=lambda gpu: gpu.launch("forward", 500), repeat=5, cache=cache)
     assert sampled.samples == {"ours": [11] * 5, "theirs": [10] * 5}
     assert sampled.launches["ours"] == ["first", "beside", "third", "Memcpy DtoD"]
+
+
+def launches_of_ours(ours):
+    gpu = FakeGpu(Method(repeat=5), "GPU-0")
+    interleaved({"ours": ImplCalls("candidate", [Call("ours", lambda: ours(gpu))])}, gpu)
+    return gpu.launches.of("ours")
+
+
+def test_each_launch_has_its_own_time_and_what_the_profiler_exports(card, monkeypatch):
+    def ours(gpu):
+        for name, length_us in (("step", 4), ("Memcpy DtoD", 2), ("step", 5), ("step", 30)):
+            gpu.launch(name, length_us)
+
+    def exported(timer, activities):
+        figures = {"block": [128, 1, 1], "registers per thread": 54, "shared memory": 0}
+        events = [
+            {
+                "cat": "kernel",
+                "name": a.name,
+                "ts": 7e12 + a.start_us,
+                "args": figures | {"grid": [size, 1, 1]},
+            }
+            for a in reversed(activities)
+            if a.name != "Memcpy DtoD" and (size := 1 + 63 * (a.end_us - a.start_us > 9))
+        ]
+        return chrome_trace.matched(events, activities)
+
+    monkeypatch.setattr(Cupti, "details", exported)
+    found = [(x.name, x.count, x.time_us, x.grid[:1], x.registers) for x in launches_of_ours(ours)]
+    assert found == [("step", 2, 9, [1], 54), ("Memcpy DtoD", 1, 2, [], None), ("step", 1, 30, [64], 54)]
+
+
+def test_a_row_goes_on_without_the_details_that_cannot_be_had(card, monkeypatch, capsys):
+    monkeypatch.setattr(Cupti, "details", lambda *_: 1 / 0)
+    assert [(launch.name, launch.time_us) for launch in launches_of_ours(ten)] == [("ours", 10)]
+    assert capsys.readouterr().out.count("were not recorded: ZeroDivisionError") == 1
 
 
 @pytest.mark.parametrize("profiler", [True, False])

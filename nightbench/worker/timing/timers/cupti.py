@@ -2,17 +2,22 @@
 
 import contextlib
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
+from ...launches import chrome_trace
 from .base import ProfilerUnavailable
 from .traced import Activity, TracedTimer
 
 
 class Cupti(TracedTimer):
     name = "cupti"
+
+    def details(self, activities: Sequence[Activity]) -> dict[Any, dict[str, Any]]:
+        return chrome_trace.details(self._profiler, activities)
 
     def record(self, work: Callable[[], None]) -> list[Activity]:
         if torch._C._autograd._profiler_enabled():
@@ -26,7 +31,7 @@ class Cupti(TracedTimer):
                 raise ProfilerUnavailable(str(error)) from None
             work()
         # The raw records: the profiler's own event tree takes longer to build than the calls took.
-        results = profiler.kineto_results
+        results, self._profiler = profiler.kineto_results, profiler
         assert results is not None
         origin, gpu = results.trace_start_ns(), torch._C._autograd.DeviceType.CUDA
         return [

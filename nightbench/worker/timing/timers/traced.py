@@ -1,9 +1,10 @@
 """Device time from a profiler's record of everything that ran on the GPU."""
 
+import functools
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ....stats import busy_time
 from ..harness import Call
@@ -53,16 +54,23 @@ class TracedTimer(Timer):
     def record(self, work: Callable[[], None]) -> list[Activity]:
         """Do the work under the profiler."""
 
+    def details(self, activities: Sequence[Activity]) -> dict[Any, dict[str, Any]]:
+        """What else the profiler knows of each activity in its last record, as fields of a `Launch`."""
+        return {}
+
     def time(self, calls: Sequence[Call]) -> list[float]:
         return [device_time(call.name, seen) for call, seen in zip(calls, self.trace(calls), strict=True)]
 
     def trace(self, calls: Sequence[Call]) -> list[list[Activity]]:
+        names, log = [call.name for call in calls], self.harness.launches
         for _ in range(_TRIES):
-            activities = self.record(lambda: self._run(calls))
+            with log.watching(names):
+                activities = self.record(lambda: self._run(calls))
             if not activities:
                 raise ProfilerUnavailable("it recorded nothing; another profiler may hold CUPTI")
             if windows := split(activities, [self.harness.untimed_before(call) for call in calls]):
                 self.callers_stream = min(activities).stream
+                log.add(names, windows, functools.partial(self.details, activities))
                 return windows
         raise ProfilerUnavailable("its records did not match the calls that were made")
 

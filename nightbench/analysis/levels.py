@@ -1,0 +1,87 @@
+"""Carries the references of the metrics other than time from night to night, from stored results alone."""
+
+import math
+import statistics
+from dataclasses import replace
+
+from ..metrics import Metric, Reading, watched
+from ..records import IMPORTED, MetricMove, Verdict, part
+from ..store.ledger import Level, MetricFinding
+from .observations import Observation
+
+SUSPECT = 0.6  # of the bounds, since a night's figure may understate a move
+
+_FIGURES_KEPT = 5
+
+
+def readings(seen: Observation) -> list[tuple[Metric, Reading]]:
+    """An import has none, since nothing could confirm a move of theirs."""
+    found = ((metric, metric.read([seen.result])) for metric in watched(seen.bounds))
+    return [(metric, reading) for metric, reading in found if reading and seen.result.timer != IMPORTED]
+
+
+def expected(metric: Metric, level: Level, tonight: Reading) -> Reading:
+    figures, value = level.figures, statistics.median(level.figures)
+    if metric.from_empty_caches:  # Which row compiles a kernel that several share varies from night to night.
+        value = (
+            max(figures) if level.steps else statistics.median([min(figures), tonight.value, max(figures)])
+        )
+    return Reading(value, level.matters, level.basis)
+
+
+def levels_after(before: list[Level], seen: Observation) -> list[Level]:
+    """A metric that was turned off is forgotten. One that gave no figure tonight waits."""
+    on = {metric.name for metric in watched(seen.bounds)}
+    levels = {level.metric: level for level in before if level.metric in on}
+    for metric, tonight in readings(seen):
+        level, unchecked = levels.get(metric.name), seen.result.lost_check and not seen.result.known
+        if level and level.basis == tonight.basis:
+            levels[metric.name] = _learn(metric, level, seen, tonight, unchecked=unchecked)
+        elif not unchecked:
+            levels[metric.name] = _started(metric, seen, tonight)
+    return list(levels.values())
+
+
+def _started(metric: Metric, seen: Observation, tonight: Reading) -> Level:
+    return Level(
+        metric=metric.name,
+        reference_run=seen.result.run_id,
+        pins=seen.pins,
+        good=seen.provenance,
+        figures=[tonight.value],
+        matters=tonight.matters,
+        basis=tonight.basis,
+    )
+
+
+def _learn(metric: Metric, level: Level, seen: Observation, tonight: Reading, *, unchecked: bool) -> Level:
+    # A verdict against another reference is an open step, or void since an `accept` or a `forget`.
+    ours = (move for move in seen.result.metric_moves if move.metric == metric.name)
+    found = next((move for move in ours if move.reference_run == level.reference_run), None)
+    if found and found.verdict == Verdict.IMPROVED:
+        now = tonight._replace(value=found.after)
+        left = [step for step in level.steps if metric.direction(now._replace(value=step.before), now) > 0]
+        left[-1:] = [replace(step, after=min(step.after, now.value)) for step in left[-1:]]
+        return replace(_started(metric, seen, tonight), steps=left)
+    if found and found.verdict != Verdict.SAME:
+        step = _finding(found, seen, level.unproven)
+        if found.confirmed:
+            return replace(_started(metric, seen, tonight), steps=[*level.steps, step])
+        return replace(level, unproven=step)
+    usual = expected(metric, level, tonight)
+    if unchecked or (not found and metric.direction(usual, tonight, SUSPECT)):
+        return level
+    # After the first few, only a suspect that was cleared joins them, so that creep adds up.
+    joins = bool(found) or len(level.figures) < _FIGURES_KEPT
+    return replace(
+        level,
+        figures=[*level.figures, *[tonight.value] * joins][-_FIGURES_KEPT:],
+        good=level.good if metric.direction(usual, tonight, SUSPECT / 2) else seen.provenance,
+        unproven=None,
+    )
+
+
+def _finding(found: MetricMove, seen: Observation, told: MetricFinding | None) -> MetricFinding:
+    at = told.at if told and told.since_run == found.since_run else seen.result.started_at
+    size = math.log(found.after / max(found.before, found.after / 1000))
+    return MetricFinding(**part(found, MetricMove), impl=seen.result.impl, at=at, size=size)

@@ -1,0 +1,111 @@
+"""Judges the metrics other than time as time is judged: history names suspects, and a rematch decides."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ..metrics import Metric, Reading
+from ..records import TIME, Attempt, Cause, FirstBad, Judgement, MetricMove, Rematch, Result, Verdict, part
+from ..store.ledger import Level
+from .levels import SUSPECT, expected, readings
+from .moves import Move
+from .observations import differences
+
+_MOVED = {1: Verdict.REGRESSED, -1: Verdict.IMPROVED}
+
+
+class Departure:
+    """Tonight's figure of one metric against its reference. A rematch takes it as it takes a `Move`."""
+
+    def __init__(
+        self, rule: Metric, level: Level, move: Move, tonight: Reading, attempts: Sequence[Attempt]
+    ) -> None:
+        self.metric, self.seen, self._rule, self._level = rule.name, move.seen, rule, level
+        self.track = replace(move.track, reference_run=level.reference_run, pins=level.pins, good=level.good)
+        self._before, self._after = expected(rule, level, tonight), tonight
+        self.pins_differ = bool(differences(level.pins, move.seen.pins))
+        unchecked = move.seen.result.lost_check and not move.seen.result.known
+        leaning = rule.direction(self._before, tonight, SUSPECT)
+        self.is_suspect = leaning > 0 or (leaning < 0 and not unchecked)
+        self._direction = rule.direction(self._before, tonight) * self.is_suspect
+
+        lines = (
+            line for attempt in attempts for line in attempt.measurements if line.impl == move.track.impl
+        )
+        each = [reading for line in lines if (reading := rule.read([line]))]
+        noisy = rule.without_rematch > 1 and (move.new_card or move.seen.sample.disturbed)
+        agree = all(rule.direction(self._before, one, rule.without_rematch) == leaning for one in each)
+        self._certain = len(each) > 1 and agree and not noisy
+
+    @property
+    def worth_a_rerun(self) -> bool:
+        return bool(self._direction) and not self._rule.from_empty_caches
+
+    def judged(self, rematch: Rematch | None) -> Iterator[MetricMove]:
+        """Tonight's verdict if it was a suspect, and the latest step of a loss that stays open."""
+        found = self._verdict(rematch) if self.is_suspect else None
+        if found:
+            found.changed = differences(self._level.good, self.seen.provenance)
+            told = self._level.unproven
+            same_news = told and told.verdict == found.verdict and not self._has_grown(told.after)
+            found.since_run = told.since_run if told and same_news else self.seen.result.run_id
+            yield found
+        if not found or found.verdict not in _MOVED.values():
+            yield from (MetricMove(**part(step, MetricMove)) for step in self._level.steps[-1:])
+
+    def _has_grown(self, told: float) -> bool:
+        return self._rule.direction(self._after._replace(value=told), self._after) > 0
+
+    def _verdict(self, rematch: Rematch | None) -> MetricMove:
+        found = MetricMove(
+            metric=self.metric,
+            before=self._before.value,
+            after=self._after.value,
+            reference_run=self.track.reference_run,
+            verdict=Verdict.SAME,
+        )
+        if rematch and rematch.moved and rematch.before is not None and rematch.after is not None:
+            how = f"side by side, in {rematch.pairs} pairs of processes"
+            found = replace(found, **part(rematch, FirstBad), before=rematch.before, after=rematch.after)
+            found.verdict, found.why = _MOVED[1 if rematch.loss > 0 else -1], rematch.why
+            found.verdict_reason = how + " with empty caches" * self._rule.from_empty_caches
+            return replace(found, cause=Cause.COMMIT, confirmed=True)
+        moved = _MOVED.get(self._direction) if self._certain else None
+        doubtful = Verdict.UNSURE if self._direction > 0 else Verdict.SAME
+        if self.pins_differ and not (rematch and rematch.pairs):
+            obstacle = rematch.obstacle if rematch else "it had no rematch"
+            reason = "judged by the night's figures" if moved else "that is not confirmed"
+            return replace(found, verdict=moved or doubtful, verdict_reason=f"{reason}, since {obstacle}")
+        if not differences(self._level.good, self.seen.environment):
+            reason = "neither its code nor its environment explains that"
+            return replace(found, verdict=doubtful, verdict_reason=reason) if moved else found
+        found = replace(found, verdict=moved or doubtful, verdict_reason="its code is not the cause")
+        return replace(found, cause=Cause.ENVIRONMENT, confirmed=True) if moved else found
+
+
+def departures(move: Move, attempts: Sequence[Attempt]) -> list[Departure]:
+    levels = {level.metric: level for level in move.track.levels}
+    return [
+        Departure(metric, levels[metric.name], move, tonight, attempts)
+        for metric, tonight in readings(move.seen)
+        if metric.name in levels
+    ]
+
+
+def combine(result: Result) -> None:
+    """Give a result that was judged by its time the most urgent of all its metrics' verdicts."""
+    of_time = Judgement(**part(result, Judgement))
+
+    def rank(found: Judgement) -> int:
+        news = found.since_run in (None, result.run_id)
+        if found.verdict == Verdict.REGRESSED:
+            return 0 if news else 2
+        if found.verdict in (Verdict.SAME, Verdict.MACHINE_MOVED) or not news:
+            return 4 if found is of_time else 5
+        return 1 if found is of_time else 3
+
+    verdicts = [(TIME, of_time), *((move.metric, move) for move in result.metric_moves)]
+    first = min((found for _, found in verdicts), key=rank)
+    if first is not of_time:
+        vars(result).update(part(first, Judgement), time_judgement=of_time)
+    lost = [name for name, found in verdicts if found.verdict == Verdict.REGRESSED]
+    result.regressed_metrics = lost if result.verdict == Verdict.REGRESSED else []
