@@ -68,7 +68,7 @@ def each_language(request, monkeypatch):
     if request.param == "gluon":
         request.getfixturevalue("gluon")
     else:
-        monkeypatch.setattr(_releases, "TESTED", ())
+        monkeypatch.setattr(_releases, "TESTED", ("0.0",))
     forget_plans()
     yield request.param
     forget_plans()
