@@ -103,6 +103,10 @@ METRICS = {
 NAMES = (TIME, *METRICS)
 
 
+def needs_empty_caches(name: str | None) -> bool:
+    return name in METRICS and METRICS[name].from_empty_caches
+
+
 def watched(bounds: Sequence[Bounds]) -> list[Metric]:
     """The metrics that are on, with the config's bounds in the place of their own."""
     metrics = dict(METRICS)

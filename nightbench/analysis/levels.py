@@ -11,7 +11,7 @@ from .observations import Observation
 
 SUSPECT = 0.6  # of the bounds, since a night's figure may understate a move
 
-_FIGURES_KEPT = 5
+_FIGURES_KEPT, _EXTREMES_KEPT = 5, 10
 
 
 def readings(seen: Observation) -> list[tuple[Metric, Reading]]:
@@ -71,14 +71,20 @@ def _learn(metric: Metric, level: Level, seen: Observation, tonight: Reading, *,
     usual = expected(metric, level, tonight)
     if unchecked or (not found and metric.direction(usual, tonight, SUSPECT)):
         return level
-    # After the first few, only a suspect that was cleared joins them, so that creep adds up.
-    joins = bool(found) or len(level.figures) < _FIGURES_KEPT
     return replace(
         level,
-        figures=[*level.figures, *[tonight.value] * joins][-_FIGURES_KEPT:],
+        figures=_figures_after(metric, level.figures, tonight.value, cleared=bool(found)),
         good=level.good if metric.direction(usual, tonight, SUSPECT / 2) else seen.provenance,
         unproven=None,
     )
+
+
+def _figures_after(metric: Metric, figures: list[float], tonight: float, *, cleared: bool) -> list[float]:
+    """After the first few, only a suspect that was cleared can raise them, so that creep adds up."""
+    joins = cleared or len(figures) < _FIGURES_KEPT
+    if metric.from_empty_caches:  # The largest counts, so that of one slow night must not stay for ever.
+        return [*figures, tonight if joins else min(tonight, max(figures))][-_EXTREMES_KEPT:]
+    return [*figures, tonight][-_FIGURES_KEPT:] if joins else figures
 
 
 def _finding(found: MetricMove, seen: Observation, told: MetricFinding | None) -> MetricFinding:

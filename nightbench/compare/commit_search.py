@@ -6,7 +6,7 @@ from functools import partial
 
 from ..config import Config
 from ..errors import NightbenchError
-from ..metrics import METRICS
+from ..metrics import METRICS, needs_empty_caches
 from ..records import TIME, Role, Verdict
 from ..repos.ancestry import Ancestry
 from ..repos.versions import Pins
@@ -143,7 +143,7 @@ class CommitSearch:
         a, b = self._sides(good, pins)
         key, bounds = self._symptom.key, self._side_by_side.config.bounds
         pairs: list[Pair] = []
-        if self._metric != TIME and METRICS[self._metric].from_empty_caches:
+        if needs_empty_caches(self._metric):
             pairs.append(self._side_by_side.take_cold_turns(a, b, [key], self._impls)[key])
             return self._ours(judge_all(pairs, pairs, 1, bounds))
         while True:

@@ -15,8 +15,8 @@ from pathlib import Path
 from ..devices import gpus
 from ..errors import NightbenchError
 from ..local import home
-from ..metrics import METRICS, least_slowdown
-from ..records import TIME, Attempt, Key, Measurement, Status, Verdict
+from ..metrics import NAMES, needs_empty_caches
+from ..records import Attempt, Key, Measurement, Status
 from ..repos.tree import Tree
 from ..repos.versions import Pins, trees_at
 from ..runner.leased import LeasedDevices
@@ -106,7 +106,7 @@ class SideBySide(contextlib.ExitStack):
 
         Given a `metric`, no further pairs are spent on the others.
         """
-        from_empty = metric in METRICS and METRICS[metric].from_empty_caches
+        from_empty = needs_empty_caches(metric)
         first = (self.take_cold_turns if from_empty else self.take_turns)(a, b, keys, impls)
         pairs = {key: [pair] for key, pair in first.items()}
         cold = {key: [pair] * from_empty for key, pair in first.items()}
@@ -115,29 +115,22 @@ class SideBySide(contextlib.ExitStack):
         def judged(key: Key) -> list[Change]:
             return judge_all(pairs[key], cold[key], tests, self.config.bounds)
 
-        def unsure(key: Key, *, in_cold: bool) -> list[str]:
-            """The implementations whose figures from empty caches, or whose others, need more pairs."""
-            least = least_slowdown(self.config.bounds)
-            of_time = (c for c in judge(pairs[key], tests) if abs(math.log(c.speedup or 1)) >= least)
-            found = [(c.impl, TIME, c.verdict) for c in of_time if not in_cold] + [
-                (change.impl, name, each.verdict)
-                for change in judged(key)
-                for name, each in change.metrics.items()
-                if METRICS[name].from_empty_caches == in_cold
-            ]
-            return [impl for impl, name, v in found if v == Verdict.UNSURE and metric in (None, name)]
+        def unsure(*, in_cold: bool) -> list[Change]:
+            """What needs more pairs from empty caches, or more of the usual ones."""
+            due = {name for name in ([metric] if metric else NAMES) if needs_empty_caches(name) == in_cold}
+            return [change for key in keys for change in judged(key) if due & change.unsure_metrics]
 
-        moved = [key for key in keys if unsure(key, in_cold=False)]
+        moved = list(dict.fromkeys(change.key for change in unsure(in_cold=False)))
         for index in range(reruns if moved else 0):
             log.info("rerun %d of %d: %s", index + 1, reruns, ", ".join(dict.fromkeys(k[0] for k in moved)))
             for key, pair in self.take_turns(a, b, moved, impls).items():
                 pairs[key].append(pair)
         for _ in range(_COLD_PAIRS - from_empty if reruns else 0):
-            if slow := {key: names for key in keys if (names := unsure(key, in_cold=True))}:
-                log.info("compiling from empty caches: %s", ", ".join(dict.fromkeys(k[0] for k in slow)))
-                ours = (c for key, names in slow.items() for c in judged(key) if c.impl in names)
-                needed = {name for c in ours for name in (c.impl, c.checked_against) if name}
-                for key, pair in self.take_cold_turns(a, b, list(slow), needed).items():
+            if slow := unsure(in_cold=True):
+                log.info("compiling from empty caches: %s", ", ".join(dict.fromkeys(c.kernel for c in slow)))
+                rows = list(dict.fromkeys(change.key for change in slow))
+                needed = {name for change in slow for name in (change.impl, change.checked_against) if name}
+                for key, pair in self.take_cold_turns(a, b, rows, needed).items():
                     cold[key].append(pair)
         return [change for key in keys for change in judged(key)]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .. import stats
 from ..inputs_hash import same_inputs
-from ..records import FAILURES, SELF_TIMED, Attempt, Measurement, Role, Row, Status, Verdict, part
+from ..records import FAILURES, SELF_TIMED, TIME, Attempt, Measurement, Role, Row, Status, Verdict, part
 
 FLOOR = math.log(1.01)
 MOVED = (Verdict.REGRESSED, Verdict.IMPROVED, Verdict.BASELINE_MOVED)
@@ -54,6 +54,12 @@ class Change(Row):
     metrics: dict[str, MetricChange] = field(default_factory=dict)
     regressed_metrics: list[str] = field(default_factory=list)
     why: str | None = None
+
+    @property
+    def unsure_metrics(self) -> set[str]:
+        """Beside a speedup, a reason says why the time is unsure."""
+        others = {name for name, found in self.metrics.items() if found.verdict == Verdict.UNSURE}
+        return others | {TIME} if self.speedup and self.reason else others
 
 
 @dataclass

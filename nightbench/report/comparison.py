@@ -180,8 +180,7 @@ def _notes(comparison: Comparison) -> list[tuple[str, str]]:
     remarks: dict[tuple[str, str, str], list[Change]] = {}
     for change in sorted(comparison.changes, key=_urgency):
         unchecked = change.role == Role.CANDIDATE and change.b_us and not change.checked_against
-        # A reason is about time, so beside another metric's loss it is that of an unsure time.
-        about = "its time is unsure" if change.regressed_metrics else change.verdict.replace("_", " ")
+        about = Verdict.UNSURE if TIME in change.unsure_metrics else change.verdict.replace("_", " ")
         for text in (
             change.reason and f"{about}, {change.reason}",
             *(

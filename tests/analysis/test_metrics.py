@@ -117,8 +117,9 @@ def test_host_time_counts_only_where_the_host_sets_the_pace_before_or_after(tmp_
 def test_what_only_the_night_saw_is_cleared_and_hides_no_later_loss(night, metric):
     night()
     assert night(tonight=LOSSES[metric]).outcome[1:] == (0, False) and night.rematched == [metric]
-    worse = {"compile_s": 15} if metric == "compile_time" else LOSSES[metric]
-    assert night(worse).outcome == NEWS
+    for _ in range(10 * (metric == "compile_time")):  # for as long as a slow night counts
+        night()
+    assert night(LOSSES[metric]).outcome == NEWS
 
 
 def test_noisy_nights_raise_nothing_and_soon_need_no_rematch(night):
@@ -133,6 +134,11 @@ def test_noisy_nights_raise_nothing_and_soon_need_no_rematch(night):
 def test_creep_adds_up_and_a_gain_becomes_the_reference(night):
     verdicts = [night({"peak_bytes": mib * MIB}).ours.verdict for mib in (100.9, 101.8, 102.7, 50, 80)]
     assert verdicts == ["same", "same", "regressed", "improved", "regressed"]
+
+
+def test_creep_in_compile_time_adds_up_though_its_figures_roll(night):
+    verdicts = [night({"compile_s": 3 * 1.1**step}).ours.verdict for step in range(1, 13)]
+    assert "regressed" in verdicts
 
 
 def test_each_metric_keeps_its_own_reference_and_steps(night):
