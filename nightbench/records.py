@@ -489,7 +489,7 @@ class RunManifest:
     request: Request
     host: str
     fingerprint: str | None = None  # of the code, the method and the toolchain, once the run has begun
-    runs_before: int = 0  # finished when it began
+    nights_before: int = 0  # finished when it began
     shard: int | None = None
     shards: int = 1
     planned: list[Attempt] = field(default_factory=list)  # in a fleet, the blank rows of all shards

@@ -32,7 +32,7 @@ def new_manifest(request: Request, run_id: str | None = None) -> RunManifest:
 @contextlib.contextmanager
 def claim(store: Store, request: Request, *, resume: bool) -> Iterator[RunManifest]:
     """A new run or the one to resume, which no other process can take up meanwhile."""
-    manifest = replace(new_manifest(request), runs_before=len(store.runs()))
+    manifest = replace(new_manifest(request), nights_before=len(_nights(store)))
     if resume and (unfinished := _latest_unfinished(store, manifest)):
         manifest = unfinished
         log.info("resuming run %s", manifest.run.run_id)
@@ -61,11 +61,11 @@ def begin_fleet(
     store: Store, request: Request, groups: Sequence[list[str]], commits: Mapping[str, str]
 ) -> list[RunManifest]:
     """A run for each group of queues. They share their start, by which they are found again."""
-    now, runs_before, begun = datetime.now(UTC), len(store.runs()), []
+    now, nights_before, begun = datetime.now(UTC), len(_nights(store)), []
     for queues in groups:
         run = Run(device="", run_id=new_run_id(now), started_at=now, version=__version__, queues=queues)
         run.sources = [Source(name=name, sha=sha) for name, sha in commits.items()]
-        begun.append(RunManifest(run=run, request=request, host=FLEET_QUEUE, runs_before=runs_before))
+        begun.append(RunManifest(run=run, request=request, host=FLEET_QUEUE, nights_before=nights_before))
         store.begin(begun[-1])
     return begun
 
@@ -155,12 +155,13 @@ def _open(store: Store, request: Request) -> list[RunManifest]:
     """Those that `request` may resume, oldest first. `--resume` without options skips trials."""
     found = (manifest for run_id in store.open_run_ids() for manifest in store.manifests(run_id))
     fitting = (m for m in found if request == m.request or (request == Request() and not m.request.trial))
-    return sorted(fitting, key=lambda manifest: (manifest.runs_before, manifest.run.started_at))
+    return sorted(fitting, key=lambda manifest: (manifest.nights_before, manifest.run.started_at))
+
+
+def _nights(store: Store) -> list[Run]:
+    """Without imports and backfills, which land anywhere in history."""
+    return [run for run in store.runs() if not (run.trial or run.imported_from or run.backfilled_at)]
 
 
 def _nights_since(store: Store, manifest: RunManifest) -> list[Run]:
-    return [
-        run
-        for run in store.runs()[manifest.runs_before :]
-        if not (run.trial or run.imported_from or run.backfilled_at)
-    ]
+    return _nights(store)[manifest.nights_before :]

@@ -52,6 +52,14 @@ def test_a_later_night_makes_a_run_stale_and_a_mistyped_one_hides_none(store):
     assert not resumed(store).refs
 
 
+def test_a_backfill_makes_no_run_stale(store):
+    earlier = new_run([attempt(device=gpus.first_machine().device)])
+    store.finish(replace(earlier, sequence=1), [])
+    night = killed_in_its_build(store, Request())
+    store.finish(replace(earlier, run_id="backfilled", backfilled_at=night.run.started_at), [])
+    assert resumed(store) == night
+
+
 def test_a_live_run_is_not_resumed_by_someone_with_another_cache(store, tmp_path, monkeypatch):
     with manifests.claim(store, Request(), resume=False) as live:
         manifests.record_pins(store, live, {})
