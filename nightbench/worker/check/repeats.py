@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 import time
 import weakref
 from collections import Counter
@@ -93,6 +94,7 @@ class Repeats:
             return
         storages = [StorageWeakRef(x.untyped_storage()) for x in tensors.tensors(binding.input_copy.result)]
         binding.input_copy.result = binding.input_copy.computed_by = None
+        gc.collect()  # From Python 3.12 the failure's traceback is in a cycle, and holds the result.
         if all(storage.expired() for storage in storages):
             raise Wrong(reason)
 
