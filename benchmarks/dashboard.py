@@ -25,7 +25,8 @@ from nightbench.store.store import Store
 DEVICE = "NVIDIA H100 80GB HBM3"
 ROWS = [Row(kernel=f"kernel{k}", config=f"n{256 * n}", mode="fwd") for k in range(40) for n in range(1, 51)]
 ROLES = {"triton": "candidate", "cublas": "baseline", "compiled": "baseline"}
-LAST_NIGHT = datetime(2026, 12, 31, 2, tzinfo=UTC)  # The last night of a quarter has the most to build.
+# The dearest night: its quarter is nearly full, and its last 90 days still reach into the one before.
+LAST_NIGHT = datetime(2026, 12, 28, 2, tzinfo=UTC)
 OPENINGS = 5
 
 ROW = f"#gpu={DEVICE}&kernel=kernel7&config=n256&mode=fwd&impl=triton"
@@ -75,7 +76,7 @@ class Nights:
             started_at=pa.repeat(run.started_at, times.size),
             time_us=times.ravel(),
             host_us=times.ravel() + self._random.uniform(10, 20, times.size),
-            max_error=self._random.uniform(1e-4, 1e-2, times.size),
+            timed_error=self._random.uniform(1e-4, 1e-2, times.size),
             ratio=pa.array(ratios, mask=peers),
             ratio_low=pa.array(ratios * 0.997, mask=peers),
             ratio_high=pa.array(ratios * 1.003, mask=peers),
@@ -192,7 +193,7 @@ def measure(nights: int, folder: Path) -> dict[str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("nights", nargs="*", type=int, default=[92, 365])
+    parser.add_argument("nights", nargs="*", type=int, default=[91, 365])
     for nights in parser.parse_args().nights:
         with tempfile.TemporaryDirectory() as folder:
             figures = measure(nights, Path(folder))

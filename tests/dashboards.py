@@ -9,9 +9,10 @@ from nights import attempt, new_run
 
 from nightbench.analysis.night import judge_stored
 from nightbench.config import Schedule
-from nightbench.records import Rematch, Row, Source, part
+from nightbench.records import TIME, Rematch, Row, Source, part
 
 H100, B200 = "NVIDIA H100", "NVIDIA B200"
+WHY = "gemm: other machine code."
 REPO_URL = "https://example.com/team/kernels"
 
 
@@ -29,8 +30,12 @@ def row(config="n1", ours=100, theirs=110, *, kernel="gemm", **fields):
     return attempt(config, kernel, times=times, **fields)
 
 
-def night(store, day, *rows, device=H100, proven=None, blamed=None, **fields):
-    """A run at a commit of its own. `proven` gives the factor that each config's rematch finds."""
+def night(store, day, *rows, device=H100, proven=None, blamed=None, metrics=None, **fields):
+    """A run at a commit of its own.
+
+    `proven` gives the factor in time that each config's rematch finds, and `metrics` the fields of the
+    rematches in other metrics.
+    """
     source = Source(name="kernels", sha=sha(day), subject=f"Commit of day {day}", url=REPO_URL)
     rows = [replace(each, device=device) for each in rows]
     run = new_run(rows or [row(device=device)], day, **{"sources": [source]} | fields)
@@ -39,6 +44,11 @@ def night(store, day, *rows, device=H100, proven=None, blamed=None, **fields):
         track, factor = suspect.track, (proven or {}).get(suspect.track.config, 1)
         found = Rematch(**part(track, Row), impl=track.impl, reference_run=track.reference_run, pairs=2)
         found.slowdown, found.moved = math.log(factor), factor != 1
+        found.why = WHY if found.moved else None
+        if suspect.metric != TIME:
+            found = replace(
+                found, metric=suspect.metric, slowdown=None, moved=True, **metrics[suspect.metric]
+            )
         if blamed and factor > 1:
             found.first_bad, found.first_bad_repo, found.bisect_note = blamed, "kernels", '"Unroll less"'
         store.add_rematch(run.run_id, found)

@@ -3,11 +3,12 @@
 import json
 from collections.abc import Sequence
 
-from ...records import IMPORTED, Result
+from ...analysis.why import short_name
+from ...records import IMPORTED, Launch, Result
 from .. import notes
 from ..snapshot import Snapshot
 from ..tables import grouped
-from .metrics import measures, unit_of
+from .metrics import TIME_DECIMALS, measures, rounded, unit_of
 from .scripts import METHOD, Entry, file_name, filled, script, shortened
 
 
@@ -45,9 +46,24 @@ def _implementation(result: Result) -> Entry:
         reason=result.reason,
         path=result.path,
         onCpu=result.on_cpu,
-        measures=measures(vars(result)),
-        unit=unit_of(vars(result)),
+        measures=measures(result),
+        unit=unit_of(result),
         attempts=result.timer != IMPORTED and result.runs,
         launchCount=result.launch_count,
-        launches=[shortened(name) for name in result.launches],
+        launches=list(map(_launch, result.launch_details or [Launch(name=name) for name in result.launches])),
+    )
+
+
+def _launch(launch: Launch) -> Entry:
+    """Older results have only its name."""
+    known = {"spills": launch.spill_bytes, "shared": launch.shared_bytes}  # Here 0 says something.
+    return {name: value for name, value in known.items() if value is not None} | filled(
+        name=short_name(launch.name),
+        fullName=shortened(launch.name),
+        count=launch.count > 1 and launch.count,
+        time=rounded(launch.time_us, TIME_DECIMALS),
+        grid=launch.grid,
+        block=launch.block,
+        registers=launch.registers,
+        settings=" ".join(f"{name}={value}" for name, value in launch.settings.items()),
     )

@@ -6,15 +6,15 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from ...records import FAILURES, Cause, Gap, GapKind, Judgement, Key, Result, Role, Run, Verdict
-from ...store.ledger import Finding, Track
+from ...records import FAILURES, Cause, Gap, GapKind, Judgement, Key, MetricMove, Result, Role, Run, Verdict
+from ...store.ledger import Finding, Level, Track
 from ...store.store import Store
-from .. import changes
 from ..snapshot import Snapshot
 from ..tables import grouped
 from .scripts import Entry, filled, moment, shortened
 
 _COMMITS = re.compile(r"(?P<name>.+) (?P<from>[0-9a-f]{12})\.\.(?P<sha>[0-9a-f]{12})", re.DOTALL)
+_MOVES = (Verdict.REGRESSED, Verdict.UNSURE, Verdict.BASELINE_MOVED, Verdict.MACHINE_MOVED, Verdict.IMPROVED)
 _RunOf = Callable[[str], Run | None]
 
 
@@ -30,45 +30,57 @@ def by_candidate(store: Store, snapshot: Snapshot) -> dict[tuple[Key, str], list
         impls = [r.impl for r in rows.get(gap.key, ())] if gap.kind == GapKind.BASELINE_LOST else [gap.impl]
         for impl in impls:
             found[gap.key, impl].append(_of_gap(gap, results.get((gap.key, impl)), run_of))
-    failed = [result for result in results.values() if result.status in FAILURES]
-    moved = [result for result in changes.moves(snapshot.results) if not result.lost_check]
-    for result in (*failed, *moved, *snapshot.machine_moved):
-        own, finding = found[result.key, result.impl], _of_result(result, snapshot.run, run_of)
-        if finding["state"] not in (other["state"] for other in own):
-            own.append(finding)
+    for candidate, result in results.items():
+        listed = {(finding["state"], finding.get("metric")) for finding in found[candidate]}
+        latest = _of_result(result, snapshot.run, run_of)
+        found[candidate] += [each for each in latest if (each["state"], each.get("metric")) not in listed]
     return {candidate: own for candidate, own in found.items() if own}
 
 
 def _of_track(track: Track, last: Run) -> Iterator[Entry]:
     """What stays listed from night to night, whatever the row has done since."""
-    losses = [step for step in (*track.steps, track.unproven) if step and step.size > 0]
-    for steps in grouped(losses, lambda step: step.verdict).values():
-        yield _of_steps(steps, last)
+    references: list[Track | Level] = [track, *track.levels]
+    for reference in references:
+        losses = [step for step in (*reference.steps, reference.unproven) if step and step.size > 0]
+        for steps in grouped(losses, lambda step: step.verdict).values():
+            yield _of_steps(steps, last)
     for moved in track.baseline_moves:
         yield _of_steps([moved], last) | {"baseline": moved.impl}
 
 
 def _of_steps(steps: Sequence[Finding], last: Run) -> Entry:
-    return filled(
-        state=steps[0].verdict,
-        slowdown=round(math.expm1(sum(step.size for step in steps)), 6),
-        steps=[
-            filled(run=step.since_run, at=moment(step.at), slowdown=round(math.expm1(step.size), 6))
-            | _causes(step, _without_times(step.verdict_reason), last)
-            for step in steps
-        ],
-    )
+    entries = [
+        filled(run=step.since_run, at=moment(step.at))
+        | _size(step, step, math.expm1(step.size))
+        | _causes(step, last)
+        for step in steps
+    ]
+    total = _size(steps[0], steps[-1], math.expm1(sum(step.size for step in steps)))
+    return {"state": steps[0].verdict, **total, "steps": entries}
 
 
-def _of_result(result: Result, last: Run, run_of: _RunOf) -> Entry:
-    since = run_of(result.since_run) if result.since_run else None
-    when = {"run": (since or result).run_id, "at": moment((since or result).started_at)}
+def _of_result(result: Result, last: Run, run_of: _RunOf) -> Iterator[Entry]:
+    """What the row's latest result says of itself."""
+
+    def when(since_run: str | None) -> Entry:
+        since = (run_of(since_run) if since_run else None) or result
+        return {"run": since.run_id, "at": moment(since.started_at)}
+
     if result.status in FAILURES:
-        return {"state": result.status, "steps": [when | filled(reason=shortened(result.reason))]}
-    sized = result.slowdown is not None or result.verdict == Verdict.MACHINE_MOVED
-    reason = _without_times(result.verdict_reason) if sized else result.verdict_reason
-    slowdown = result.slowdown and round(result.slowdown, 6)
-    return filled(state=result.verdict, slowdown=slowdown, steps=[when | _causes(result, reason, last)])
+        yield {"state": result.status, "steps": [when(None) | filled(reason=shortened(result.reason))]}
+    for move in (result.time_judgement or result, *result.metric_moves):
+        told_as_a_gap = move.verdict == Verdict.UNSURE and result.lost_check
+        has_passed = move.verdict == Verdict.MACHINE_MOVED and result.run_id != last.run_id
+        if move.verdict in _MOVES and not (told_as_a_gap or has_passed):
+            step = when(move.since_run) | _causes(move, last)
+            yield {"state": move.verdict, **_size(move, move, move.slowdown), "steps": [step]}
+
+
+def _size(first: Judgement, last: Judgement, slowdown: float | None) -> Entry:
+    """Of a move in time, its slowdown. Of one in another metric, its figures before and after."""
+    if isinstance(first, MetricMove) and isinstance(last, MetricMove):
+        return {"metric": first.metric, "before": first.before, "after": last.after}
+    return filled(slowdown=slowdown and round(slowdown, 6))
 
 
 def _of_gap(gap: Gap, result: Result | None, run_of: _RunOf) -> Entry:
@@ -87,7 +99,7 @@ def _of_gap(gap: Gap, result: Result | None, run_of: _RunOf) -> Entry:
     return filled(state=state, known=gap.accepted_because, steps=[step])
 
 
-def _causes(move: Judgement, reason: str | None, last: Run) -> Entry:
+def _causes(move: Judgement, last: Run) -> Entry:
     """The pinned repos are taken out of `changed`, since their commits can be linked and searched."""
     urls = {source.name: source.url for source in last.sources}
     commits = {
@@ -97,8 +109,9 @@ def _causes(move: Judgement, reason: str | None, last: Run) -> Entry:
     }
     return filled(
         cause=move.cause,
-        reason=move.cause != Cause.COMMIT and reason,
-        proof=move.cause == Cause.COMMIT and reason,  # Only the row's own page has room for it.
+        why=move.why,
+        reason=move.cause != Cause.COMMIT and _reason(move),
+        proof=move.cause == Cause.COMMIT and _reason(move),  # Only the row's own page has room for it.
         commits=list(commits.values()),
         changed=[change for change in move.changed if change not in commits],
         firstBad=move.first_bad,
@@ -115,6 +128,9 @@ def _commits_between(earlier: Run, later: Run) -> list[Entry]:
     return [filled(name=s.name, sha=s.sha, url=s.url) | {"from": before[s.name]} for s in moved]
 
 
-def _without_times(reason: str | None) -> str | None:
-    """A reason begins with that night's times, which would read as a second answer beside the latest."""
-    return reason and reason.partition("; ")[2]
+def _reason(move: Judgement) -> str | None:
+    """One about time begins with that night's times. Beside a size, they would read as a second answer."""
+    is_sized = isinstance(move, Finding) or move.slowdown is not None or move.verdict == Verdict.MACHINE_MOVED
+    if move.verdict_reason and is_sized and not isinstance(move, MetricMove):
+        return move.verdict_reason.partition("; ")[2]
+    return move.verdict_reason

@@ -4,24 +4,30 @@ import functools
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any
 
-from ...records import REPORTED, Result, Role, Run, Status, Verdict
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...records import TIME, Outcome, Result, Role, Run, Status, Verdict
+from ...store.schema import schema_of
 from ...store.store import Store
 from ..tables import grouped, warning_marks
-from .metrics import METRICS, RATIO_DECIMALS, measures, rounded, unit_of
+from .metrics import RATIO_DECIMALS, measures, rounded, time_of, unit_of
 from .scripts import METHOD, Entry, digest, file_name, filled, run_entry, script, shortened
 
 _QUIET = (None, Verdict.NEW, Verdict.SAME)
-_FIGURES = ("kernel", "config", "mode", "impl", "role", "value", "unit", *(m.column for m in METRICS))
+# A metric may be made from any of these.
+_NUMBERS = [f.name for f in schema_of(Outcome) if pa.types.is_floating(f.type) or pa.types.is_integer(f.type)]
+_BASELINE_COLUMNS = ("kernel", "config", "mode", "impl", "role", "time_us", "value", "unit")
 _COLUMNS = (
-    *(*_FIGURES, *METHOD, "status", "reason", "checked_against", "disturbed", "past_limit"),
-    *("baseline", "ratio", "ratio_low", "ratio_high"),
-    *("verdict", "verdict_reason", "confirmed", "since_run", "first_bad", "first_bad_repo"),
+    *dict.fromkeys((*_BASELINE_COLUMNS, *METHOD, *_NUMBERS)),
+    *("status", "reason", "baseline", "ratio", "ratio_low", "ratio_high"),
+    *("checked_against", "disturbed", "past_limit", "metric_moves", "time_judgement"),
+    *("verdict", "verdict_reason", "confirmed", "since_run", "why", "first_bad", "first_bad_repo"),
 )
-_row, _method = itemgetter("kernel", "config", "mode"), itemgetter(*METHOD)
-_Fields = dict[str, Any]  # of one result: records are too slow to make for a whole quarter
+_method = attrgetter(*METHOD)
 
 
 def files(store: Store, quarter: str, run_ids: Sequence[str]) -> dict[str, str]:
@@ -41,9 +47,9 @@ def _entries(store: Store, device: str, runs: Sequence[Run]) -> dict[str, list[o
         results = _results(store, run)
         entry = run_entry(run, unreadable=not results) | {"means": list(_means(results))}
         entries[file_name(device)].append(entry)
-        for kernel, own in grouped(results, itemgetter("kernel")).items():
+        for kernel, own in grouped(results, attrgetter("kernel")).items():
             lines, points = entries[file_name(device, kernel)], []
-            for series, *point in _points(run, own):
+            for series, *point in _points(own):
                 if (kernel, series["id"]) not in listed:
                     listed.add((kernel, series["id"]))
                     lines.append(series)
@@ -52,56 +58,55 @@ def _entries(store: Store, device: str, runs: Sequence[Run]) -> dict[str, list[o
     return entries
 
 
-def _results(store: Store, run: Run) -> list[_Fields]:
-    table = store.result_table(run.run_id, _COLUMNS)
-    blank = dict.fromkeys(_COLUMNS)  # An older file lacks some.
-    filled_columns = [name for name in table.schema.names if table[name].null_count < len(table)]
-    return [blank | fields for fields in table.select(filled_columns).to_pylist()]
+def _results(store: Store, run: Run) -> list[Result]:
+    """With only the fields that history shows: a quarter of whole records would take minutes."""
+    table, results = store.result_table(run.run_id, _COLUMNS), []
+    for role, columns in ((Role.CANDIDATE, _COLUMNS), (Role.BASELINE, _BASELINE_COLUMNS)):
+        own = table.filter(pc.field("role") == str(role))
+        used = [name for name in columns if name in own.schema.names and own[name].null_count < len(own)]
+        for line in own.select(used).to_pylist():
+            result = object.__new__(Result)  # The class's defaults stand for the other fields.
+            vars(result).update(line, run_id=run.run_id)
+            results.append(result)
+    return results
 
 
-def _means(results: Sequence[_Fields]) -> Iterator[list[object]]:
+def _means(results: Sequence[Result]) -> Iterator[list[object]]:
     """Each family's mean ratio and time. Each comes with a digest of its rows, since other rows move it."""
-    passed = (r for r in results if r["role"] == Role.CANDIDATE and r["status"] == Status.OK)
-    for family, own in grouped(passed, itemgetter("kernel", "mode", "impl")).items():
+    passed = (r for r in results if r.role == Role.CANDIDATE and r.status == Status.OK)
+    for family, own in grouped(passed, attrgetter("kernel", "mode", "impl")).items():
         yield [*family, _mean(own, "ratio"), _mean(own, "time_us")]
 
 
-def _mean(results: Sequence[_Fields], column: str) -> list[object] | None:
-    counted = [r for r in results if r[column]]
-    if not counted:
+def _mean(results: Sequence[Result], column: str) -> list[object] | None:
+    figures = {repr((r.config, _method(r))): figure for r in results if (figure := getattr(r, column))}
+    if not figures:
         return None
-    rows = digest(sorted(repr((r["config"], _method(r))) for r in counted))[:6]
-    return [rounded(statistics.geometric_mean(r[column] for r in counted), 6), rows]
+    return [rounded(statistics.geometric_mean(figures.values()), 6), digest(sorted(figures))[:6]]
 
 
-def _points(run: Run, results: Sequence[_Fields]) -> Iterator[list[Any]]:
+def _points(results: Sequence[Result]) -> Iterator[list[Any]]:
     """Each candidate's series; the baseline's time, the ratio and its bounds; the metrics; any remarks."""
-    by_name = {(_row(r), r["impl"]): r for r in results}
-    for r in (r for r in results if r["role"] == Role.CANDIDATE):
-        baseline = by_name.get((_row(r), r["baseline"]))
-        theirs = measures(baseline)[0] if baseline and unit_of(baseline) == unit_of(r) else None
-        ratios = (rounded(r[name], RATIO_DECIMALS) for name in ("ratio", "ratio_low", "ratio_high"))
-        series = _series(r["config"], r["mode"], r["impl"], r["baseline"], unit_of(r), _method(r))
-        remarks = [_remarks(run, r)] if _has_remarks(r) else []
-        yield [series, [theirs, *ratios, *measures(r)], *remarks]
+    by_name: dict[object, Result] = {(r.key, r.impl): r for r in results}
+    for r in (r for r in results if r.role == Role.CANDIDATE):
+        baseline = by_name.get((r.key, r.baseline))
+        theirs = time_of(baseline) if baseline and unit_of(baseline) == unit_of(r) else None
+        ratios = (rounded(ratio, RATIO_DECIMALS) for ratio in (r.ratio, r.ratio_low, r.ratio_high))
+        series = _series(r.config, r.mode, r.impl, r.baseline, unit_of(r), _method(r))
+        yield [series, [theirs, *ratios, *measures(r)], *filter(None, [_remarks(r)])]
 
 
 @functools.cache
-def _series(config: str, mode: str, impl: str, baseline: str, unit: str, method: tuple[Any, ...]) -> Entry:
+def _series(
+    config: str, mode: str, impl: str, baseline: str | None, unit: str, method: tuple[Any, ...]
+) -> Entry:
     """Points are comparable only within a series. Its id comes from its content, so it never shifts."""
     series = filled(config=config, mode=mode, impl=impl, baseline=baseline, unit=unit)
     series["method"] = dict(zip(METHOD, method, strict=True))
     return {"id": digest(series)[:10], **series}
 
 
-def _has_remarks(r: _Fields) -> bool:
-    checked = r["checked_against"] or r["timer"] in REPORTED
-    doubted = not checked or r["disturbed"] or r["past_limit"]
-    return bool(doubted or r["status"] != Status.OK or r["verdict"] not in _QUIET or r["verdict_reason"])
-
-
-def _remarks(run: Run, fields: _Fields) -> Entry:
-    result = Result(run_id=run.run_id, started_at=run.started_at, device=run.device, **fields)
+def _remarks(result: Result) -> Entry:
     if result.status != Status.OK:
         return filled(status=result.status, reason=shortened(result.reason))
     remarks = filled(marks=warning_marks(result))
@@ -111,7 +116,17 @@ def _remarks(run: Run, fields: _Fields) -> Entry:
         return remarks | {"verdict": result.verdict, "open": True}
     return remarks | filled(
         verdict=result.verdict,
-        confirmed=result.confirmed,
+        moves=_confirmed_moves(result),
+        reason=shortened(result.why),
         firstBad=result.first_bad,
         firstBadRepo=result.first_bad_repo,
     )
+
+
+def _confirmed_moves(result: Result) -> Entry:
+    """The verdict on each metric that this night confirmed."""
+    nested: Entry = vars(result)  # `_results` leaves the records inside a result as dictionaries.
+    judged = {TIME: nested.get("time_judgement") or nested}
+    judged |= {move["metric"]: move for move in nested.get("metric_moves") or ()}
+    new = {name: each for name, each in judged.items() if each.get("since_run") in (None, result.run_id)}
+    return {name: each["verdict"] for name, each in new.items() if each.get("confirmed")}

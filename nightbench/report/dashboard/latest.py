@@ -10,7 +10,7 @@ from ..names import companion_name, page_name
 from ..snapshot import Snapshot
 from ..tables import by_kernel, chosen_views, grouped, tables, warning_marks
 from . import findings
-from .metrics import METRICS, RATIO_DECIMALS, measures, rounded, unit_of
+from .metrics import RATIO_DECIMALS, SHOWN, measures, rounded, time_of, unit_of
 from .scripts import Entry, file_name, filled, moment, run_entry, script, shortened
 
 _SETTLED = (Verdict.NEW, Verdict.ACCEPTED)  # The reason for any other verdict is part of a finding.
@@ -19,7 +19,7 @@ _SETTLED = (Verdict.NEW, Verdict.ACCEPTED)  # The reason for any other verdict i
 def files(store: Store, snapshots: Sequence[Snapshot], history: Collection[str]) -> dict[str, str]:
     """`history` names the files of history, which the page cannot list for itself."""
     by_name = grouped(sorted(history), lambda path: PurePosixPath(path).name)
-    entries: list[Entry] = [{"metrics": [metric._asdict() for metric in METRICS]}]
+    entries: list[Entry] = [{"metrics": [metric._asdict() for metric in SHOWN]}]
     for snapshot in snapshots:
         entries += [_device(snapshot, by_name), *_kernels(snapshot, by_name), *_rows(store, snapshot)]
     return script("latest.js", entries)
@@ -81,10 +81,10 @@ def _row(result: Result, together: Sequence[Result]) -> Entry:
         reason=shortened(result.reason or (result.verdict_reason if result.verdict in _SETTLED else None)),
         threshold=result.threshold and round(result.threshold, 3),
         path=result.path,
-        measures=measures(vars(result)),
-        unit=unit_of(vars(result)),
+        measures=measures(result),
+        unit=unit_of(result),
         peers=[peer.impl for peer in peers],
-        baseline=baseline and [baseline.impl, measures(vars(baseline))[0], unit_of(vars(baseline))],
+        baseline=baseline and [baseline.impl, time_of(baseline), unit_of(baseline)],
         ratio=rounded(result.ratio, RATIO_DECIMALS),
         low=rounded(result.ratio_low, RATIO_DECIMALS),
         high=rounded(result.ratio_high, RATIO_DECIMALS),

@@ -1,40 +1,47 @@
-"""The metrics that the dashboard follows. Every table, chart and menu of metrics is made from this list."""
+"""The metrics as the dashboard shows them. Every table, chart and menu of metrics is made from this list."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from ...metrics import METRICS, Metric
+from ...records import TIME, Result
 
 MICROSECONDS = "µs"
 RATIO_DECIMALS = 3
+TIME_DECIMALS = 2  # as on the baseline page
 
 
-class Metric(NamedTuple):
+class ShownMetric(NamedTuple):
     name: str
     title: str
-    column: str  # of `Result`
     unit: str
-    decimals: int  # as on the baseline page
-    scale: float = 1  # the column's units in one `unit`
+    decimals: int
 
 
-# History lists them by position, with time first.
-METRICS = (
-    Metric("time", "Time", "time_us", MICROSECONDS, 2),
-    Metric("host_time", "Host time", "host_us", MICROSECONDS, 2),
-    Metric("memory", "Peak memory", "peak_bytes", "MiB", 1, 2**20),
-    Metric("accuracy", "Error", "max_error", "", 2),
-)
+def _shown(metric: Metric) -> ShownMetric:
+    title, unit = metric.words.capitalize(), metric.form.rpartition("}")[2].strip()
+    if unit == "us":
+        return ShownMetric(metric.name, title, MICROSECONDS, TIME_DECIMALS)
+    return ShownMetric(metric.name, title, unit, 1)
 
 
-def measures(fields: Mapping[str, Any]) -> list[float | None]:
-    """One for each metric. A rate that a script or a file reported takes the place of the time."""
-    time, *others = (rounded(fields[m.column] and fields[m.column] / m.scale, m.decimals) for m in METRICS)
-    return [time or rounded(fields["value"], 2), *others]
+# The data files list their figures in this order.
+SHOWN = (ShownMetric(TIME, "Time", MICROSECONDS, TIME_DECIMALS), *map(_shown, METRICS.values()))
 
 
-def unit_of(fields: Mapping[str, Any]) -> str:
-    """Of the first measure."""
-    return (fields["unit"] or "") if fields["value"] else MICROSECONDS
+def measures(result: Result) -> list[float | None]:
+    others = (rounded(METRICS[shown.name].figure(result), shown.decimals) for shown in SHOWN[1:])
+    return [time_of(result), *others]
+
+
+def time_of(result: Result) -> float | None:
+    """A rate that a script or a file reported takes the place of the time."""
+    return rounded(result.time_us or result.value, TIME_DECIMALS)
+
+
+def unit_of(result: Result) -> str:
+    """Of `time_of`."""
+    return (result.unit or "") if result.value and not result.time_us else MICROSECONDS
 
 
 def rounded(value: float | None, decimals: int) -> float | None:

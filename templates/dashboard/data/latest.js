@@ -20,7 +20,7 @@ function siteFrom([{ metrics }, ...entries]) {
     } else if (entry.file) {
       device.families.push({ means: [], ...entry, name: entry.kernel, device, rows: [] });
     } else if (entry.gone) {
-      device.gone.push({ ...entry, findings: findingsOf(entry, device) });
+      device.gone.push({ ...entry, device, findings: findingsOf(entry, device) });
     } else {
       const row = rowFrom(entry, device);
       device.rows.push(row);

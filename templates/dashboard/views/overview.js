@@ -65,7 +65,7 @@ function familiesTable(device, lines, scale) {
     { title: "Mean", kind: "number", cell: (rows) => meanOf(rows) && bold(ratioText(meanOf(rows))) },
     { title: "Rows", kind: "picture", cell: (rows) => spreadCell(rows, scale) },
     { title: "Worst row", kind: "worst", cell: worstCell },
-    device.rows.some((row) => row.share) && { title: "Of ceiling", kind: "number", cell: bestShareCell },
+    device.rows.some((row) => row.share) && { title: "Of ceiling", kind: "number ceiling", cell: bestShareCell },
     hasPast && { title: `${TREND_DAYS} days`, kind: "trend", cell: (rows) => trendCell(rows, runs) },
   ];
   return table(columns.filter(Boolean), lines, spreadHead(scale));
@@ -85,7 +85,7 @@ function sidesOf(rows) {
 
 function familyCell(rows) {
   const [row] = rows;
-  const findings = rows.flatMap((each) => each.findings);
+  const findings = rows.flatMap(firstOfEachState);
   const kinds = grouped(sorted(findings, rankOf), ({ state, known }) => [state, !known]);
   const count = (same) => filledIn(findingBadge(same[0]), {}, [` ${same.length}`]);
   return [

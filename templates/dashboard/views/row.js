@@ -73,22 +73,6 @@ function implementationsTable(row, details) {
   return table(columns, impls);
 }
 
-function launchesCard(row, details) {
-  const traced = details.impls.filter((impl) => impl.launches);
-  const launching = sorted(traced, (impl) => Number(impl.name !== row.impl));
-  const list = (impl) => {
-    const count = impl.launchCount ?? impl.launches.length;
-    const names = impl.launches.map((name) => el("li", {}, el("code", {}, name)));
-    const section = folded(
-      `${impl.name}: ${count} ${count === 1 ? "launch" : "launches"} in a call`,
-      el("ul", {}, names),
-    );
-    section.open = impl.name === row.impl;
-    return section;
-  };
-  return launching.length && card("launches", "Launches", launching.map(list));
-}
-
 function otherDevicesCard(row, site) {
   const rows = site.rows.filter((other) => other.kernel === row.kernel && rowKey(other) === rowKey(row));
   const [, ...usual] = usualColumns([row]);

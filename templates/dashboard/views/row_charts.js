@@ -24,7 +24,7 @@ function timeChart(row, nights, unit) {
     title: unit === MICROSECONDS ? "Time" : "Rate",
     caption: unit === MICROSECONDS ? `${unit}, lower is faster` : `${unit ?? ""}, higher is faster`,
     series: [
-      { name: row.impl, color: 0, lines, dots: verdictDots(row, nights, ours) },
+      { name: row.impl, color: 0, lines, dots: verdictDots(row, nights, ours, "time") },
       ...baselinesIn(nights).map(baselineSeries),
     ],
   });
@@ -35,7 +35,12 @@ function ratioChart(row, nights) {
     const ratio = (night) => (night.baseline === name ? night.ratio : null);
     const withInterval = (point) => ({ ...point, low: point.night.low, high: point.night.high });
     const lines = nightLines(row, nights, ratio, ratioChanges).map((points) => points.map(withInterval));
-    return { name: `to ${name}`, color: i ? baselineColor(i) : 0, lines, dots: verdictDots(row, nights, ratio) };
+    return {
+      name: `to ${name}`,
+      color: i ? baselineColor(i) : 0,
+      lines,
+      dots: verdictDots(row, nights, ratio, "time"),
+    };
   };
   const meaning = row.family.comparesDevices ? "between the two devices" : "above 1 is faster";
   return chartOfNights(row, nights, {
@@ -48,13 +53,16 @@ function ratioChart(row, nights) {
 }
 
 function metricChart(row, nights, { name, title, unit }) {
-  const lines = nightLines(row, nights, (night) => night.values[name], methodChanges);
+  const value = (night) => night.values[name];
+  // Compile time is known only on the nights when the code was new, and its line goes on across the others.
+  const known = nights.filter((night) => !isMeasured(night) || value(night) != null);
+  const lines = nightLines(row, known, value, methodChanges);
   return chartOfNights(row, nights, {
     id: name,
     title,
     caption: unit,
     y: { kind: "linear", fromZero: true },
-    series: [{ name: row.impl, color: 0, lines }],
+    series: [{ name: row.impl, color: 0, lines, dots: verdictDots(row, nights, value, name) }],
     strip: [],
     legend: false,
   });
@@ -88,10 +96,10 @@ function nightLines(row, nights, read, changesBetween) {
   return lines.map((each) => each.map((night) => nightPoint(row, night, read(night))));
 }
 
-function verdictDots(row, nights, read) {
-  const moves = nights.filter((night) => night.confirmed && read(night) != null);
-  const look = ({ verdict }) => ({ shape: VERDICT_SHAPES[verdict] ?? "diamond", tone: toneOf(verdict) });
-  return moves.map((night) => ({ ...nightPoint(row, night, read(night)), ...look(night), tip: null }));
+function verdictDots(row, nights, read, metric) {
+  const moved = nights.filter((night) => night.moves?.[metric] && read(night) != null);
+  const look = (verdict) => ({ shape: VERDICT_SHAPES[verdict] ?? "diamond", tone: toneOf(verdict) });
+  return moved.map((night) => ({ ...nightPoint(row, night, read(night)), ...look(night.moves[metric]), tip: null }));
 }
 
 // Two baselines that are nearly level can swap every night, and their colours already tell them apart.

@@ -12,7 +12,7 @@ from dashboards import H100, go, lines, night, row, row_options, settled, sha, t
 from playwright.sync_api import expect
 from projects import NIGHTBENCH, benchmark
 
-from nightbench.report.dashboard.metrics import METRICS
+from nightbench.records import Launch
 from nightbench.store.store import Store
 
 ROW = row_options()
@@ -48,16 +48,62 @@ def test_a_ratio_that_is_not_the_quotient_of_its_times_explains_itself(store, vi
     assert "pairs of samples" in go(page, view="table").inner_text("#rows")
 
 
-def test_each_metric_that_a_row_has_gets_a_chart_and_its_launches_are_listed(store, visit):
-    for day in (0, 1):
-        measured = {metric.column: (day + 1) * metric.scale for metric in METRICS[1:]}
-        launched = {"launches": ["scale", "gemm_kernel"], "launch_count": 3}
-        night(store, day, row(outcomes={"ours": measured | launched}), row("n2", theirs=None))
+def test_each_metric_that_a_row_has_gets_a_chart(store, visit):
+    for day in range(3):
+        measured = {
+            "host_us": 20.0,
+            "peak_bytes": 2**20,
+            "timed_error": 1e-3,
+            "compile_s": None if day == 1 else 1.0,
+        }
+        night(store, day, row(outcomes={"ours": measured}), row("n2", theirs=None))
     page = visit(ROW)
-    assert texts(page, ".chart h3") == ["Time", "Ratio", *(metric.title for metric in METRICS[1:])]
-    assert "host time 2.00 µs peak memory 2.00 MiB" in tips(page, "memory")[1]
-    assert texts(page, "#launches details") == ["ours: 3 launches in a call scale gemm_kernel"]
+    assert texts(page, ".chart h3") == ["Time", "Ratio", "Host time", "Peak memory", "Compile time", "Error"]
+    assert (
+        "host time 20.00 µs peak memory 1.00 MiB compile time 1.00 s error 0.00100" in tips(page, "memory")[0]
+    )
+    assert [len(line) for line in lines(page, "compile_time", "ours")] == [2]
     assert texts(go(page, **row_options("n2")), ".chart h3") == ["Time"]
+
+
+def test_launches_are_listed_with_what_is_known_of_them(store, visit):
+    attend = Launch(
+        name="attend",
+        time_us=90,
+        grid=[132, 2, 1],
+        registers=255,
+        spill_bytes=96,
+        settings={"num_warps": "8"},
+    )
+    launches = [attend, Launch(name="void lib::scale<float>(float*)", count=2, time_us=10, shared_bytes=0)]
+    outcomes = {"ours": {"launch_details": launches, "launch_count": 3}, "theirs": {"launches": ["nvjet"]}}
+    night(store, 0, row(outcomes=outcomes))
+    page = visit(ROW)
+    page.click("#launches summary:has-text('theirs: 1 launch in a call')")
+    assert texts(page, "#launches tr") == [
+        "Kernel Time Grid Registers Spills Shared memory",
+        "attend num_warps=8 90.00 µs 132\N{MULTIPLICATION SIGN}2\N{MULTIPLICATION SIGN}1 255 96 B",
+        "scale 2 times 10.00 µs 0.0 KiB",
+        "Kernel",
+        "nvjet",
+    ]
+
+
+def test_a_loss_in_another_metric_has_its_figures_its_reason_and_a_mark_on_its_own_chart(store, visit):
+    for day, mebibytes in enumerate((80, 120, 120)):
+        grown = {"before": 80, "after": 120, "why": "1 launch became 2: a copy (21 us) now runs before gemm"}
+        night(
+            store, day, row(outcomes={"ours": {"peak_bytes": mebibytes * 2**20}}), metrics={"memory": grown}
+        )
+    page = visit(ROW)
+    (finding,) = texts(page, ".finding")
+    assert finding.startswith(
+        "regressed peak memory 80.0 to 120.0 MiB since 2026-01-02 (1 day) Cause: a commit"
+    )
+    assert "Why: 1 launch became 2: a copy (21 µs) now runs before gemm" in finding
+    assert [page.locator(f"#{chart} .shape").count() for chart in ("time", "ratio", "memory")] == [0, 0, 1]
+    assert "peak memory 80.0 to 120.0 MiB gemm n1 1 launch became 2" in texts(go(page), "#news")[0]
+    assert texts(go(page, view="table"), "td[data-title=Moved]") == ["peak memory 80.0 to 120.0 MiB"]
 
 
 def test_lines_stop_where_results_are_not_comparable_and_failures_have_no_height(store, visit):
@@ -192,7 +238,6 @@ def run_offered_commands(project, visit):
         done[command.split()[1]] = subprocess.run(
             ["sh", "-c", script], cwd=project.folder, capture_output=True, text=True, timeout=600
         )
-    assert list(done) == ["compare", "bisect", "bench", "run"]
     return done
 
 
@@ -209,25 +254,23 @@ def test_the_commands_for_a_wrong_row_find_it_and_its_commit(project, prefect, v
 
     done = run_offered_commands(project, visit)
 
+    assert list(done) == ["compare", "bisect", "bench", "run"]
     assert guilty[:10] in done.pop("bisect").stdout
     assert [(each.returncode, "wrong" in each.stdout) for each in done.values()] == [(1, True)] * 3
     assert "nother" not in done["bench"].stdout + done["compare"].stdout
 
 
-def test_the_commands_for_a_regression_confirm_it_and_find_its_commit(project, prefect, visit):
-    def version(time_us):
-        return {"bench.sh": f"""echo '{{"config": "n1", "impl": "ours", "time_us": {time_us}}}'"""}
-
-    entry = '[repos.mine.self_timed.gemm]\ncommand = "sh bench.sh"\ncandidate = "ours"\n'
-    project.configure(f"[rerun]\ntimes = 1\n[bisect]\nbudget_s = 0\n{entry}", benchmarks="[]")
-    project.repo.commit(version(100))
+def test_the_commands_for_a_regression_confirm_it_find_its_commit_and_explain_it(project, prefect, visit):
+    project.configure("[rerun]\ntimes = 1\n[bisect]\nbudget_s = 0")
+    project.repo.commit({"bench/double.py": benchmark()})
     project.cli("run", "--no-publish")
-    guilty = project.repo.commit(version(150))
+    guilty = project.repo.commit({"bench/double.py": benchmark(ours="x.sort(); time.sleep(0.02)")})
     project.repo.commit({"README": "words"})
     project.cli("run", "--no-publish", code=1)
 
     done = run_offered_commands(project, visit)
 
+    assert list(done) == ["compare", "bisect", "explain", "bench", "run"]
     assert done["compare"].returncode == 1 and "regressed" in done["compare"].stdout
-    assert guilty[:10] in done["bisect"].stdout
-    assert "150.00us" in done["bench"].stdout and "150.00us" in done["run"].stdout
+    assert guilty[:10] in done["bisect"].stdout and "sort" in done["explain"].stdout
+    assert done["bench"].returncode == 0 and "n1" in done["bench"].stdout and "n1" in done["run"].stdout

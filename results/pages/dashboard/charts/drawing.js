@@ -66,7 +66,7 @@ function drawYAxis(ticks, { left, right, yScale }) {
 
 function drawXAxis(axis, { left, right, axisBottom, xScale }, height) {
   let taken = 0; // Labels that would overlap are left out.
-  const labels = xScale.ticks((right - left) / 75).map(({ value, text }) => {
+  const labels = xScale.ticks(Math.max(3, (right - left) / 75)).map(({ value, text }) => {
     const [at, half] = [xScale.pixel(value), (text.length * LETTER_WIDTH) / 2];
     if (at - half < taken || at + half > right + MARGIN.right) return null;
     taken = at + half + 8;

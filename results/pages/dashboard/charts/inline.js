@@ -18,7 +18,7 @@ function spreadScale(ratios) {
   const share = (ratio) => Math.log(Math.max(low, Math.min(ratio, high)) / low) / Math.log(high / low);
   const ticks = [];
   for (const tick of sorted(SPREAD_TICKS, (each) => Math.abs(Math.log(each)))) {
-    const isClear = ticks.every((other) => Math.abs(share(other) - share(tick)) > 0.12);
+    const isClear = ticks.every((other) => Math.abs(share(other) - share(tick)) > 0.15);
     if (tick >= low && tick <= high && isClear) ticks.push(tick);
   }
   return { low, high, ticks, at: (ratio) => `${(4 + 92 * share(ratio)).toFixed(2)}%` };

@@ -20,22 +20,30 @@ function commandsFor(row, details) {
   const pinFlags = pins.map((pin) => ["--pin", `${pin.name}=${pin.sha}`]);
   const losses = row.findings.filter(({ state }) => ["regressed", "wrong"].includes(state));
   const commands = [
-    ...losses.flatMap((finding) => searchesFor(row, finding)),
+    ...losses.flatMap((finding) => searchesFor(row, finding, details)),
     ["This row in your working tree", command("bench", selectionOf(row), flags)],
     pins.length && [
       `The kernel at the same commits${caveat}, as a trial`,
       command("run", pinFlags, "--kernel", row.kernel),
     ],
   ];
-  return commands.filter(Boolean);
+  // Two metrics that one commit moved give the same commands.
+  return grouped(commands.filter(Boolean), ([, text]) => text).map(([first]) => first);
 }
 
-function searchesFor(row, finding) {
+function searchesFor(row, finding, details) {
+  const canExplain = finding.state === "regressed" && details.method.timer !== "self-timed";
   return finding.steps.flatMap((step) =>
     (step.commits ?? []).flatMap(({ name, from, sha }) => {
       const ends = [from, sha, "--repo", name, selectionOf(row)];
-      const compare = [`Compare ${name} before and after ${day(step.at)}`, command("compare", ends)];
-      return step.firstBad ? [compare] : [compare, ["Find the commit", command("bisect", ends)]];
+      return [
+        [`Compare ${name} before and after ${day(step.at)}`, command("compare", ends)],
+        !step.firstBad && ["Find the commit", command("bisect", ends)],
+        canExplain && [
+          "See what differs in its launches and code",
+          command("explain", ends, "--mode", row.mode, "--impl", row.impl),
+        ],
+      ];
     }),
   );
 }

@@ -12,8 +12,12 @@ function rankOf(finding) {
   return [urgency, severityOf(finding.state), -Math.abs(finding.slowdown ?? 0)];
 }
 
-// The one statement of how much. Every view takes it from here.
-const sizeOf = (finding) => finding.slowdown && `${finding.baseline ?? ""} ${slowdownText(finding.slowdown)}`.trim();
+// The one statement of how much, for a finding or a step. Every view takes it from here.
+function sizeOf({ slowdown, baseline, metric, before, after }, device) {
+  if (!metric) return slowdown && `${baseline ?? ""} ${slowdownText(slowdown)}`.trim();
+  const { title, decimals, unit } = device.metrics.find(({ name }) => name === metric);
+  return `${title.toLowerCase()} ${figure(before, decimals)} to ${withUnit(figure(after, decimals), unit)}`;
+}
 
 function sinceOf(finding, device) {
   const { at } = finding.steps[0];
@@ -37,6 +41,7 @@ function blameOf(step, device) {
 function describeStep(step, device) {
   const lines = [
     blameOf(step, device),
+    step.why && [bold("Why: "), withMicroSign(step.why)],
     withMicroSign(step.reason),
     step.proof && quiet(`Measured ${step.proof}`),
     !step.firstBad && step.bisectNote && quiet(`Bisection: ${step.bisectNote}`),
@@ -45,14 +50,10 @@ function describeStep(step, device) {
 }
 
 function describeFinding(finding, device) {
-  const summary = joined([sizeOf(finding) && bold(sizeOf(finding)), sinceOf(finding, device)], " ");
+  const size = sizeOf(finding, device);
+  const summary = joined([size && bold(size), sinceOf(finding, device)], " ");
   const stepItem = (step) =>
-    el(
-      "li",
-      {},
-      line(bold(day(step.at)), step.slowdown && `: ${slowdownText(step.slowdown)}`),
-      describeStep(step, device),
-    );
+    el("li", {}, line(bold(day(step.at)), `: ${sizeOf(step, device)}`), describeStep(step, device));
   return el(
     "div",
     { class: `finding ${finding.known ? "plain" : toneOf(finding.state)}` },

@@ -52,8 +52,11 @@ function tags(texts) {
 const quietStateOf = (row) => (row.status === "ok" ? (row.verdict ?? "ok") : row.status);
 const statesOf = (row) => (row.findings.length ? row.findings.map((finding) => finding.state) : [quietStateOf(row)]);
 
+// One for each state, though several metrics may be in it.
+const firstOfEachState = (row) => grouped(row.findings, ({ state }) => state).map(([first]) => first);
+
 function badgesOf(row) {
-  return row.findings.length ? joined(row.findings.map(findingBadge), " ") : badge(quietStateOf(row), "plain");
+  return row.findings.length ? joined(firstOfEachState(row).map(findingBadge), " ") : badge(quietStateOf(row), "plain");
 }
 
 // What a reader must know before believing the row's numbers.

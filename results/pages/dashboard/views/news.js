@@ -53,23 +53,36 @@ function rowStory(cases, device, where) {
     const blame = blameOf(step, device);
     return blame.length && line(finding.steps.length > 1 && `${day(step.at)}: `, blame);
   });
+  const remarks = distinct(cases.map(remarkOf));
+  const isShared = cases.length > 1 && remarks.length === 1;
+  const list = (some) =>
+    el(
+      "ul",
+      {},
+      some.map((each) => caseItem(each, !isShared && remarkOf(each))),
+    );
   const shown = cases.length > MOST_ROWS + 1 ? cases.slice(0, MOST_ROWS) : cases;
   const rest = cases.slice(shown.length);
+  const count = counted(distinct(cases.map(({ row }) => row)).length, "row");
   return [
-    line(joined([bold(counted(cases.length, "row")), sinceOf(finding, device), where], " ")),
+    line(joined([bold(count), sinceOf(finding, device), where], " ")),
     finding.known && line(`Known: ${finding.known}`),
     blames,
-    el("ul", {}, shown.map(caseItem)),
-    rest.length && folded(`${rest.length} more`, el("ul", {}, rest.map(caseItem))),
+    isShared && line(quiet(remarks)),
+    list(shown),
+    rest.length && folded(`${rest.length} more`, list(rest)),
   ];
 }
 
-function caseItem({ row, finding }) {
-  const { reason } = finding.steps.at(-1);
-  const size = sizeOf(finding);
+function remarkOf({ finding }) {
+  const { why, reason } = finding.steps.at(-1);
+  return withMicroSign(why ?? reason);
+}
+
+function caseItem({ row, finding }, remark) {
+  const size = sizeOf(finding, row.device);
   const name = row.gone ? nameOf(row) : rowLink(row);
-  const parts = [size && el("b", { class: toneOf(finding.state) }, size), name, quiet(withMicroSign(reason))];
-  return el("li", {}, joined(parts, " "));
+  return el("li", {}, joined([size && el("b", { class: toneOf(finding.state) }, size), name, quiet(remark)], " "));
 }
 
 function newsCard(stories, devices) {

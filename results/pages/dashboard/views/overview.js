@@ -25,7 +25,8 @@ const isAgainstPeer = (row) => Boolean(row.ratio) && !row.family.comparesDevices
 
 function deviceCard(device, scale) {
   const run = device.lastRun;
-  const origin = run.importedFrom ? `Imported from ${run.importedFrom}, dated` : "Last run";
+  const measured = run.backfilled ? "Backfilled, with the commit of" : "Last run";
+  const origin = run.importedFrom ? `Imported from ${run.importedFrom}, dated` : measured;
   const ran = device.families.flatMap((family) => grouped(family.rows, (row) => [row.mode, row.impl]));
   const lines = ran.filter((rows) => rows.some((row) => row.status !== "skipped"));
   return card(
@@ -64,7 +65,7 @@ function familiesTable(device, lines, scale) {
     { title: "Mean", kind: "number", cell: (rows) => meanOf(rows) && bold(ratioText(meanOf(rows))) },
     { title: "Rows", kind: "picture", cell: (rows) => spreadCell(rows, scale) },
     { title: "Worst row", kind: "worst", cell: worstCell },
-    device.rows.some((row) => row.share) && { title: "Of ceiling", kind: "number", cell: bestShareCell },
+    device.rows.some((row) => row.share) && { title: "Of ceiling", kind: "number ceiling", cell: bestShareCell },
     hasPast && { title: `${TREND_DAYS} days`, kind: "trend", cell: (rows) => trendCell(rows, runs) },
   ];
   return table(columns.filter(Boolean), lines, spreadHead(scale));
@@ -84,7 +85,7 @@ function sidesOf(rows) {
 
 function familyCell(rows) {
   const [row] = rows;
-  const findings = rows.flatMap((each) => each.findings);
+  const findings = rows.flatMap(firstOfEachState);
   const kinds = grouped(sorted(findings, rankOf), ({ state, known }) => [state, !known]);
   const count = (same) => filledIn(findingBadge(same[0]), {}, [` ${same.length}`]);
   return [

@@ -35,7 +35,7 @@ function historyOf(row, nights) {
 function stateLine(night) {
   const state = stateOfNight(night);
   const marks = [...(night.open ? ["still open"] : []), ...(night.marks ?? [])];
-  return (state || marks.length) && joined([state && badge(state), tags(marks), night.reason], " ");
+  return (state || marks.length) && joined([state && badge(state), tags(marks), withMicroSign(night.reason)], " ");
 }
 
 function nightsTable(row, nights, changes) {

@@ -139,8 +139,9 @@ function ratioCell(row) {
   return row.ratio && el(isAgainstPeer(row) ? "b" : "span", attributes, ratioText(row.ratio));
 }
 
-const moveOf = (row) => row.findings.find((finding) => finding.slowdown && !finding.baseline);
-const moveCell = (row) => moveOf(row) && el("span", { class: toneOf(moveOf(row).state) }, sizeOf(moveOf(row)));
+const movesOf = (row) => row.findings.filter((finding) => finding.metric || (finding.slowdown && !finding.baseline));
+const moveOf = (row) => movesOf(row)[0];
+const moveCell = (row) => movesOf(row).map((move) => el("p", { class: toneOf(move.state) }, sizeOf(move, row.device)));
 
 // Sets of columns that the reader can add.
 function extraColumns([, ...metrics]) {
