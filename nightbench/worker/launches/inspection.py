@@ -16,6 +16,8 @@ from ..timing.harness import Call
 from ..workload import TIMED_SEED
 from . import machine_code
 
+_TRACED_CALLS = 5
+
 
 def warm_call(definition: Definition, request: RowRequest, impl: str, device: str) -> Call:
     """It has compiled and tuned, and is set up for its next run."""
@@ -31,12 +33,15 @@ def warm_call(definition: Definition, request: RowRequest, impl: str, device: st
 
 
 def trace(call: Call, file: str) -> list[dict[str, Any]]:
-    """Write one call's trace, and give torch's operators in it, each with its own time on the host."""
-    with torch.profiler.profile() as profiler:
-        call.run()
-        _wait()
-    profiler.export_chrome_trace(file)
-    operators = (each for each in profiler.key_averages() if "::" in each.key and each.self_cpu_time_total)
+    """Write the trace of the quickest of a few calls, and give its operators with their own host times."""
+    quickest: Any = None
+    for _ in range(_TRACED_CALLS):
+        profiler = _profiled(call)
+        averages = profiler.key_averages()
+        if quickest is None or averages.self_cpu_time_total < quickest.self_cpu_time_total:
+            quickest = averages
+            profiler.export_chrome_trace(file)  # before the profiler starts again
+    operators = (each for each in quickest if "::" in each.key and each.self_cpu_time_total)
     return [
         {"name": each.key, "count": each.count, "time_us": each.self_cpu_time_total} for each in operators
     ]
@@ -58,6 +63,16 @@ def write_code(code_hashes: Sequence[str], folder: Path) -> None:
         nvdisasm = Path(sys.modules["triton"].__path__[0], "backends/nvidia/bin/nvdisasm")
         sass = subprocess.run([nvdisasm, "--print-code", cubin], capture_output=True, check=True).stdout
         (folder / f"{code_hash}.sass").write_bytes(sass)
+
+
+def _profiled(call: Call) -> Any:
+    with torch.profiler.profile() as profiler:
+        call.run()
+        _wait()
+    if call.setup:
+        call.setup()
+    _wait()
+    return profiler
 
 
 def _wait() -> None:
