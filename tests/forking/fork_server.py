@@ -16,6 +16,7 @@ import select
 import signal
 import socket
 import sys
+import threading
 from pathlib import Path
 
 LIBRARIES = {
@@ -74,15 +75,21 @@ def next_caller(listener):
 def watch(pid, caller):
     """Tell the caller how the process ends, and kill the process's group if the caller ends first."""
     os.setpgid(pid, pid)
-    ends = select.poll()
-    ends.register(os.pidfd_open(pid), select.POLLIN)
-    ends.register(caller, select.POLLRDHUP)
+    threading.Thread(target=kill_when_gone, args=(pid, caller), daemon=True).start()
     try:
         caller.send(b"%d" % pid)
-        ends.poll()
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)  # conda-forge's Python has no pidfd_open.
     finally:
         os.killpg(pid, signal.SIGKILL)
     caller.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+
+
+def kill_when_gone(pid, caller):
+    gone = select.poll()
+    gone.register(caller, select.POLLRDHUP)
+    gone.poll()
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(pid, signal.SIGKILL)
 
 
 def run_in_place_of(caller):
