@@ -13,6 +13,7 @@ from ..workload import Workload
 from .answer import Wrong
 
 _MOST_TRIALS = 8
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _LONGEST_INTERRUPTION_US = 100_000
 _DEVICE_SLACK, _WALL_SLACK = (1.15, 1.0), (1.4, 25.0)  # a factor, and microseconds
 
@@ -26,11 +27,11 @@ def check(workload: Workload, binding: Binding, timer: Timer) -> None:
     # A workspace of integers or bytes is left alone: a count in it may have to keep up with one on the host.
     floats = [x for x in binding.prepared if x.is_floating_point() and x.nbytes == tensors.size_bytes(x)]
     targets = tensors.tensors((binding.input_copy.inputs, binding.updated, floats))
-    saved, dice, variant = tensors.clone(targets), random.SystemRandom(), 0
+    saved, variant = tensors.clone(targets), random.SystemRandom().randrange(1, 2**30)
 
     def fill(*, new: bool) -> None:
         nonlocal variant
-        variant = dice.randrange(1, 2**31) if new else variant
+        variant += new
         tensors.overwrite(targets, saved)
         _vary(workload, binding, targets, variant)
         binding.set_up(restoring=False)
@@ -78,7 +79,8 @@ def _vary(workload: Workload, binding: Binding, targets: list[Any], variant: int
         drawn = workload.draw(variant)
         if tensors.fits(drawn, inputs) and _numbers(drawn) == _numbers(inputs):
             tensors.overwrite(tensors.tensors(inputs), tensors.tensors(drawn))
-    factor = 2 ** -random.Random(variant).uniform(0.2, 3)
+    # Steps of the golden ratio stay apart. Random factors would now and then round to data seen before.
+    factor = 2 ** -(0.2 + 2.8 * (variant * _GOLDEN_RATIO % 1))
     for tensor in tensors.scalable(targets):
         tensor.mul_(factor) if tensor.element_size() > 1 else tensor.copy_(tensor.half() * factor)
 

@@ -130,7 +130,7 @@ def cached_by_a_checksum(device):
 
 @WRONG.case(KEEPS, cache="warm")
 def cached_by_one_bf16_element(device):
-    return pair(memoised(lambda x: tuple(x[0, :2].tolist())), slow, normal((64, 256), dtype=BF16))
+    return pair(memoised(lambda x: x[0, 0].item()), slow, normal((64, 256), dtype=BF16))
 
 
 @WRONG.case(KEEPS)
