@@ -4,18 +4,11 @@ from prefect import task
 
 from nightbench.config import Config
 from nightbench.repos.checkout import check_out_commit, resolve_once, warn_of_uncommitted_changes
-from nightbench.repos.git import RETRY_WAITS_S
 from nightbench.repos.tree import Tree
-from nightbench.tasks.retries import on_network_error
+from nightbench.tasks.retries import NETWORK_RETRIES
 
 
-@task(
-    task_run_name="pin {name}",
-    persist_result=False,
-    retries=len(RETRY_WAITS_S),
-    retry_delay_seconds=RETRY_WAITS_S,
-    retry_condition_fn=on_network_error,
-)
+@task(task_run_name="pin {name}", persist_result=False, **NETWORK_RETRIES)
 def pin(config: Config, name: str, ref: str | None) -> str:
     return resolve_once(config, name, ref)
 

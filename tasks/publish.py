@@ -14,9 +14,8 @@ from nightbench.publish.commit import Publication, publish_once
 from nightbench.records import Message, Phase, Request, Run
 from nightbench.report import site
 from nightbench.report.alerts import alerts_of
-from nightbench.repos.git import RETRY_WAITS_S
 from nightbench.store.store import Store
-from nightbench.tasks.retries import on_network_error
+from nightbench.tasks.retries import NETWORK_RETRIES
 
 log = logging.getLogger(__name__)
 
@@ -53,13 +52,7 @@ def report(config: Config, store: Store, runs: Sequence[Run]) -> list[Path]:
     return [page for run in runs for page in write(run)] if runs[0].trial else write(None)
 
 
-@task(
-    task_run_name="publish",
-    persist_result=False,
-    retries=len(RETRY_WAITS_S),
-    retry_delay_seconds=RETRY_WAITS_S,
-    retry_condition_fn=on_network_error,
-)
+@task(task_run_name="publish", persist_result=False, **NETWORK_RETRIES)
 def publish(config: Config, store: Store, runs: Sequence[Run], after: object) -> Publication:
     render = partial(site.latest_files, store, with_dashboard=config.publish.with_dashboard)
     return publish_once(config, render, runs[-1], store.finished_run_ids)
