@@ -4,7 +4,8 @@ from prefect import flow
 
 from nightbench import config as configuration
 from nightbench.errors import NightbenchError
-from nightbench.flows.runtime.artifacts import log_shown, show_markdown
+from nightbench.flows.runtime.artifacts import show_markdown
+from nightbench.flows.runtime.logs import log_shown
 from nightbench.report.comparison import as_markdown, finding
 from nightbench.runner.plan import Selection
 from nightbench.tasks.compare import bisect_commits

@@ -7,6 +7,7 @@ from nightbench.analysis.night import exit_code, worst
 from nightbench.config import Config
 from nightbench.errors import NightbenchError
 from nightbench.flows.runtime import artifacts
+from nightbench.local.secrets import without_credentials
 from nightbench.publish import outbox
 from nightbench.publish.commit import Publication
 from nightbench.records import Request, Result, Run
@@ -46,7 +47,7 @@ def deliver(config: Config, store: Store, runs: Sequence[Run], request: Request)
         if not request.trial and request.publish is not False:
             delivery.publication = publish(config, store, runs, after=delivery.pages)
     except (NightbenchError, OSError) as error:
-        delivery.failure = str(error)
+        delivery.failure = without_credentials(str(error))
         if not request.trial:
             outbox.tell_of_failure(delivery.alerts[0])
     clean_up(config, store, runs, after=delivery.publication or delivery.pages)

@@ -9,7 +9,8 @@ from nightbench import config as configuration
 from nightbench.errors import UsageError
 from nightbench.flows.delivery import Delivery, deliver, fail_if_bad
 from nightbench.flows.measuring import measure_and_judge
-from nightbench.flows.runtime import artifacts, heartbeat, unattended
+from nightbench.flows.runtime import heartbeat, unattended
+from nightbench.flows.runtime.logs import log_shown
 from nightbench.records import Request
 from nightbench.runner import manifests
 from nightbench.runner.head_start import HeadStart
@@ -61,7 +62,7 @@ def shard(
     suite: str | None = None,
 ) -> None:
     """One host's share of a fleet's run. The fleet flow starts it, and publishes what it stores."""
-    with artifacts.log_shown():
+    with log_shown():
         config = configuration.load()
         config.check_pins(commits)
         if unpinned := config.repos.keys() - commits.keys():

@@ -25,6 +25,7 @@ from pydantic import (
 
 from .cron import checked as checked_cron
 from .errors import UsageError
+from .local import variables
 from .method import Method
 from .metrics import NAMES
 from .records import TIME, Bounds
@@ -344,6 +345,7 @@ def load(file: Path | None = None) -> Config:
         raise UsageError(f"{file} is not valid TOML: {error}") from None
     except ValidationError as error:
         raise UsageError("\n".join(f"{file}: {_explain(problem)}" for problem in error.errors())) from None
+    variables.PASSED.update(tables.measure.pass_env)
     return Config(**dict(tables), folder=file.absolute().parent.resolve(), file=file.absolute())
 
 

@@ -7,6 +7,7 @@ from forking import fork_servers
 from projects import Inbox, Project, Ssh
 
 from nightbench.flows.runtime.server import embedded_server
+from nightbench.local import variables
 
 LONGEST_FILES = ("test_team.py", "test_stopped.py", "test_serve.py", "test_install.py", "test_interpreter.py")
 
@@ -34,8 +35,8 @@ def environment():
         patch.setenv("OMP_NUM_THREADS", "1")
         for name in ("PREFECT_API_URL", "NIGHTBENCH_CONFIG", "NIGHTBENCH_NOTIFY"):
             patch.delenv(name, raising=False)
-        with fork_servers() as variables:
-            for name, value in variables.items():
+        with fork_servers() as forking:
+            for name, value in forking.items():
                 patch.setenv(name, value)
             yield
 
@@ -43,6 +44,7 @@ def environment():
 def isolate(node, patch, home):
     """A cache of its own, and no GPU unless the test asks for one."""
     patch.setenv("NIGHTBENCH_HOME", str(home))
+    patch.setattr(variables, "PASSED", set())
     for name in ("PREFECT_API_URL", "NIGHTBENCH_CONFIG"):  # A command run in this process sets them.
         patch.delenv(name, raising=False)
     on_gpu = node.get_closest_marker("gpu")

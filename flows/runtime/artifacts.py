@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import threading
-import traceback
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import cast
@@ -11,10 +10,7 @@ from uuid import UUID
 
 import httpx
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
-from prefect.logging.handlers import APILogHandler
 
-from nightbench.errors import NightbenchError
-from nightbench.local.secrets import without_credentials
 from nightbench.records import Run
 from nightbench.report.names import page_name
 
@@ -49,30 +45,6 @@ def show_pages(pages: Sequence[Path], runs: Sequence[Run]) -> None:
 def show_markdown(text: str, key: str) -> None:
     with _unless_prefect_is_down():
         create_markdown_artifact(text, key=key)
-
-
-@contextlib.contextmanager
-def log_shown() -> Iterator[None]:
-    """Send the library's log to Prefect, but for its line on each row: the server may share our cores."""
-    logger, handler = logging.getLogger("nightbench"), APILogHandler()
-    handler.addFilter(lambda record: not hasattr(record, "step") and _fit_to_send(record))
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    for name in ("prefect.flow_runs", "prefect.task_runs"):  # For good, since a flow's end is logged later.
-        logging.getLogger(name).addFilter(_fit_to_send)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-
-
-def _fit_to_send(record: logging.LogRecord) -> bool:
-    """Without credentials, and with a traceback only for a bug."""
-    text, error = record.getMessage(), record.exc_info and record.exc_info[1]
-    if error and not isinstance(error, NightbenchError):
-        text += "\n" + "".join(traceback.format_exception(error))
-    record.msg, record.args, record.exc_info = without_credentials(text), (), None
-    return True
 
 
 @contextlib.contextmanager

@@ -50,7 +50,7 @@ def launch(parameters: dict[str, Any], head_start: HeadStart) -> Delivery:
             raise NightbenchError(f"lost {_server(error)}") from None
         log.warning("the run is finished, but that did not reach %s", _server(error))
     except OSError as error:
-        raise NightbenchError(str(error)) from None
+        raise NightbenchError(without_credentials(str(error))) from None
     except (TerminationSignal, CancelledRun, KeyboardInterrupt):
         raise NightbenchError(
             "the run was stopped; the same command with --resume measures what is missing"

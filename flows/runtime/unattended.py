@@ -13,7 +13,7 @@ from nightbench.analysis.calendar import next_due
 from nightbench.config import Config
 from nightbench.devices import gpus
 from nightbench.errors import UsageError
-from nightbench.flows.runtime import artifacts
+from nightbench.flows.runtime.logs import log_shown
 from nightbench.publish import commit, notify, outbox
 from nightbench.records import Request
 from nightbench.store.store import Store
@@ -30,7 +30,7 @@ def attended_to(request: Request, *, resume: bool, measuring: bool = True) -> It
         by_hand = (resume or request != Request()) and not _was_scheduled()
         return request.trial or (isinstance(error, UsageError) and by_hand)
 
-    with artifacts.log_shown(), outbox.failure_told(unless=needs_no_message):
+    with log_shown(), outbox.failure_told(unless=needs_no_message):
         notify.check_urls()
         config = configuration.load()
         config.check_pins(request.refs)

@@ -12,6 +12,7 @@ import typer
 from .. import __version__
 from ..errors import NightbenchError
 from ..local.proxies import exempt_loopback
+from ..local.secrets import without_credentials
 from . import (
     accept,
     backfill,
@@ -83,9 +84,13 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: _warn_once(str(message))
     try:
         app(prog_name="nightbench")
-    except (NightbenchError, OSError) as error:
+    except NightbenchError as error:
         errors.print(f"error: {error}", style="red")
-        sys.exit(getattr(error, "exit_code", NightbenchError.exit_code))
+        sys.exit(error.exit_code)
+    except OSError as error:
+        errors.print(without_credentials(f"error: {error}"), style="red")
+        sys.exit(NightbenchError.exit_code)
     except Exception:
-        traceback.print_exc()  # A bug of ours. Python's own exit code, 1, would read as a wrong kernel.
+        # A bug of ours. Python's own exit code, 1, would read as a wrong kernel.
+        print(without_credentials(traceback.format_exc()), end="", file=sys.stderr)
         sys.exit(NightbenchError.exit_code)

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,14 +31,14 @@ def plain_url(url: str) -> str:
     return _URL_QUERY.sub(r"\1***", URL_USER.sub("", url))
 
 
-def without_credentials(text: str, passed: Collection[str] = (), *, sure_only: bool = False) -> str:
+def without_credentials(text: str, *, sure_only: bool = False) -> str:
     """Remove tokens, and put <NAME> for the value of each variable that is not known to be harmless.
 
-    `passed` names variables that are secret whatever they are called. `sure_only` is for text that is
-    compared between runs or hosts: it loses only tokens, and values whose variable's name says secret.
+    `sure_only` is for text that is compared between runs or hosts: it loses only tokens, and values whose
+    variable's name says secret.
     """
     text = _TERMINAL_CODES.sub("", text)
-    if values := {v: name for v, name in secret_values(passed, sure_only=sure_only).items() if v in text}:
+    if values := {v: name for v, name in secret_values(sure_only=sure_only).items() if v in text}:
         patterns = (
             re.escape(value) if len(value) >= _SHORTEST_INSIDE_A_WORD else rf"(?<!\w){re.escape(value)}(?!\w)"
             for value in sorted(values, key=len, reverse=True)
@@ -60,11 +60,9 @@ def _scanner() -> "Scanner":
     return Scanner(base64=False)
 
 
-def publishable(
-    text: str, places: Mapping[Path, str], passed: Collection[str] = (), *, sure_only: bool = False
-) -> str:
+def publishable(text: str, places: Mapping[Path, str], *, sure_only: bool = False) -> str:
     """Remove credentials, replace each of `places` by its name, and cut other paths to the file's name."""
-    text = without_credentials(text, passed, sure_only=sure_only).replace("file:///", "/")
+    text = without_credentials(text, sure_only=sure_only).replace("file:///", "/")
     for place in sorted(places, key=lambda path: -len(str(path))):
         if place != place.parent:
             text = re.sub(rf"(?<![\w.-]){re.escape(str(place))}(?![\w-])", f"<{places[place]}>", text)

@@ -8,6 +8,7 @@ from urllib.parse import quote, quote_plus, unquote
 
 NOTIFY_VARIABLE = "NIGHTBENCH_NOTIFY"
 URL_USER = re.compile(r"(?<=://)([^/\s:]+:(?!\d+/)\S+|[^/\s]+)@")
+PASSED: set[str] = set()  # the config's `pass_env`, whose values are secret whatever their names
 
 _CREDENTIAL = re.compile(
     r"(^|_)(TOKEN|SECRETS?|PASSWORD|PASSWD|PASS|PAT|CREDENTIALS?|AUTH|KEY|APIKEY|ASKPASS)(_|$)"
@@ -43,11 +44,11 @@ def child_environment(passed: Collection[str] = ()) -> dict[str, str]:
     }
 
 
-def secret_values(passed: Collection[str] = (), *, sure_only: bool = False) -> dict[str, str]:
+def secret_values(*, sure_only: bool = False) -> dict[str, str]:
     """Each text that could give a secret away, with the name of its variable."""
     found: dict[str, str] = {}
     for name, value in os.environ.items():
-        if _LIKELY_SECRET.search(name) or (name in passed and not sure_only):
+        if _LIKELY_SECRET.search(name) or (name in PASSED and not sure_only):
             shortest = 8 if sure_only else 4
         elif sure_only or _HARMLESS.fullmatch(name):
             continue

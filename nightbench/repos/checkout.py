@@ -209,5 +209,4 @@ def _build(config: Config, repo: Repo, root: Path, tools: Sequence[Tree]) -> Non
             failure = f"was still running after {repo.build_timeout_s:g} s (build_timeout_s)"
     if failure:
         tail = "\n".join(log_file.read_text(errors="replace").splitlines()[-15:])
-        tail = without_credentials(tail, config.measure.pass_env)
-        raise NightbenchError(f"the build {failure}. The end of {log_file}:\n{tail}")
+        raise NightbenchError(f"the build {failure}. The end of {log_file}:\n{without_credentials(tail)}")

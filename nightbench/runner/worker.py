@@ -70,7 +70,7 @@ class Worker(contextlib.ExitStack):
         self._current_impl = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._socket, theirs = socket.socketpair()
         self.enter_context(self._socket)
-        self._logged, self._passed = 0, workspace.config.measure.pass_env
+        self._logged = 0
         self._failed_start: WorkerFailure | None = None
         env = {
             **({} if machine.device_uuid else _KEEP_FREED_MEMORY),
@@ -136,7 +136,7 @@ class Worker(contextlib.ExitStack):
             raise self._death()
         if "value" in reply:
             return reply["value"]
-        reason = without_credentials(reply["reason"], self._passed)
+        reason = without_credentials(reply["reason"])
         raise UsageError(reason) if reply["usage"] else self._failure(reply["status"], reason)
 
     def finish(self, timeout_s: float) -> None:
@@ -152,7 +152,7 @@ class Worker(contextlib.ExitStack):
         self._logged = size
         text = os.pread(self._log.fileno(), size - start, start).decode(errors="replace")
         # Half a line could hold half a path or half a secret, which would no longer be recognised.
-        return without_credentials("..." + text[text.find("\n") :] if cut else text, self._passed).strip()
+        return without_credentials("..." + text[text.find("\n") :] if cut else text).strip()
 
     def _send(self, **message: Any) -> None:
         with contextlib.suppress(ConnectionError):  # A dead worker is found out by the wait for its reply.

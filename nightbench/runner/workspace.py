@@ -129,7 +129,7 @@ def publishable(text: str, config: Config, trees: Sequence[Tree] = (), *, sure_o
         places = {Path(interpreter.python_of(config)).parents[1]: "python"} | places
     places |= {tree.environment: "python" for tree in trees if tree.environment}
     places |= {tree.root: tree.source.name for tree in trees}
-    return secrets.publishable(text, places, config.measure.pass_env, sure_only=sure_only)
+    return secrets.publishable(text, places, sure_only=sure_only)
 
 
 def bundled_tree() -> Tree:

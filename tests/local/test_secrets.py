@@ -58,10 +58,11 @@ def test_a_password_inside_a_value_is_removed_alone_too(monkeypatch, value):
     assert without_credentials("sesame was refused") == "<DATABASE> was refused"
 
 
-def test_a_passed_variable_is_secret_even_under_a_harmless_name(monkeypatch):
+def test_a_passed_variable_is_secret_even_under_a_harmless_name(monkeypatch, project):
     monkeypatch.setenv("TRITON_UNLOCK", "sesame")
     assert without_credentials("sesame") == "sesame"
-    assert without_credentials("sesame", ["TRITON_UNLOCK"]) == "<TRITON_UNLOCK>"
+    project.configure(measure='pass_env = "TRITON_UNLOCK"')
+    assert without_credentials("sesame") == "<TRITON_UNLOCK>"
 
 
 @pytest.mark.parametrize(

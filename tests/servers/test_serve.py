@@ -47,6 +47,7 @@ def stop_and_see_nothing_left(serve, how):
 def served(shared):
     shared.project.repo.commit({"bench/b.py": benchmark()})
     shared.project.configure(SCHEDULED)
+    shared.setenv("SSHPASS", "sesame-street")
     with serving(shared.project) as (_, api):
         yield SimpleNamespace(project=shared.project, api=api)
 
@@ -64,6 +65,11 @@ class TestWhileServing:
     def test_a_pin_cannot_be_an_option_of_git(self, served, tmp_path):
         run = served.api.trigger("nightly/manual", pins={"mine": f"--upload-pack=touch {tmp_path}/touched"})
         assert "is refused" in served.api.ending(run) and not (tmp_path / "touched").exists()
+
+    def test_an_error_is_stored_without_a_secret_that_it_quotes(self, served):
+        run = served.api.trigger("nightly/manual", pins={"mine": "sesame-street"})
+        assert "no branch, tag or commit '<SSHPASS>'" in served.api.ending(run)
+        assert "sesame-street" not in str(served.api.find("logs", run))
 
     def test_without_the_password_nobody_reads_a_log_or_starts_a_run(self, served):
         manual = served.api.deployment("nightly/manual")["id"]

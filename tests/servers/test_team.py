@@ -177,6 +177,12 @@ class TestATeam:
         for secret in (*team.secrets.values(), s3.secret):
             assert not any(secret in text for text in texts)
 
+    def test_a_workers_error_is_stored_without_a_secret_that_it_quotes(self, team):
+        flow_run = team.api.trigger("nightly/manual", queue="a", pins={"mine": team.secrets["hook"]})
+        assert "no branch, tag or commit '<NIGHTBENCH_NOTIFY>'" in team.api.ending(flow_run)
+        assert team.secrets["hook"] not in str(team.api.find("logs", flow_run))
+        team.api.delete(f"/flow_runs/{flow_run}")  # Its parameters hold the secret.
+
     def test_a_restarted_worker_takes_up_its_share_and_a_killed_fleet_is_resumed(
         self, team, shared, bad_night
     ):
