@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
@@ -193,12 +194,16 @@ def _is_ready(root: Path) -> bool:
 
 def _build(config: Config, repo: Repo, root: Path, tools: Sequence[Tree]) -> None:
     below = [tree.environment for tree in reversed(tools) if tree.environment]
-    environments.create(_environment(root), interpreter.python_of(config), below)
+    layers = _environment(root), interpreter.python_of(config), below
+    environments.create(*layers)
+    # Not for every build, since `pip show torch` would give the wrong folder.
+    uses_uv = re.search(r"\buv\b", str(repo.build))
     pythonpath = [*_search_path(repo, root), *(path for tree in tools for path in tree.pythonpath)]
     env = interpreter.environment(config, pythonpath, str(_environment(root) / "bin/python"))
     log_file = root.with_suffix(".log")
     log_file.touch(0o600)  # It holds whatever the build prints.
     with (
+        environments.shown_to_uv(*layers) if uses_uv else contextlib.nullcontext(),
         log_file.open("wb") as output,
         guarded(["sh", "-c", str(repo.build)], env=env, cwd=root, log=output) as build,
     ):

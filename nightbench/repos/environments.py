@@ -4,14 +4,16 @@ pip counts a package of a lower layer as installed, and refuses to remove it. It
 into the top layer, which comes first on the path.
 """
 
+import contextlib
 import functools
 import importlib.metadata
 import importlib.util
 import json
+import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import uv
@@ -25,6 +27,8 @@ import json, site, sys
 print(json.dumps([p for p in sys.path if p in (*site.getsitepackages(), site.getusersitepackages())]))
 """
 _LAYERS_FILE = "zz_nightbench.pth"  # Python reads these in order, so the top layer's editables come first.
+_METADATA_FILES = ("METADATA", "WHEEL", "entry_points.txt", "direct_url.json")
+_INSTALLER = "nightbench"
 
 
 def create(folder: Path, shared_python: str, below: Sequence[Path]) -> None:
@@ -36,7 +40,7 @@ def create(folder: Path, shared_python: str, below: Sequence[Path]) -> None:
     assert pip and pip.origin
     (spare := folder / "spare").mkdir()
     (spare / "pip").symlink_to(Path(pip.origin).parent)
-    layers = [*map(_site, below), *_shared_sites(shared_python), spare]
+    layers = [*_sites(shared_python, below), spare]
     # A lower layer's own list must stay unread. With `set()`, pip can hide the layers from an isolated build.
     line = "import site, sys; sys.prefix == {!a} and site.addsitedir({!a}, set())\n"
     (_site(folder) / _LAYERS_FILE).write_text("".join(line.format(str(folder), str(each)) for each in layers))
@@ -44,6 +48,26 @@ def create(folder: Path, shared_python: str, below: Sequence[Path]) -> None:
     for program in (program for each in below for program in (each / "bin").iterdir()):  # such as ninja
         if not (folder / "bin" / program.name).exists():
             (folder / "bin" / program.name).symlink_to(program)
+
+
+@contextlib.contextmanager
+def shown_to_uv(folder: Path, shared_python: str, below: Sequence[Path]) -> Iterator[None]:
+    """uv looks only at the top layer, so each lower package is listed there for a while, with no files."""
+    lower = [info for site in reversed(_sites(shared_python, below)) for info in site.glob("*.dist-info")]
+    topmost = {re.sub(r"[._]+", "_", info.name.partition("-")[0]).lower(): info for info in lower}
+    for info in topmost.values():
+        (listed := _site(folder) / info.name).mkdir()
+        for file in (file for file in info.iterdir() if file.name in _METADATA_FILES):
+            shutil.copyfile(file, listed / file.name)
+        (listed / "INSTALLER").write_text(_INSTALLER)
+        names = ["RECORD", *(file.name for file in listed.iterdir())]  # Another version replaces only these.
+        (listed / "RECORD").write_text("".join(f"{info.name}/{name},,\n" for name in names))
+    try:
+        yield
+    finally:
+        for installer in list(_site(folder).glob("*.dist-info/INSTALLER")):
+            if installer.read_text() == _INSTALLER:
+                shutil.rmtree(installer.parent)
 
 
 def python_over(shared_python: str, layers: Sequence[Path]) -> str:
@@ -88,6 +112,10 @@ def shared_key(shared_python: str) -> str:
 
 def _site(folder: Path) -> Path:
     return next(folder.glob("lib/python*/site-packages"))
+
+
+def _sites(shared_python: str, below: Sequence[Path]) -> list[Path]:
+    return [*map(_site, below), *_shared_sites(shared_python)]
 
 
 @functools.cache

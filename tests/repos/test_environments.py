@@ -102,6 +102,20 @@ def test_uv_too_installs_privately_whatever_the_users_variables_say(project, sit
     assert contents(project.folder / "shared") == before
 
 
+@pytest.mark.parametrize(("version", "installed"), [("1", []), ("2", ["dep==2"])])
+def test_uv_fetches_no_shared_package_unless_another_version_is_asked_for(
+    project, site, wheels, version, installed
+):
+    wheel(wheels, "extra", "1", requires=["big", f"dep=={version}"])
+    project.repo.commit({})
+    uv = f"{sys.executable} -m uv pip install --no-cache --no-config --no-index --find-links {wheels} extra"
+    config, before = configured(project, f'build = "{uv}"'), contents(project.folder / "shared")
+    tree = check_out(config, "mine", None, [])
+    assert tree.source.packages == [*installed, "extra==1"]
+    assert printed(config, [tree]) == printed(config, [tree], "dep") == version
+    assert contents(project.folder / "shared") == before
+
+
 def test_a_build_and_its_workers_see_what_the_repos_above_installed(project, site, wheels, tmp_path):
     Repo(tmp_path / "later").commit({})
     project.repo.commit({"requirements.txt": "dep==2"})
