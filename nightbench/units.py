@@ -41,6 +41,11 @@ def unit_named(name: str) -> Unit | None:
     return _UNITS.get(folded)
 
 
+def as_meant(printed: str) -> str:
+    """The unit that another tool prints. For memory, Liger-Kernel and torch's profiler mean 2**20 by MB."""
+    return {"kb": "KiB", "mb": "MiB", "gb": "GiB"}.get(printed.strip().casefold(), printed)
+
+
 def unit_name_in(label: str) -> str | None:
     """The one unit that an axis label names, as "Runtime (ms)" does."""
     words = re.findall(r"[\w/]+", re.sub(r"\s*(/|\bper\b)\s*", "/", label))

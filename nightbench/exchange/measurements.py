@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from ..records import IMPORTED, Attempt, Measurement, Role, Status
-from ..reported.names import mode_in, names_memory
+from ..reported.names import names_memory, table_mode
 from ..units import Unit
 from . import ratios
 from .columns import STATUSES, ResultColumn, columns_of
@@ -29,7 +29,7 @@ class TableResults:
         self._numbers = Numbers(cell for line in table.lines for cell in line.cells)
         self._has_units = any(unit_of(cell) for impl in columns.impls for cell in table.column(impl.index))
         self._given_unit: Unit | None = None
-        self.mode = table.mode or mode_in(table.name) or "fwd"
+        self.mode = table.mode or table_mode(table.name, (impl.name for impl in columns.impls)) or "fwd"
         for line in table.without_summaries([*columns.params, columns.label or 0][0]):
             # In a pivoted table, a blank is an implementation that this row does not have.
             impls = [impl for impl in columns.impls if line.cells[impl.index] or not table.is_pivoted]
@@ -91,12 +91,13 @@ class TableResults:
             found.status, found.reason = Status.SKIPPED, "the file gives no figure"
             return found
         stated = unit_of(cell) or self._unit_in_title(impl)
-        unit = stated or self._unit_for(cell, line.place)
+        unit = self._options.meant_by(stated, line.place.file) if stated else self._unit_for(cell, line.place)
         amount = number * unit.factor
         if not 1 / _LARGEST < amount < _LARGEST:
             raise line.place.error(f"{cell!r} cannot be a {unit.kind}")
         self.kinds.add(unit.kind)
-        self.written.append(f"{label} {impl.name} {(amount if stated else number).normalize()}".casefold())
+        written = number * (stated.factor if stated else 1)
+        self.written.append(f"{label} {impl.name} {written.normalize()}".casefold())
         if unit.kind == "time":
             found.samples_us = [float(amount)]
         elif unit.kind == "rate":

@@ -1,14 +1,16 @@
 """What a file does not say comes from a flag, or else from the person at the terminal. Nothing is guessed."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import TypeVar
 
 from ..errors import UsageError
 from ..reported.names import is_named, names_memory
-from ..units import EXAMPLES, Unit, unit_named
+from ..units import EXAMPLES, Unit, as_meant, unit_named
 from .dates import read_date
 from .parsed import ParsedRun, TextTable
 
@@ -76,6 +78,22 @@ class ImportOptions:
         gap = f"{table.header.place}: {table.name} has no unit{' of memory' if of_memory else ''}"
         flag = "--unit mem=UNIT, such as MiB" if of_memory else "--unit UNIT, such as ms, us or GB/s"
         return self._ask(gap, flag, _unit, _unit("MiB" if of_memory else "us"))
+
+    def meant_by(self, stated: Unit, file: Path) -> Unit:
+        """A file's MB is 2**20 bytes, unless a flag gives MB too."""
+        name = next((name for name in ("KB", "MB", "GB") if unit_named(name) == stated), None)
+        if name is None:
+            return stated
+        meant, given = _unit(as_meant(name)), [unit for _, unit in self._units]
+        if stated in given or meant in given:
+            self.used.add("--unit")
+        else:
+            warnings.warn(
+                f"{file}: {name} is read as {as_meant(name)}, as Liger-Kernel and torch's profiler mean it; "
+                f"if it is {stated.factor:,.0f} bytes here, give --unit {name}",
+                stacklevel=1,
+            )
+        return stated if stated in given else meant
 
     def candidates_of(self, table: TextTable, impls: Sequence[str]) -> list[str]:
         self.used.add("--candidate")

@@ -45,6 +45,12 @@ def without_mode(name: str) -> str:
     return (before + after).strip(" _-")
 
 
+def table_mode(name: str, lines: Iterable[str]) -> str | None:
+    """The one that a table's name gives, or else all of its lines."""
+    named = set(map(mode_in, lines))
+    return mode_in(name) or (named.pop() if len(named) == 1 else None)
+
+
 def line_modes(names: Iterable[str]) -> dict[str, str]:
     """The mode of each line of one table. Empty unless they mix modes, as "ours" and "ours_bwd" do."""
     named = {name: mode_in(name) for name in names}

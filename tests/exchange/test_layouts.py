@@ -106,6 +106,7 @@ def test_one_result_reads_the_same_in_every_layout(read, text):
             "attn-bwd:\n   n  ours  torch_backward\n0  1   1.5             2.5\n",
             {"attn-bwd n=1 bwd": {"ours*": 1.5, "torch_backward": 2.5}},
         ),
+        ("n,peer_bwd,ours_bwd\n1,8.5,4.5\n", {"scan n=1 bwd": {"peer_bwd": 8.5, "ours_bwd*": 4.5}}),
         ("ce-fwd+bwd:\n   n  ours\n0  1   1.5\n", {"ce-fwd+bwd n=1 fwd_bwd": {"ours*": 1.5}}),
         (
             markdown("impl;fwd (us);bwd (us)", "ours;1;3", "eager;2;4"),
@@ -307,3 +308,14 @@ def test_any_long_frame_comes_back_from_its_csv_and_its_json(read, times, order)
         assert {(row, impl.rstrip("*")): time for row in found for impl, time in found[row].items()} == {
             (f"k n={n} fwd", impl): time for (n, impl), time in times.items()
         }
+
+
+def test_a_files_mb_is_binary_with_a_warning_unless_a_flag_settles_it(read):
+    text = "n,impl,time (ms),memory (MB)\n8,ours,1.5,3\n"
+
+    def size(*units):
+        return read(text, units=units)[0].attempts[0].measurements[0].peak_bytes
+
+    with pytest.warns(UserWarning, match="MB is read as MiB.*if it is 1,000,000 bytes here, give --unit MB"):
+        assert size() == 3 * MIB
+    assert (size("MiB"), size("MB")) == (3 * MIB, 3_000_000)

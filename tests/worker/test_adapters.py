@@ -72,13 +72,22 @@ def test_lines_and_modes_pick_one_operation_out_of_a_report_of_several(script):
     }
 
 
-def test_a_whole_report_keeps_its_name_and_mode_until_the_entry_gives_another(script):
-    figures = {name: {"ours": 1} for name in ("a-speed-fwd", "a-speed-bwd", "a-memory-bwd")}
-    assert list(measured(script(figures, reports=["*bwd"]))) == ["k/a-speed-bwd n=8 fwd"]
-    assert list(measured(script(figures, modes={"bwd": ["*-bwd"]}))) == [
+def test_a_whole_report_has_the_mode_in_its_name_unless_the_entry_gives_another(script):
+    figures = {name: {"ours": 1} for name in ("a-speed-fwd", "a-speed-bwd", "a-memory-bwd", "a-fwd+bwd")}
+    assert list(measured(script(figures, reports=["*-bwd"]))) == ["k/a-speed-bwd n=8 bwd"]
+    assert list(measured(script(figures, modes={"fwd": ["*-bwd"]}))) == [
         "k/a-speed-fwd n=8 fwd",
-        "k/a-speed-bwd n=8 bwd",
+        "k/a-speed-bwd n=8 fwd",
+        "k/a-fwd+bwd n=8 fwd_bwd",
     ]
+    assert list(measured(script({"a": {"ours_bwd": 1, "peer_bwd": 2}}))) == ["k n=8 bwd"]
+
+
+@pytest.mark.parametrize(("unit", "size"), [(None, 3 * MIB), ("MB", 3_000_000)])
+def test_a_printed_mb_is_binary_unless_the_entry_says_mb(printing, unit, size):
+    lines = [{"config": "a", "impl": "ours", "value": 3, "unit": each} for each in ("ms", "MB")]
+    printed = printing("\n".join(map(json.dumps, lines)), memory_unit=unit)
+    assert measured(printed, lambda each: each.peak_bytes) == {"k a fwd": {"ours*": size}}
 
 
 def test_memory_under_the_ylabel_of_a_time_is_stored_as_memory_or_left_out_with_the_reason(script):

@@ -13,7 +13,7 @@ from ...records import Status
 from ...reported import json_output
 from ...reported.figures import ALONE, Figure, with_impls
 from ...reported.names import matches
-from ...units import EXAMPLES, unit_named
+from ...units import EXAMPLES, as_meant, unit_named
 from .self_timed import Entry, RowKey, SelfTimedDefinition
 
 _Printed = dict[tuple[RowKey, str, bool], Figure]  # by row, implementation, and whether it is memory
@@ -74,7 +74,7 @@ def _run(entry: Entry) -> _Printed:
         for figure in (figure for figure in own if matches(figure.impl or ALONE, entry.lines)):
             where, impl = f"line {figure.line} of the command's output", figure.impl or ALONE
             label = "/".join(filter(None, (None if kernel == entry.name else kernel, figure.label)))
-            row = (label or "default", figure.mode or modes[impl] or "fwd")
+            row = (label or "default", figure.mode or modes[impl])
             if kernel not in (None, entry.name):  # It keeps their curves apart on the page.
                 figure.settings = figure.settings | {"benchmark": kernel}
             _set_unit(figure, entry, where)
@@ -84,8 +84,8 @@ def _run(entry: Entry) -> _Printed:
 
 
 def _set_unit(figure: Figure, entry: Entry, where: str) -> None:
-    # Many who write MB divide by 2**20, so `memory_unit` replaces theirs.
-    figure.unit = (entry.memory_unit or figure.unit) if figure.is_memory else (figure.unit or entry.unit)
+    printed = figure.unit and as_meant(figure.unit)
+    figure.unit = (entry.memory_unit or printed) if figure.is_memory else (printed or entry.unit)
     if figure.status == Status.OK and not figure.unit:
         key = "memory_unit" if figure.is_memory else "unit"
         raise NightbenchError(f"{where}: it lacks unit; print one, or set {key}")

@@ -14,7 +14,7 @@ import torch
 from ...errors import UsageError
 from ...reported.figures import Figure
 from ...reported.names import is_named, matches, names_memory, subject_of, words_of
-from ...units import unit_in, unit_name_in
+from ...units import as_meant, unit_in, unit_name_in
 from .self_timed import Entry, RowKey, SelfTimedDefinition
 
 _OWN_OPTIONS = ("show_plots", "print_data", "save_path", "return_df", "diff_col", "save_precision")
@@ -136,11 +136,12 @@ def _definition(name: str, report: _Report, memory: _Report | None, entry: Entry
         raise UsageError(
             f"the ylabel {report.table.ylabel!r} names no unit; set unit, such as 'ms' or 'GB/s'"
         )
-    memory_unit = entry.memory_unit or (memory.unit if memory and memory.kind == "memory" else None)
+    printed = as_meant(memory.unit) if memory and memory.unit and memory.kind == "memory" else None
+    memory_unit = entry.memory_unit or printed
     rows: dict[RowKey, list[str]] = {}
     for line, mode in entry.modes_of(report.name, list(report.lines)).items():
         for label in report.configs if matches(line, entry.lines) else ():
-            rows.setdefault((label, mode or "fwd"), []).append(line)
+            rows.setdefault((label, mode), []).append(line)
     definition = SelfTimedDefinition(
         name,
         report.configs,

@@ -11,7 +11,7 @@ from ...errors import UsageError
 from ...protocol import Measured, RowRequest
 from ...records import SELF_TIMED, Measurement, Role, Status
 from ...reported.figures import Figure
-from ...reported.names import is_named, line_modes, matches
+from ...reported.names import is_named, line_modes, matches, table_mode
 from ...units import unit_named
 from .. import failures
 
@@ -45,9 +45,9 @@ class Entry:
         found = [(len(g), mode) for mode, globs in self.modes.items() for g in globs if matches(name, [g])]
         return max(found)[1] if found else None
 
-    def modes_of(self, report: str, lines: Sequence[str]) -> dict[str, str | None]:
-        by_name = line_modes(lines)
-        return {n: self.mode_set_for(n) or by_name.get(n) or self.mode_set_for(report) for n in lines}
+    def modes_of(self, report: str, lines: Sequence[str]) -> dict[str, str]:
+        by_name, usual = line_modes(lines), self.mode_set_for(report) or table_mode(report, lines) or "fwd"
+        return {line: self.mode_set_for(line) or by_name.get(line, usual) for line in lines}
 
     @property
     def inputs(self) -> str | None:
