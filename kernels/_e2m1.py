@@ -30,10 +30,6 @@ def encode(x: torch.Tensor, ties: Literal["even", "zero"]) -> torch.Tensor:
 def decode(packed: torch.Tensor) -> torch.Tensor:
     """uint8 [..., n] as fp32 [..., 2n]. It needs no table, so `torch.compile` and CUDA graphs take it."""
     pairs = packed.to(torch.int16)
-    return leading_value(torch.stack((pairs << 12, pairs << 8), dim=-1).flatten(-2))
-
-
-def leading_value(bits: torch.Tensor) -> torch.Tensor:
-    """The code in the top four bits of each int16, as fp32."""
+    bits = torch.stack((pairs << 12, pairs << 8), dim=-1).flatten(-2)  # each code in the top four bits
     # In these fields of an fp16, a code reads as its value times 2**-14, the subnormal 0.5 too.
     return ((bits >> 3) & _FP16_FIELDS).view(torch.float16).float() * 2.0**14

@@ -23,28 +23,28 @@ def load_words(codes: tl.tensor, rows: tl.tensor, present: tl.tensor) -> tl.tens
 @triton.jit
 def any_wide(scales: tl.tensor) -> tl.tensor:
     """1 if the exponents of any of these rows are too far apart for `as_e5m2`, and else 0."""
-    least, most = _extremes(scales)
+    least, most = extremes(scales)
     return tl.max((most - least > _WIDEST_SPAN).to(tl.int32))
 
 
 @triton.jit
 def as_e5m2(words: tl.tensor, scales: tl.tensor) -> tl.tensor:
     """The rows, each divided by its `e5m2_factors`."""
-    _, most = _extremes(scales)
+    _, most = extremes(scales)
     return _rebiased(words, _exponents(scales, 16) - most[:, None] + _TOP_BIAS).to(tl.float8e5, bitcast=True)
 
 
 @triton.jit
 def e5m2_factors(scales: tl.tensor) -> tl.tensor:
-    _, most = _extremes(scales)
-    return _power_of_two(most) * _TOP_TO_TRUE
+    _, most = extremes(scales)
+    return power_of_two(most) * _TOP_TO_TRUE
 
 
 @triton.jit
 def as_bf16(words: tl.tensor, scales: tl.tensor) -> tl.tensor:
     # e5m2 is the upper byte of fp16. sm_80 has no instruction that converts it.
     values = (_rebiased(words, _TRUE_BIAS).to(tl.int16) << 8).to(tl.float16, bitcast=True)
-    return (values.to(tl.float32) * _power_of_two(_exponents(scales, 128))).to(tl.bfloat16)
+    return (values.to(tl.float32) * power_of_two(_exponents(scales, 128))).to(tl.bfloat16)
 
 
 @triton.jit
@@ -72,12 +72,12 @@ def _exponents(scales: tl.tensor, COLUMNS: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def _extremes(scales: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+def extremes(scales: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     a, b, c, d = scales & 0xFF, scales >> 8 & 0xFF, scales >> 16 & 0xFF, scales >> 24 & 0xFF
     return tl.minimum(tl.minimum(a, b), tl.minimum(c, d)), tl.maximum(tl.maximum(a, b), tl.maximum(c, d))
 
 
 @triton.jit
-def _power_of_two(exponents: tl.tensor) -> tl.tensor:
+def power_of_two(exponents: tl.tensor) -> tl.tensor:
     # 2**-127 is subnormal in fp32.
     return tl.maximum(exponents << 23, 1 << 22).to(tl.float32, bitcast=True)

@@ -1,7 +1,5 @@
 """MQA logits from MXFP4 queries and keys, against decoding for an fp8 kernel, torch and DeepGEMM."""
 
-from collections.abc import Callable
-from functools import cache
 from importlib import import_module
 
 import torch
@@ -9,7 +7,6 @@ from torch import Tensor
 
 from nightbench import Requires
 
-from .. import _e2m1
 from .._mqa import chunked, workload
 from ._format import dequantise, has_wide_rows, quantise
 
@@ -73,41 +70,18 @@ def eager(
     return chunked.laid_out(dense.to(workload.OUT_DTYPES[out]), starts, width)
 
 
-def _to_e4m3(words: Tensor, scales: Tensor) -> tuple[Tensor, Tensor]:
-    """Rows of 16 int32 as e4m3, each with a power of two taken out. It is exact while exponents span 14."""
-    shifts = torch.arange(8, dtype=torch.int32, device=words.device)
-    exponents = [scales >> 8 * block & 255 for block in range(4)]
-    taken = exponents[0].maximum(exponents[1]).maximum(exponents[2].maximum(exponents[3])) - 6
-    blocks = torch.arange(16, dtype=torch.int32, device=words.device) // 4
-    left = (scales[:, None] >> 8 * blocks & 255) - taken[:, None]
-    values = _e2m1.leading_value((words[..., None] >> 4 * shifts).to(torch.int16) << 12)
-    return (values * left.float().exp2()[..., None]).to(torch.float8_e4m3fn), (taken - 127).float().exp2()
-
-
-@cache
-def _compiled_decode(device: torch.device) -> Callable[..., tuple[Tensor, Tensor]]:
-    """Compiled on first use, for any number of rows, and tuned on many."""
-    decode = torch.compile(_to_e4m3)
-    operands = [torch.zeros(shape, dtype=torch.int32, device=device) for shape in ((2**18, 16), 2**18)]
-    for operand in operands:
-        torch._dynamo.mark_dynamic(operand, 0)
-    decode(*operands)
-    return decode
-
-
 def _as_fp8(q: Tensor, q_scale: Tensor, k: Tensor, k_scale: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
     """The operands of an fp8 kernel. A query's factor is positive, so it can pass the relu to its weight."""
-    (q8, q_factors), (k8, k_factors) = (
-        _compiled_decode(q.device)(codes.view(torch.int32).view(-1, 16), scales.view(-1))
-        for codes, scales in ((q, q_scale), (k, k_scale))
-    )
-    return q8.view(*q_scale.shape, -1), k8.view(len(k), -1), k_factors, weights * q_factors.view_as(weights)
+    from ._baseline import to_e4m3
+
+    q8, scaled_weights = to_e4m3(q, q_scale, weights)
+    return q8, *to_e4m3(k, k_scale), scaled_weights
 
 
 @bench.baseline(
     "decode-triton",
     requires=Requires(module="triton", device="cuda", min_arch=89),
-    note="a compiled decode to e4m3, which is timed, and then mqa_logits_fp8",
+    note="a pass that decodes to e4m3, which is timed, and then mqa_logits_fp8",
     path=_IN_FP8,
 )
 def decode_triton(*arguments: Tensor, width: int | None, out: str) -> object:
@@ -118,7 +92,7 @@ def decode_triton(*arguments: Tensor, width: int | None, out: str) -> object:
 @bench.baseline(
     "decode-deepgemm",
     requires=Requires(module="deep_gemm", device="cuda", min_arch=90, max_arch=90),
-    note=f"a compiled decode to e4m3, which is timed, and then {workload.DEEPGEMM_NOTE}",
+    note=f"a pass that decodes to e4m3, which is timed, and then {workload.DEEPGEMM_NOTE}",
     path=_IN_FP8,
 )
 def decode_deepgemm(*arguments: Tensor, width: int | None, out: str) -> object:

@@ -9,6 +9,7 @@ import triton.language as tl
 from .._gemm.persistent import plan_product
 from .._gemm.schedule import Schedule
 from .._launch import Launch
+from .._widen import from_e2m1, from_e4m3
 from ._format import BLOCK
 from ._tiles import DECODE_WARPS, choose_patch
 
@@ -28,7 +29,6 @@ def plan_emulated(
         a: torch.Tensor, a_scales: torch.Tensor, b: torch.Tensor, b_scales: torch.Tensor, alpha: torch.Tensor
     ) -> torch.Tensor:
         decoded = a.new_empty((m + n, blocks * BLOCK), dtype=torch.float16)
-        # As bytes, because Triton has no e4m3 before sm_89.
         decode(a, a_scales.view(torch.uint8), b, b_scales.view(torch.uint8), decoded)
         return product(decoded[:m, :k], decoded[m:, :k], alpha)
 
@@ -85,21 +85,5 @@ def _decode(
     inside = (row < rows) & (half < 2 * blocks)
     byte = 4 * half + tl.arange(0, 4)
     codes = tl.load(packed + row * pitch + byte, (row < rows) & (byte < pairs))
-    scale = _from_e4m3(tl.load(scales + row * scales_pitch + half // 2, inside).to(tl.int16))
-    tl.store(out + row * blocks * 16 + 8 * half + tl.arange(0, 8), _from_e2m1(codes) * scale, inside)
-
-
-# Moved into an fp16's fields, a narrower float is off by the difference of the biases, subnormals too.
-@triton.jit
-def _from_e2m1(pair: tl.tensor) -> tl.tensor:
-    spread = pair.to(tl.uint32) * 0x1001  # a code at the bottom of each half, so that one step moves both
-    both = (spread & 0x80008) << 12 | (spread & 0x70007) << 9
-    return (
-        tl.interleave(both.to(tl.uint16), (both >> 16).to(tl.uint16)).to(tl.float16, bitcast=True) * 2.0**14
-    )
-
-
-@triton.jit
-def _from_e4m3(code: tl.tensor) -> tl.tensor:
-    value = ((code & 128) << 8 | (code & 127) << 7).to(tl.float16, bitcast=True) * 2.0**8
-    return tl.where(code & 127 == 127, float("nan"), value)
+    scale = from_e4m3(tl.load(scales + row * scales_pitch + half // 2, inside))
+    tl.store(out + row * blocks * 16 + 8 * half + tl.arange(0, 8), from_e2m1(codes) * scale, inside)

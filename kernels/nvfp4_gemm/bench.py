@@ -1,7 +1,5 @@
 """Square NVFP4 products C = A B^T, against decoding for cuBLAS, and against FlashInfer on Blackwell."""
 
-from collections.abc import Callable
-from functools import cache
 from importlib import import_module
 from random import Random
 from typing import Any
@@ -14,7 +12,6 @@ from .. import _draws, _e2m1
 from ._format import BLOCK, in_128x4_layout, quantise
 
 _kernels = import_module("..", __package__)  # Its functions import Triton when they are first used.
-_TUNING_BLOCKS = 8192 * 8192 // BLOCK
 
 bench = Benchmark(
     "nvfp4_gemm",
@@ -73,34 +70,6 @@ def ours(*operands: torch.Tensor) -> object:
     return _kernels.matmul_nvfp4(*operands)
 
 
-def _to_bf16(words: torch.Tensor, scale_bytes: torch.Tensor) -> torch.Tensor:
-    """Decoding in the form that compiles best: two int32 and a scale for each block, with no table."""
-    codes = words[..., None] >> 4 * torch.arange(8, dtype=torch.int32, device=words.device)
-    # The compiler has no e4m3 before sm_89. In an fp16's fields, a positive one reads as its value / 256.
-    scales = (scale_bytes.to(torch.int16) << 7).view(torch.float16).float() * 256
-    return (_e2m1.leading_value(codes.to(torch.int16) << 12) * scales[:, None, None]).bfloat16()
-
-
-@cache
-def _compiled_decode(device: torch.device) -> Callable[..., torch.Tensor]:
-    """Compiled on first use, for any number of blocks, and tuned on many.
-
-    On a small operand Inductor's tuner sees mostly noise, and has kept a launch shape four times too slow.
-    """
-    decode = torch.compile(_to_bf16)
-    words = torch.zeros((_TUNING_BLOCKS, 2), dtype=torch.int32, device=device)
-    scale_bytes = torch.zeros(_TUNING_BLOCKS, dtype=torch.uint8, device=device)
-    for operand in (words, scale_bytes):
-        torch._dynamo.mark_dynamic(operand, 0)
-    decode(words, scale_bytes)
-    return decode
-
-
-def _decoded(packed: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
-    words, scale_bytes = packed.view(torch.int32).view(-1, 2), scales.view(torch.uint8).view(-1)
-    return _compiled_decode(packed.device)(words, scale_bytes).view(len(packed), -1)
-
-
 def _with_alpha_on_the_host(*operands: torch.Tensor) -> tuple[object, ...]:
     """cuBLAS then applies it for nothing, as the other kernels do."""
     return *operands[:4], operands[4].item()
@@ -110,12 +79,14 @@ def _with_alpha_on_the_host(*operands: torch.Tensor) -> tuple[object, ...]:
     "torch-cublas",
     requires=Requires(module="triton", device="cuda", min_arch=80),
     prepare=_with_alpha_on_the_host,
-    path="emulated: compiled decode, then a bf16 product",
+    path="emulated: decode, then a bf16 product",
 )
 def cublas(
     a: torch.Tensor, a_scales: torch.Tensor, b: torch.Tensor, b_scales: torch.Tensor, alpha: float
 ) -> torch.Tensor:
-    left, right = _decoded(a, a_scales), _decoded(b, b_scales)
+    from ._baseline import to_bf16
+
+    left, right = to_bf16(a, a_scales), to_bf16(b, b_scales)
     return left.new_empty(len(a), len(b)).addmm_(left, right.T, beta=0, alpha=alpha)
 
 

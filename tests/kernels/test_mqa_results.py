@@ -256,6 +256,16 @@ def test_the_gate_passes_the_benchmark(family, layout, split, each_language):
     assert lines["triton"].path == (IN_FP8 if family == "fp4_mqa_logits" else each_language)
 
 
+@pytest.mark.parametrize("span", [0, 5 if INTERPRETED else 14])  # The interpreter has no subnormal e4m3.
+def test_the_fp4_baselines_decode_exactly(span):
+    case = Fp4(3, 37, heads=5, q_exponents=torch.tensor([3, 3 - span, 3, 3]), k_exponents=-9, jitter=1)
+    q, k, k_scale, weights = (
+        x.cpu().double() for x in fp4_bench._as_fp8(*(x.to(DEVICE) for x in case.operands))
+    )
+    assert torch.equal(k * k_scale[:, None], case.k)
+    assert torch.equal(q * weights[..., None], case.q * case.operands[-1][..., None])
+
+
 def test_the_fp4_benchmark_takes_the_path_that_it_names(tmp_path):
     without_bf16 = ("fp4_mqa_logits/_kernel.py", "q16 = as_bf16(words,", "q16 = as_bf16(words * 0,")
     bench = broken("fp4_mqa_logits", *without_bf16, tmp_path)

@@ -107,7 +107,7 @@ def test_the_128x4_layout_follows_its_formula(shape, padded):
     assert laid_out.view(torch.uint8).count_nonzero() == scales.numel()
 
 
-def test_the_baselines_adapters_pass_the_gate(monkeypatch):
+def test_the_adapter_for_flashinfer_passes_the_gate(monkeypatch):
     def mm_fp4(a, b, a_descale, b_descale, alpha, out_dtype, backend):
         """FlashInfer's contract: B and its scales arrive transposed."""
         assert backend == "cutlass"
@@ -120,9 +120,8 @@ def test_the_baselines_adapters_pass_the_gate(monkeypatch):
     monkeypatch.setitem(
         sys.modules, "flashinfer", SimpleNamespace(mm_fp4=mm_fp4, autotune=contextlib.nullcontext)
     )
-    monkeypatch.setattr(family, "_compiled_decode", lambda _: family._to_bf16)
-    lines = gating.gated(family.bench, "cpu", "torch-cublas", "flashinfer", m=40, n=136, k=96)
-    assert [line.status for line in lines.values()] == ["ok", "ok"]
+    lines = gating.gated(family.bench, "cpu", "flashinfer", m=40, n=136, k=96)
+    assert [line.status for line in lines.values()] == ["ok"]
 
 
 def test_rows_and_suites():

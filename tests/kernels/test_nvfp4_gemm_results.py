@@ -128,7 +128,7 @@ def test_operands_and_results_past_2_to_the_31(roomy_card):
 
 
 def test_the_gate_passes_the_benchmarks_implementations_and_records_the_path():
-    impls = ["triton"] if INTERPRETED else ["triton", "torch-cublas"]
+    impls = ["triton", "torch-cublas"]
     lines = gating.gated(gating.bundled(FAMILY), DEVICE, *impls, **SMALL_ROW)
     assert {name: line.status for name, line in lines.items()} == dict.fromkeys(impls, "ok")
     native = not INTERPRETED and torch.cuda.get_device_capability()[0] == 10
