@@ -17,7 +17,7 @@ from datetime import UTC, datetime, timedelta
 
 from nightbench.analysis.history import ledger_of
 from nightbench.analysis.night import judge_stored
-from nightbench.config import Schedule
+from nightbench.config.tables import Schedule
 from nightbench.records import Attempt, Measurement, Row, Run
 from nightbench.report.site import write_report
 from nightbench.store.store import Store, new_run_id

@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 from nightbench import config as configuration
-from nightbench import cron
-from nightbench.config import FLEET_QUEUE, Config
+from nightbench.config import Config, cron
+from nightbench.config.values import FLEET_QUEUE
 from nightbench.errors import NightbenchError, UsageError
 from nightbench.flows.runtime.server import QUIET, failures_explained
 from nightbench.local.proxies import exempt_loopback

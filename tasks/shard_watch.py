@@ -15,7 +15,7 @@ from prefect.deployments import run_deployment
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Cancelling, Crashed
 
-from nightbench.config import Fleet
+from nightbench.config.tables import Fleet
 from nightbench.errors import NightbenchError
 from nightbench.store.gathering import Shard
 

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from nights import attempt, new_run
 
 from nightbench.analysis.night import judge_stored
-from nightbench.config import Schedule
+from nightbench.config.tables import Schedule
 from nightbench.records import TIME, Rematch, Row, Source, part
 
 H100, B200 = "NVIDIA H100", "NVIDIA B200"

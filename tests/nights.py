@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from nightbench.analysis.night import exit_code, judge_stored
 from nightbench.compare.rematch import outcome
-from nightbench.config import Schedule
+from nightbench.config.tables import Schedule
 from nightbench.records import Attempt, Measurement, Rematch, Row, Run, Source
 from nightbench.report.alerts import alerts
 from nightbench.report.pages import latest_pages

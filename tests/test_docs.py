@@ -8,6 +8,7 @@ import pytest
 from projects import cli
 
 from nightbench import config, load_attempts, load_results
+from nightbench.config.tables import Measure, Publish, Repo, Rerun
 from nightbench.report.pages import latest_pages
 from nightbench.report.tables import tables
 from nightbench.store.store import Store
@@ -43,11 +44,7 @@ def test_the_configs_of_the_adoption_guide_load(tmp_path):
 
 
 def test_every_config_key_and_column_is_documented():
-    keys = [
-        key
-        for table in (config.Repo, config.Measure, config.Rerun, config.Publish)
-        for key in table.model_fields
-    ]
+    keys = [key for table in (Repo, Measure, Rerun, Publish) for key in table.model_fields]
     for page, names in (("configuration", keys), ("results", load_results(ROOT / "results"))):
         text = (ROOT / "docs" / f"{page}.md").read_text()
         assert [name for name in names if f"{name}`" not in text] == []

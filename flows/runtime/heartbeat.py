@@ -9,7 +9,7 @@ import httpx
 from prefect.client.orchestration import get_client
 from prefect.runtime import flow_run
 
-from nightbench.config import Fleet
+from nightbench.config.tables import Fleet
 from nightbench.tasks.shard_watch import HEARTBEAT_LABEL, silence_s
 
 _BEATS_IN_A_SILENCE = 6

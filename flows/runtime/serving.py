@@ -13,7 +13,7 @@ from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 
 from nightbench import config as configuration
-from nightbench import cron
+from nightbench.config import cron
 from nightbench.errors import NightbenchError
 from nightbench.flows.nightly import nightly
 from nightbench.flows.runtime.server import failures_explained

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from ..config import Schedule
+from ..config.tables import Schedule
 from ..records import FAILURES, Attempt, GapKind, Key, Rematch, Result, Role, Run, Status, Verdict
 from ..store.ledger import History
 from ..store.store import Store

@@ -66,7 +66,7 @@ def checked_reason(reason: str, config: "Config") -> str:
 
 
 def _obstacle(rows: Sequence[Row], kernels: Sequence[str], only: str | None) -> str:
-    from ..config import suggestion
+    from ..errors import suggestion
 
     names = {row.kernel for row in rows}
     if missing := [name for name in kernels if name not in names]:

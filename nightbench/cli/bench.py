@@ -50,9 +50,9 @@ def bench(
     from ..analysis import night
     from ..errors import UsageError
     from ..protocol import Exploration
-    from ..report.exploration import show_exploration
-    from ..report.hints import Hints, all_skipped
-    from ..report.terminal import show_results
+    from ..report.terminal.exploration import show_exploration
+    from ..report.terminal.hints import Hints, all_skipped
+    from ..report.terminal.results import show_results
     from ..runner.leased import LeasedDevices
     from ..runner.pipeline import Pipeline
     from ..runner.plan import Selection, describe_run

@@ -16,7 +16,7 @@ def calibrate(
 ) -> None:
     """Measure how far the timers can be trusted on this card. It takes about four minutes."""
     from .. import config as configuration
-    from ..report.calibration import show_calibration
+    from ..report.terminal.calibration import show_calibration
     from ..runner.calibration import run_calibration
 
     with progress():

@@ -28,7 +28,7 @@ def explain(
     """Show why two commits differ on one row, or where one commit's time goes."""
     from .. import config as configuration
     from ..compare.explain import explain as explaining
-    from ..report.explanation import show_explanation
+    from ..report.terminal.explanation import show_explanation
     from ..runner.plan import Selection
 
     config = configuration.load(config_file)

@@ -43,7 +43,7 @@ def import_files(
     The flags supply only what a file does not say. On a terminal, what is still missing is asked for.
     """
     from .. import config as configuration
-    from ..exchange.files import read_file
+    from ..exchange.formats.files import read_file
     from ..exchange.options import ImportOptions
     from ..exchange.runs import imported_runs
     from ..exchange.storing import store_new

@@ -18,7 +18,7 @@ def list_rows(
     """List the working tree's rows, without measuring."""
     from .. import config as configuration
     from ..report.tables import Column
-    from ..report.terminal import grid
+    from ..report.terminal.grid import grid
     from ..runner.leased import LeasedDevices
     from ..runner.plan import FULL_SUITE, Selection, make_plan
     from ..runner.workspace import Workspace, working_trees

@@ -80,7 +80,7 @@ def run(
 
 
 def _show(config: "Config", delivery: "Delivery") -> None:
-    from ..report.terminal import show_results
+    from ..report.terminal.results import show_results
     from ..runner.stopwatch import Stopwatch
     from ..store.store import Store
 

@@ -15,7 +15,8 @@ from .console import output, progress
 from .options import ConfigFile
 
 if TYPE_CHECKING:
-    from ..config import Config, Schedule
+    from ..config import Config
+    from ..config.tables import Schedule
 
 _STOP_S = 45
 

@@ -7,7 +7,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..config import Config, Repo
+from ..config import Config
+from ..config.tables import Repo
 from ..devices import gpus
 from ..errors import NightbenchError, UsageError
 from ..local import home

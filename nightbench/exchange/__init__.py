@@ -1,4 +1,4 @@
 """Imports other tools' results, and exports ours.
 
-An import goes: files -> parsed (tables of text) -> pivot -> columns and measurements -> runs -> storing
+An import goes: formats -> parsed (tables of text) -> pivot -> columns and measurements -> runs -> storing
 """

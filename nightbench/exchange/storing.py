@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
 from ..analysis.night import judge_stored
-from ..config import Schedule
+from ..config.tables import Schedule
 from ..errors import UsageError
 from ..records import Attempt, Row, Run
 from ..store.store import Store

@@ -5,16 +5,17 @@ import random
 import re
 import tempfile
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TypeVar
 
-from ..config import Config, is_remote
+from ..config import Config
+from ..config.values import is_remote
 from ..errors import NetworkError, NightbenchError, UsageError
 from ..local.secrets import plain_url
 from ..records import Run
-from ..report.names import page_name, page_of, stale
+from ..report.names import page_name
 from ..repos.git import (
     Git,
     GitError,
@@ -27,18 +28,13 @@ from ..repos.git import (
     work_tree_of,
 )
 from ..store.store import Store
-from .published import FIRST_SCREEN, OtherHistory, names_runs, refuse_other_history
+from .placement import files_to_commit
+from .published import FIRST_SCREEN, Held, OtherHistory, refuse_other_history
 
 _T = TypeVar("_T")
 _Render = Callable[[], Mapping[str, str]]
-_Held = Callable[[], Collection[str]]  # gives the ids of the store's runs
 _TRIES = 8
 _CONTENDED = re.compile("cannot lock ref|failed to lock")
-_SECTION = re.compile(
-    r"(?P<begin>^<!-- *nightbench:begin *(?P<page>[\w.-]+)? *-->[ \t]*(?P<newline>\r?\n))"
-    r"(?:(?!^<!-- *nightbench:).)*?(?P<end>^<!-- *nightbench:end *-->)",
-    re.DOTALL | re.MULTILINE,
-)
 
 
 @dataclass(frozen=True)
@@ -50,11 +46,11 @@ class Publication:
     changed: bool
 
 
-def publish(config: Config, render: _Render, latest: Run, held: _Held = tuple) -> Publication:
+def publish(config: Config, render: _Render, latest: Run, held: Held = tuple) -> Publication:
     return retried(lambda: publish_once(config, render, latest, held))
 
 
-def publish_once(config: Config, render: _Render, latest: Run, held: _Held) -> Publication:
+def publish_once(config: Config, render: _Render, latest: Run, held: Held) -> Publication:
     """Add one commit on top of the branch, or none if it has these files already. Never forces.
 
     The pages are rendered after each fetch, so they hold every run that another host has pushed.
@@ -77,14 +73,14 @@ def publish_once(config: Config, render: _Render, latest: Run, held: _Held) -> P
         raise kind(f"cannot publish to branch {branch} of {plain_url(url)}: {error}\n{kept}") from None
 
 
-def _push(config: Config, repo: Path, url: str, render: _Render, held: _Held, message: str) -> Publication:
+def _push(config: Config, repo: Path, url: str, render: _Render, held: Held, message: str) -> Publication:
     branch, ref = config.publish.branch, f"refs/heads/{config.publish.branch}"
     tip, tracked = _tips(config, repo, url)
     _adopt_author(repo, config.folder if is_remote(url) else Path(url))
     for tried in range(_TRIES):
         pages = render()
-        _require_held(config, pages, repo, tip or tracked, held)
-        files = _files(config, pages, repo, tip or tracked)
+        refuse_other_history(config, pages, repo, tip or tracked, held)
+        files = files_to_commit(config, pages, repo, tip or tracked)
         commit = _commit(repo, tip or tracked, files, message)
         try:
             if commit != tip:
@@ -104,14 +100,12 @@ def require_history(config: Config, store: Store, devices: Iterable[str]) -> Non
     """Refuse a store with no night in it if pages are published already: its mount may be away."""
     if any(not run.trial for run in filter(None, map(store.run, reversed(store.finished_run_ids())))):
         return
-    url, names = (
-        _destination(config),
-        [*map(page_name, devices), *[FIRST_SCREEN] * config.publish.with_dashboard],
-    )
+    url = _destination(config)
+    names = [*map(page_name, devices), *[FIRST_SCREEN] * config.publish.with_dashboard]
 
     def check(repo: Path) -> None:
         tip, tracked = _tips(config, repo, url)
-        _require_held(config, names, repo, tip or tracked, store.finished_run_ids)
+        refuse_other_history(config, names, repo, tip or tracked, store.finished_run_ids)
 
     # Where the destination does not answer, the night is measured, and publishing checks again.
     with contextlib.suppress(GitError, NetworkError):
@@ -127,14 +121,6 @@ def _tips(config: Config, repo: Path, url: str) -> tuple[str | None, str | None]
     return None, _fetch_tip(repo, url, f"refs/remotes/origin/{config.publish.branch}")
 
 
-def _require_held(config: Config, names: Iterable[str], repo: Path, tip: str | None, held: _Held) -> None:
-    pages, section_of = dict.fromkeys(filter(names_runs, names), ""), config.publish.section_of
-    for path in [section_of] if section_of else _inside(PurePosixPath(config.publish.path), pages):
-        text = tip and Git(repo, check=False).cat_file("blob", f"{tip}:{path}")
-        sections = (section[0] for section in _SECTION.finditer(text or "") if _chosen(section, pages))
-        refuse_other_history(path, sections if section_of else [text or ""], held)
-
-
 def check_destination(config: Config) -> str:
     """Check that the destination answers and a commit can be made, and give its URL. Nothing is pushed."""
     url, ref = _destination(config), f"refs/heads/{config.publish.branch}"
@@ -142,7 +128,7 @@ def check_destination(config: Config) -> str:
 
     def rehearse(repo: Path) -> None:
         if config.publish.url or config.publish.section_of:
-            _files(config, {}, repo, retried(lambda: _fetch_tip(repo, url, ref)))
+            files_to_commit(config, {}, repo, retried(lambda: _fetch_tip(repo, url, ref)))
         _adopt_author(repo, config.folder if is_remote(url) else Path(url))
         _commit(repo, None, {}, "Rehearsal")
 
@@ -189,63 +175,6 @@ def _fetch_tip(repo: Path, url: str, ref: str) -> str | None:
         fetch_missing_files(Path(url), ref)
     transfer(repo, "fetch", url, f"+{ref}:{ref}", depth=1, no_tags=True, no_write_fetch_head=True)
     return Git(repo).rev_parse(ref)
-
-
-def _files(config: Config, pages: Mapping[str, str], repo: Path, tip: str | None) -> dict[str, str | None]:
-    """The text of each path to write, and None for each to remove."""
-    path = config.publish.section_of
-    if path is None:
-        folder = PurePosixPath(config.publish.path)
-        files = _inside(folder, {**pages, **dict.fromkeys(stale(_listing(repo, tip, folder), pages))})
-        # GitHub Pages would run Jekyll, which fails on a "{{" in a page. Other people's files may need it.
-        ours_alone = set(_listing(repo, tip, PurePosixPath())) <= {"", *folder.parts[:1]}
-        return files | (
-            {".nojekyll": ""} if ours_alone and any(name.endswith(".html") for name in pages) else {}
-        )
-    try:
-        text = Git(repo).cat_file("blob", f"{tip}:{path}", strip_newline_in_stdout=False)
-    except GitError:
-        raise NightbenchError(f"it has no file {path}, which publish.section_of names") from None
-    whole = {name: page for name, page in pages.items() if page_of(name) == name}
-    placed = [name for section in _SECTION.finditer(text) for name in _chosen(section, whole)]
-    # Plots and linked pages go beside that file, so that its links work.
-    folder = PurePosixPath(path).parent
-    companions = {name: page for name, page in pages.items() if name not in whole and page_of(name) in placed}
-    # Only files that this one linked to are removed: another file of the folder may have its own.
-    named = (name for name in _listing(repo, tip, folder) if PurePosixPath(name).stem in text)
-    gone = dict.fromkeys(stale(named, [*placed, *companions]))
-    return {path: with_sections(text, whole, path), **_inside(folder, {**companions, **gone})}
-
-
-def _inside(folder: PurePosixPath, files: Mapping[str, str | None]) -> dict[str, str | None]:
-    return {str(folder / name): text for name, text in files.items()}
-
-
-def _listing(repo: Path, tip: str | None, folder: PurePosixPath) -> list[str]:
-    names = tip and Git(repo, check=False).ls_tree(f"{tip}:{'/'.join(folder.parts)}", z=True, name_only=True)
-    return names.split("\0") if names else []
-
-
-def _chosen(section: re.Match[str], pages: Mapping[str, str]) -> list[str]:
-    return [name for name in pages if section["page"] in (None, name, PurePosixPath(name).stem)]
-
-
-def with_sections(text: str, pages: Mapping[str, str], path: str) -> str:
-    """Put the pages between the markers. A marker that names a page takes that one alone."""
-    filled = 0
-
-    def fill(section: re.Match[str]) -> str:
-        nonlocal filled
-        chosen = [pages[name] for name in _chosen(section, pages)]
-        filled += bool(chosen) or not pages
-        body = "\n".join(chosen).replace("\n", section["newline"])
-        return section["begin"] + body + section["end"] if chosen else section[0]
-
-    replaced = _SECTION.sub(fill, text)
-    if not filled:
-        cure = "add the lines <!-- nightbench:begin --> and <!-- nightbench:end -->"
-        raise NightbenchError(f"{path} has no section for {', '.join(pages) or 'a page'}; {cure}")
-    return replaced
 
 
 def _commit(repo: Path, tip: str | None, files: Mapping[str, str | None], message: str) -> str:

@@ -15,7 +15,7 @@ from ..records import TIME, Role, Source, Verdict
 from . import templating
 from .notes import describe_source
 from .tables import Column, grouped, microseconds, significant
-from .terminal import grid
+from .terminal.grid import grid
 
 # In the order of their urgency.
 _PHRASES = {

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ..config import Config, Repo, is_remote
+from ..config import Config
+from ..config.tables import Repo
+from ..config.values import is_remote
 from ..errors import NightbenchError, UsageError
 from ..local import caches, home
 from ..local.processes import ending, guarded

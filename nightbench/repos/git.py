@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from ..config import is_remote
+from ..config.values import is_remote
 from ..errors import NetworkError, NightbenchError
 from ..local.processes import under_guard
 from ..local.secrets import without_credentials

@@ -4,7 +4,7 @@ import logging
 import shutil
 from pathlib import Path
 
-from ..config import is_remote
+from ..config.values import is_remote
 from ..errors import NightbenchError
 from .git import Git, as_environment, origin_of, settings_of
 

@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..config import Repo, SelfTimedEntry
+from ..config.tables import Repo, SelfTimedEntry
 from ..local import home
 from .git import Git
 from .tree import Tree

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ..config import is_remote, suggestion
-from ..errors import NightbenchError
+from ..config.values import is_remote
+from ..errors import NightbenchError, suggestion
 from ..local import caches, home
 from ..local.secrets import plain_url
 from .git import Git, OtherHash, fetch_missing_files, other_format, retried, settings_of, transfer

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..config import git_argument, is_remote
+from ..config.values import git_argument, is_remote
 from ..errors import NightbenchError
 from .git import Git, origin_of, settings_of
 from .repository import open_repo

@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..config import FILE_NAME, Config, git_argument
+from ..config import FILE_NAME, Config
+from ..config.values import git_argument
 from ..errors import NightbenchError, UsageError
 from . import checkout
 from .ancestry import Ancestry

@@ -8,7 +8,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from .. import __version__
-from ..config import FLEET_QUEUE, Config
+from ..config import Config
+from ..config.values import FLEET_QUEUE
 from ..devices import gpus, leases
 from ..errors import NightbenchError, UsageError
 from ..local import home

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from ..config import suggestion
-from ..errors import NightbenchError, UsageError
+from ..errors import NightbenchError, UsageError, suggestion
 from ..records import Attempt, Ceiling, Key, Machine, Measurement, Row, Run, part
 from ..repos.tree import Tree
 from ..store.gathering import slice_of

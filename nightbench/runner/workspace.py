@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from ..config import Config, SelfTimedEntry
+from ..config import Config
+from ..config.tables import SelfTimedEntry
 from ..errors import UsageError
 from ..local import caches, home, secrets
 from ..method import COMPANIONS_VARIABLE, Method

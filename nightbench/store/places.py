@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.fs
 
-from ..config import bucket_uri
+from ..config.values import bucket_uri
 from ..errors import NightbenchError
 from ..local import caches, home, proxies
 from ..local.secrets import without_credentials

@@ -1,4 +1,4 @@
-"""Parquet files, each written once and atomically.
+"""What a store holds, and where. Its files are Parquet, each written once and atomically.
 
 open/RUN/*.parquet       what a run, or each shard of it, set out to do; gone once the run is delivered
 open/RUN/rematches/      what its rematches and searches have found so far
@@ -11,37 +11,25 @@ ledgers/*.parquet        history in brief, which can be built again from the las
 outbox/*.parquet         messages that somebody has yet to take
 """
 
-import functools
 import re
 import secrets
-import time
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, TypeVar
 
 import pyarrow as pa
-import pyarrow.parquet as pq
-from pydantic import TypeAdapter, ValidationError
 
 from ..errors import NightbenchError, UsageError
 from ..records import Attempt, Decision, Message, Rematch, Result, Run, RunManifest
 from . import format1
+from .files import Files, new_name
 from .ledger import Ledger
 from .places import place_at
-from .schema import FORMAT_KEY, FORMAT_VERSION, schema_of
 
-_Record = TypeVar("_Record")
 RUN_ID = r"^\d{8}T\d{6}Z-[0-9a-f]{6}$"
 _FOLDERS = {"open", "attempts", "rows", "ledgers", "runs", "decisions", "outbox", "pages"}
 _OPEN_FOR, _LATER_RUNS = timedelta(days=14), 3
 _LEDGER_PREFIX, _LEDGERS_KEPT = "ledgers/history-", 3
-
-
-class UnreadableFile(UserWarning):
-    """A stored file was left out. The rest of the history still loads."""
 
 
 def new_run_id(started_at: datetime) -> str:
@@ -52,6 +40,7 @@ def new_run_id(started_at: datetime) -> str:
 class Store:
     def __init__(self, location: Path | str) -> None:
         self.place = place_at(location)
+        self._files = Files(self.place)
         self.folder = self.place.folder  # on this machine; pages are rendered under it
         self._written: dict[str, list[Attempt]] = {}  # A run asks for its attempts several times.
 
@@ -66,39 +55,43 @@ class Store:
         return not held or not _FOLDERS.isdisjoint(held)
 
     def begin(self, manifest: RunManifest) -> None:
-        self._write(f"open/{manifest.run.run_id}/{_part_name()}", RunManifest, [manifest])
+        self._files.write(f"open/{manifest.run.run_id}/{new_name()}", RunManifest, [manifest])
 
     def add_attempts(self, run_id: str, attempts: Sequence[Attempt]) -> None:
-        name = f"attempts/{run_id}/{_part_name()}"
-        self._write(name, Attempt, attempts)
+        name = f"attempts/{run_id}/{new_name()}"
+        self._files.write(name, Attempt, attempts)
         self._written[name] = list(attempts)
 
     def finish(self, run: Run, results: Sequence[Result]) -> None:
         """After a kill part of the way through, calling it again writes what is missing."""
-        self._write_once(f"attempts/{run.run_id}.parquet", Attempt, self.attempts(run.run_id))
-        self._write_once(f"rows/{run.run_id}.parquet", Result, results)
-        self._write_once(f"runs/{run.run_id}.parquet", Run, [run])
+        self._files.write_once(f"attempts/{run.run_id}.parquet", Attempt, self.attempts(run.run_id))
+        self._files.write_once(f"rows/{run.run_id}.parquet", Result, results)
+        self._files.write_once(f"runs/{run.run_id}.parquet", Run, [run])
 
     def add_rematch(self, run_id: str, rematch: Rematch) -> None:
-        self._write(f"open/{run_id}/rematches/{_part_name()}", Rematch, [rematch])
+        self._files.write(f"open/{run_id}/rematches/{new_name()}", Rematch, [rematch])
 
     def rematches(self, run_id: str) -> list[Rematch]:
         """One that has been bisected comes after its earlier self."""
-        found = self._records(self._parts(f"open/{run_id}/rematches"), Rematch)
+        found = self._files.read(self._files.names(f"open/{run_id}/rematches"), Rematch)
         return sorted(found, key=lambda rematch: bool(rematch.bisect_note))
 
     def add_decision(self, decision: Decision) -> None:
-        self._write(f"decisions/{_part_name()}", Decision, [decision])
+        self._files.write(f"decisions/{new_name()}", Decision, [decision])
 
     def add_message(self, message: Message) -> None:
         # A run that is resumed replaces the message that it left.
         for name, older in self.messages().items():
             if message.run_ids and older.run_ids == message.run_ids and not message.delivered:
                 self.remove_message(name)
-        self._write(f"outbox/{_part_name()}", Message, [message])
+        self._files.write(f"outbox/{new_name()}", Message, [message])
 
     def messages(self) -> dict[str, Message]:
-        return {name: message for name in self._parts("outbox") for message in self._records([name], Message)}
+        return {
+            name: message
+            for name in self._files.names("outbox")
+            for message in self._files.read([name], Message)
+        }
 
     def remove_message(self, name: str) -> None:
         self.place.remove(name)
@@ -106,20 +99,20 @@ class Store:
     def add_ledger(self, ledger: Ledger) -> None:
         older = self._ledger_names()
         number = int(older[-1].removeprefix(_LEDGER_PREFIX).partition("-")[0]) + 1 if older else 1
-        self._write(f"{_LEDGER_PREFIX}{number:09d}-{secrets.token_hex(3)}.parquet", Ledger, [ledger])
+        self._files.write(f"{_LEDGER_PREFIX}{number:09d}-{secrets.token_hex(3)}.parquet", Ledger, [ledger])
         for name in older[: 1 - _LEDGERS_KEPT]:
             self.place.remove(name)
 
     def latest_ledger(self) -> Ledger | None:
         readable = (
-            ledger for name in reversed(self._ledger_names()) for ledger in self._records([name], Ledger)
+            ledger for name in reversed(self._ledger_names()) for ledger in self._files.read([name], Ledger)
         )
         return next(readable, None)
 
     def state(self) -> tuple[str, ...]:
         """The files of the finished runs and of the decisions."""
-        accepts = (name for name in self._parts("ledgers") if name.endswith(format1.ACCEPT_SUFFIX))
-        return (*self._parts("runs"), *self._parts("decisions"), *accepts)
+        accepts = (name for name in self._files.names("ledgers") if name.endswith(format1.ACCEPT_SUFFIX))
+        return (*self._files.names("runs"), *self._files.names("decisions"), *accepts)
 
     def events(self, names: Iterable[str]) -> dict[str, Run | Decision]:
         """What those files hold."""
@@ -127,7 +120,7 @@ class Store:
 
     def forgotten(self) -> dict[str, str]:
         """The reason for each run that was taken out of history."""
-        decisions = self._records(self._parts("decisions"), Decision)
+        decisions = self._files.read(self._files.names("decisions"), Decision)
         return {decision.forgotten: decision.reason for decision in decisions if decision.forgotten}
 
     def close(self, run_id: str) -> None:
@@ -141,7 +134,7 @@ class Store:
         for run_id in self.open_run_ids():
             if run_id < before and sum(other > run_id for other in finished) >= _LATER_RUNS:
                 if attempts := self.attempts(run_id):  # Their samples are kept.
-                    self._write_once(f"attempts/{run_id}.parquet", Attempt, attempts)
+                    self._files.write_once(f"attempts/{run_id}.parquet", Attempt, attempts)
                 for name, message in self.messages().items():
                     if run_id in message.run_ids and not set(message.run_ids) & set(finished):
                         self.remove_message(name)
@@ -160,17 +153,17 @@ class Store:
 
     def manifests(self, run_id: str) -> list[RunManifest]:
         """A run's manifests, oldest first."""
-        found = self._records(self._parts(f"open/{run_id}"), RunManifest)
+        found = self._files.read(self._files.names(f"open/{run_id}"), RunManifest)
         return sorted(found, key=lambda manifest: bool(manifest.fingerprint))
 
     def runs(self) -> list[Run]:
         """The finished runs in the order in which they happened, without those that were forgotten."""
-        runs, forgotten = self._records(self._parts("runs"), Run), self.forgotten()
+        runs, forgotten = self._files.read(self._files.names("runs"), Run), self.forgotten()
         return sorted((run for run in runs if run.run_id not in forgotten), key=lambda run: run.position)
 
     def run(self, run_id: str) -> Run | None:
         name = f"runs/{run_id}.parquet"
-        return next(iter(self._records([name], Run)), None) if self.place.file(name) else None
+        return next(iter(self._files.read([name], Run)), None) if self.place.file(name) else None
 
     def named_run(self, run_id: str) -> Run:
         """The run that a user asks for. An unknown id is a usage error."""
@@ -188,25 +181,26 @@ class Store:
         raise NightbenchError(f"{self} holds no finished run, trials aside; `nightbench run` makes one")
 
     def results(self, run_id: str) -> list[Result]:
-        return self._records([f"rows/{run_id}.parquet"], Result)
+        return self._files.read([f"rows/{run_id}.parquet"], Result)
 
     def attempts(self, run_id: str) -> list[Attempt]:
         files = (
-            self._written.get(name) or self._records([name], Attempt) for name in self._attempt_files(run_id)
+            self._written.get(name) or self._files.read([name], Attempt)
+            for name in self._attempt_files(run_id)
         )
         return [attempt for attempts in files for attempt in attempts]
 
     def result_table(self, run_id: str, columns: Sequence[str]) -> pa.Table:
-        return self._table(f"rows/{run_id}.parquet", Result, columns)
+        return self._files.table(f"rows/{run_id}.parquet", Result, columns)
 
     def result_tables(self) -> Iterator[pa.Table]:
-        return (self._table(name, Result) for name in self._parts("rows"))
+        return (self._files.table(name, Result) for name in self._files.names("rows"))
 
     def run_stamps(self) -> dict[str, list[tuple[int, int]]]:
         """For each finished run, forgotten ones aside, a value that changes with its files."""
-        ids = {Path(name).stem for name in self._parts("runs")} - self.forgotten().keys()
+        ids = {Path(name).stem for name in self._files.names("runs")} - self.forgotten().keys()
         stamps: dict[str, list[tuple[int, int]]] = {id: [] for id in sorted(ids) if re.match(RUN_ID, id)}
-        for name in (*self._parts("runs"), *self._parts("rows")):
+        for name in (*self._files.names("runs"), *self._files.names("rows")):
             if Path(name).stem in stamps and (file := self.place.file(name)):
                 stamps[file.stem].append((file.stat().st_size, file.stat().st_mtime_ns))
         return stamps
@@ -214,79 +208,18 @@ class Store:
     def attempt_tables(self, run_id: str | None) -> Iterator[pa.Table]:
         wanted = (each for each in self.attempted_run_ids() if run_id in (None, each))
         names = (name for each in wanted for name in self._attempt_files(each))
-        return (self._table(name, Attempt) for name in names)
+        return (self._files.table(name, Attempt) for name in names)
 
     def _ledger_names(self) -> list[str]:
-        return [name for name in self._parts("ledgers") if name.startswith(_LEDGER_PREFIX)]
+        return [name for name in self._files.names("ledgers") if name.startswith(_LEDGER_PREFIX)]
 
     def _event(self, name: str) -> Sequence[Run | Decision]:
         if name.endswith(format1.ACCEPT_SUFFIX):
-            return [ledger.decision(self.runs()) for ledger in self._records([name], format1.AcceptLedger)]
-        return self._records([name], Run) if name.startswith("runs/") else self._records([name], Decision)
-
-    def _write_once(self, name: str, kind: type, records: Sequence[Any]) -> None:
-        if not self.place.file(name):
-            self._write(name, kind, records)
+            return [ledger.decision(self.runs()) for ledger in self._files.read([name], format1.AcceptLedger)]
+        return (
+            self._files.read([name], Run) if name.startswith("runs/") else self._files.read([name], Decision)
+        )
 
     def _attempt_files(self, run_id: str) -> list[str]:
         whole = f"attempts/{run_id}.parquet"
-        return [whole] if self.place.file(whole) else self._parts(f"attempts/{run_id}")
-
-    def _parts(self, folder: str) -> list[str]:
-        return [f"{folder}/{name}" for name in self.place.names(folder) if name.endswith(".parquet")]
-
-    def _write(self, name: str, kind: type, records: Sequence[Any]) -> None:
-        table = pa.Table.from_pylist([asdict(record) for record in records], schema_of(kind))
-        output = pa.BufferOutputStream()
-        pq.write_table(table, output, compression="zstd", write_page_checksum=True)
-        self.place.write(name, output.getvalue().to_pybytes())
-
-    def _records(self, names: Sequence[str], kind: type[_Record]) -> list[_Record]:
-        records: list[_Record] = []
-        adapter = _adapter(kind)  # type: ignore[arg-type]
-        for name in names:
-            try:
-                records += [
-                    adapter.validate_python(line)
-                    for line in self._table(name, kind).to_pylist(maps_as_pydicts="strict")
-                ]
-            except ValidationError as error:
-                first = error.errors()[0]
-                field = ".".join(map(str, first["loc"]))
-                self._leave_out(name, f"it is damaged, or another version wrote it ({field}: {first['msg']})")
-        return records
-
-    def _table(self, name: str, kind: type, columns: Sequence[str] | None = None) -> pa.Table:
-        try:
-            return _read(self.place.file(name), columns)
-        except (OSError, ValueError, pa.ArrowException) as error:
-            self._leave_out(name, str(error))
-            return schema_of(kind).empty_table()
-
-    def _leave_out(self, name: str, why: str) -> None:
-        left_out = f"{self}/{name} is left out, until it is restored or deleted: {why}"
-        warnings.warn(left_out, UnreadableFile, stacklevel=1)
-
-
-def _part_name() -> str:
-    return f"{time.time_ns()}-{secrets.token_hex(3)}.parquet"
-
-
-def _read(file: Path | None, columns: Sequence[str] | None) -> pa.Table:
-    if file is None:
-        raise ValueError("it is missing")
-    with pq.ParquetFile(file, page_checksum_verification=True) as parquet:
-        table = parquet.read(columns)
-    version = int((table.schema.metadata or {}).get(FORMAT_KEY, 0))
-    if not version:
-        raise ValueError("nightbench did not write it")
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"it has format {version}, and this nightbench reads up to {FORMAT_VERSION}; upgrade"
-        )
-    return table
-
-
-@functools.cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+        return [whole] if self.place.file(whole) else self._files.names(f"attempts/{run_id}")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from nights import attempt, new_run
 
 from nightbench.analysis import calendar, night
-from nightbench.config import Schedule
+from nightbench.config.tables import Schedule
 from nightbench.report.pages import latest_pages
 from nightbench.store.store import Store
 

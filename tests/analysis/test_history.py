@@ -11,9 +11,10 @@ from nightbench import load_results
 from nightbench.analysis import decisions
 from nightbench.analysis.history import ledger_of
 from nightbench.analysis.night import judge_stored
-from nightbench.config import Schedule
+from nightbench.config.tables import Schedule
 from nightbench.report import dashboard
-from nightbench.store.store import Store, UnreadableFile
+from nightbench.store.files import UnreadableFile
+from nightbench.store.store import Store
 
 SAME, ALARM, STILL_OPEN = ("same", 0, False), ("regressed", 1, True), ("regressed", 0, False)
 

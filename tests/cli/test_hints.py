@@ -5,7 +5,7 @@ from projects import benchmark
 from rich.console import Console
 
 from nightbench.analysis.night import Night
-from nightbench.report.hints import Hints
+from nightbench.report.terminal.hints import Hints
 from nightbench.store.ledger import History
 from nightbench.store.store import Store
 

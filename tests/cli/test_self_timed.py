@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from nightbench.exchange.files import read_file
+from nightbench.exchange.formats.files import read_file
 from nightbench.exchange.options import ImportOptions
 from nightbench.exchange.runs import imported_runs
 

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nightbench.errors import UsageError
-from nightbench.exchange.files import read_file
+from nightbench.exchange.formats.files import read_file
 from nightbench.exchange.options import ImportOptions
 from nightbench.exchange.runs import imported_runs
 

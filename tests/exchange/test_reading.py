@@ -15,7 +15,7 @@ from nights import attempt, store_night, thrice
 
 from nightbench.errors import UsageError
 from nightbench.exchange.dates import read_date
-from nightbench.exchange.files import LARGEST_MIB, read_file
+from nightbench.exchange.formats.files import LARGEST_MIB, read_file
 from nightbench.exchange.options import ImportOptions
 from nightbench.exchange.runs import imported_runs
 from nightbench.records import Source

@@ -15,7 +15,7 @@ from nightbench import load_results
 from nightbench.cli import app
 from nightbench.errors import UsageError
 from nightbench.exchange.export import write_csv, write_json
-from nightbench.exchange.files import read_file
+from nightbench.exchange.formats.files import read_file
 from nightbench.exchange.options import ImportOptions
 from nightbench.exchange.runs import imported_runs
 from nightbench.exchange.storing import store_new

@@ -8,6 +8,7 @@ from projects import Repo
 from nightbench import config
 from nightbench.errors import NightbenchError
 from nightbench.publish import commit as publishing
+from nightbench.publish.placement import with_sections
 from nightbench.report.pages import latest_pages
 from nightbench.store.store import Store
 
@@ -153,7 +154,7 @@ def test_only_the_marked_section_of_a_hand_written_page_changes(tmp_path, remote
 
 def test_a_section_that_is_never_closed_does_not_swallow_the_text_after_it():
     text = "<!-- nightbench:begin -->\nmine\n<!-- nightbench:begin -->\n{}<!-- nightbench:end -->\n"
-    assert publishing.with_sections(text.format(""), {"h100.md": "page\n"}, "p.md") == text.format("page\n")
+    assert with_sections(text.format(""), {"h100.md": "page\n"}, "p.md") == text.format("page\n")
 
 
 PLOT, FURTHER = "h100.scan.sweep-1.svg", "h100.race.cpu-vs-gpu.md"

@@ -6,8 +6,8 @@ from nights import attempt, store_night
 from rich.console import Console
 
 from nightbench.records import SELF_TIMED, Phase
-from nightbench.report.calibration import show_calibration
-from nightbench.report.terminal import show_results
+from nightbench.report.terminal.calibration import show_calibration
+from nightbench.report.terminal.results import show_results
 from nightbench.store.store import Store
 
 RESULTS = Path(__file__).parents[2] / "results"

@@ -11,7 +11,7 @@ from fakes import Card, install_nvml, run_workers_on_the_cpu
 from projects import alive, benchmark, eventually
 
 from nightbench.analysis import night
-from nightbench.config import Schedule
+from nightbench.config.tables import Schedule
 from nightbench.devices import cores, leases
 from nightbench.errors import NightbenchError
 from nightbench.records import Machine, Request

@@ -11,8 +11,9 @@ from nights import attempt, new_run, store_night
 
 from nightbench import NightbenchError, load_attempts, load_results
 from nightbench.records import Request, RunManifest
+from nightbench.store.files import UnreadableFile
 from nightbench.store.schema import FORMAT_KEY
-from nightbench.store.store import Store, UnreadableFile, new_run_id
+from nightbench.store.store import Store, new_run_id
 
 CONTRACT = [
     *("run_id", "started_at", "device", "kernel", "config", "mode", "impl", "role", "status", "time_us"),

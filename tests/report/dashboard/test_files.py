@@ -10,7 +10,8 @@ from dashboards import night, row
 
 from nightbench.analysis import decisions
 from nightbench.report import dashboard
-from nightbench.store.store import Store, UnreadableFile
+from nightbench.store.files import UnreadableFile
+from nightbench.store.store import Store
 
 
 def history(files):

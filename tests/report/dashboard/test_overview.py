@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from nightbench.analysis import decisions
 from nightbench.report.tables import tables
-from nightbench.store.store import UnreadableFile
+from nightbench.store.files import UnreadableFile
 
 STORIES = "#news .story"
 

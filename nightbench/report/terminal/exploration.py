@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from ..records import FAILURES, Result, Status
-from .notes import counted
-from .tables import tables
+from ...records import FAILURES, Result, Status
+from ..notes import counted
+from ..tables import tables
 
 _WORST_SHOWN = 3
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from rich.console import Console
 
-from ..analysis.why import matched, shape, short_name
-from ..compare.commit_search import in_words
-from ..compare.explain.counters import SHARES
-from ..compare.explain.explain import Explanation, code_pairs
-from ..compare.explain.version import Described
-from ..metrics import METRICS
-from ..records import Launch
-from .tables import Column, microseconds, significant
-from .terminal import grid
+from ...analysis.why import matched, shape, short_name
+from ...compare.commit_search import in_words
+from ...compare.explain.counters import SHARES
+from ...compare.explain.explain import Explanation, code_pairs
+from ...compare.explain.version import Described
+from ...metrics import METRICS
+from ...records import Launch
+from ..tables import Column, microseconds, significant
+from .grid import grid
 
 _MOST_LINES = 10
 

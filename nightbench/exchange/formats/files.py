@@ -4,12 +4,12 @@ import re
 import unicodedata
 from pathlib import Path
 
-from ..errors import UsageError
-from ..reported import json_output
+from ...errors import UsageError
+from ...reported import json_output
+from ..parsed import FileLine, ParsedRun
 from .csv_tables import read_csv
 from .headings import tell_apart
 from .markdown_tables import has_table, read_markdown
-from .parsed import FileLine, ParsedRun
 from .printed_tables import read_printed
 
 LARGEST_MIB, LARGEST_JSON_MIB = 2, 100  # JSON often holds every sample.

@@ -8,18 +8,18 @@ from pathlib import Path
 
 from rich.console import Console
 
-from ..analysis.history import renamed, track_for, tracks_of
-from ..analysis.observations import Observation, observations
-from ..config import Config
-from ..errors import NightbenchError
-from ..inputs_hash import same_inputs
-from ..local import home
-from ..records import Result, Role, Run, Status
-from ..store.ledger import Ledger
-from ..store.store import Store
-from .notes import counted
-from .tables import Column
-from .terminal import grid
+from ...analysis.history import renamed, track_for, tracks_of
+from ...analysis.observations import Observation, observations
+from ...config import Config
+from ...errors import NightbenchError
+from ...inputs_hash import same_inputs
+from ...local import home
+from ...records import Result, Role, Run, Status
+from ...store.ledger import Ledger
+from ...store.store import Store
+from ..notes import counted
+from ..tables import Column
+from .grid import grid
 
 
 def all_skipped(run: Run, results: Sequence[Result]) -> str | None:

@@ -4,8 +4,8 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ..reported.names import subject_of
-from .parsed import TextTable, says_nothing
+from ...reported.names import subject_of
+from ..parsed import TextTable, says_nothing
 
 
 class Headings:

@@ -8,8 +8,8 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from prefect.server.schemas.schedules import CronSchedule
 
-from nightbench import cron
 from nightbench.analysis.calendar import next_due
+from nightbench.config import cron
 from nightbench.errors import UsageError
 
 FIELDS = (

@@ -2,9 +2,9 @@
 
 import re
 
-from ..local.secrets import publishable
-from ..records import Source
-from .parsed import FileLine, ParsedRun
+from ...local.secrets import publishable
+from ...records import Source
+from ..parsed import FileLine, ParsedRun
 
 _CAPTURED = re.compile(r"captured:? (?:on |at )?(?P<date>(?:\w+,? ){0,2}\d.*?)(?: on (?P<rest>.*))?", re.I)
 _DEVICE = re.compile(r"(?:an? )?(?P<name>.*?)(?: \((?P<arch>[^,)]*)[^)]*\).*|,.*| with .*| \w+=.*)?", re.I)

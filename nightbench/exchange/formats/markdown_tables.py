@@ -9,11 +9,11 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from ..reported.names import mode_in
-from .columns import is_ratio
+from ...reported.names import mode_in
+from ..columns import is_ratio
+from ..parsed import FileLine, ParsedRun, TextRow, TextTable
 from .headings import Headings
 from .page_facts import read_captured, read_provenance
-from .parsed import FileLine, ParsedRun, TextRow, TextTable
 
 _PARSER = MarkdownIt("commonmark").enable("table")
 _RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: \t]+")

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..units import unit_named
+from ...units import unit_named
+from ..numbers import is_nothing, is_number
+from ..parsed import FileLine, TextRow, TextTable
 from .headings import Headings
-from .numbers import is_nothing, is_number
-from .parsed import FileLine, TextRow, TextTable
 
 _LONGEST_LINE = 2000
 _INDEX = re.compile(r"\s*(\d{1,9})\s")

@@ -2,27 +2,16 @@
 
 from collections.abc import Sequence
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-from ..records import FAILURES, SELF_TIMED, Result, Role, Run, Status
-from . import changes, notes
-from .cpu_vs_gpu.page import show_break_evens
-from .snapshot import Snapshot, snapshot_of
-from .tables import Column, RatioTable, external_timer, tables
+from ...records import SELF_TIMED, Result, Role, Run, Status
+from .. import changes, notes
+from ..cpu_vs_gpu.page import show_break_evens
+from ..snapshot import Snapshot, snapshot_of
+from ..tables import Column, RatioTable, external_timer, tables
+from .grid import grid
 
 _LOG_LINES = 12
-
-
-def grid(columns: Sequence[Column]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for column in columns:
-        table.add_column(Text(column.title), justify="right" if column.numeric else "left", overflow="fold")
-    for cells in zip(*(column.cells for column in columns), strict=True):
-        table.add_row(*(Text(cell, "red" if cell in FAILURES else "") for cell in cells))
-    return table
 
 
 def show_results(console: Console, run: Run, results: Sequence[Result]) -> None:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from cronsim import CronSim, CronSimError
 
-from .errors import UsageError
+from ..errors import UsageError
 
 
 def checked(text: str) -> str:

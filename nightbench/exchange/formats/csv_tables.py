@@ -5,9 +5,9 @@ import io
 import statistics
 from pathlib import Path
 
-from ..units import unit_named
-from .numbers import is_number
-from .parsed import FileLine, TextRow, TextTable
+from ...units import unit_named
+from ..numbers import is_number
+from ..parsed import FileLine, TextRow, TextTable
 
 _SEPARATORS = ";\t|,"  # The comma comes last, since beside any other it is a decimal mark.
 
