@@ -4,7 +4,7 @@ import csv
 import json
 import math
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import is_dataclass
 from datetime import datetime
 from typing import Any, TextIO
 
@@ -53,19 +53,30 @@ def _line(result: Result) -> dict[str, Any]:
     return line if result.status == Status.OK else line | dict.fromkeys(_SPEEDS)
 
 
-def _plain(value: object) -> object:
+def _plain(value: Any) -> Any:
+    """As JSON can hold it."""
+    if is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
     if isinstance(value, float) and not math.isfinite(value):
         return None
-    if isinstance(value, list):
-        return [asdict(item) if hasattr(item, "__dataclass_fields__") else _plain(item) for item in value]
     return value.isoformat() if isinstance(value, datetime) else value
 
 
 def _cell(value: object) -> object:
-    if isinstance(value, list):
-        items = [{k: v for k, v in item.items() if v} if isinstance(item, dict) else item for item in value]
-        return json.dumps(items, ensure_ascii=False) if items else None
+    if isinstance(value, list | dict):
+        return json.dumps(_filled(value), ensure_ascii=False) if value else None
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+
+def _filled(value: object) -> object:
+    """Records without their empty fields."""
+    if isinstance(value, list):
+        return list(map(_filled, value))
+    return {name: item for name, item in value.items() if item} if isinstance(value, dict) else value
 
 
 def _entry(result: Result) -> dict[str, Any]:
