@@ -15,7 +15,7 @@ from ..devices import gpus
 from ..errors import NightbenchError, UsageError
 from ..local import home
 from ..records import Verdict
-from ..report.comparison import as_markdown
+from ..report.comparison import as_markdown, has_figure
 from ..runner.workspace import publishable
 
 _VARIABLES = (
@@ -44,8 +44,7 @@ class PullRequest:
         moved = any(
             change.verdict not in _QUIET
             or (change.verdict == Verdict.SKIPPED and (change.a_us or change.a_value))
-            for change in comparison.changes
-            if change.a_us or change.b_us or change.a_value or change.b_value
+            for change in filter(has_figure, comparison.changes)
         )
         self._show(as_markdown(comparison), is_news=moved or bool(comparison.exit_code))
 

@@ -117,9 +117,14 @@ def _show_ends(console: Console, comparison: Comparison) -> None:
         console.print(f"{subject}: {text}", style="dim", soft_wrap=True)
 
 
+def has_figure(change: Change) -> bool:
+    """Whether either side has a time or a rate."""
+    return bool(change.a_us or change.b_us or change.a_value or change.b_value)
+
+
 def _shown(comparison: Comparison) -> list[Change]:
     """What ran on neither side is left to the notes."""
-    return [c for c in comparison.changes if c.verdict != Verdict.SKIPPED or c.a_us or c.b_us]
+    return [c for c in comparison.changes if c.verdict != Verdict.SKIPPED or has_figure(c)]
 
 
 def _urgency(change: Change) -> tuple[bool, int, float]:
