@@ -9,7 +9,7 @@ from ...local import caches, home
 from ...store.places import Folder
 from ...store.store import Store
 from ..tables import grouped
-from . import history
+from . import history, metrics
 
 
 def files(store: Store) -> dict[str, str]:
@@ -26,7 +26,7 @@ def _quarter_of(run_id: str) -> str:
 
 def _quarter_files(store: Store, quarter: str, stamps: Mapping[str, object]) -> dict[str, str]:
     cache = Folder(caches.entry("dashboards", home.key(store.folder.resolve())))
-    built_from = home.key(_code(), stamps)
+    built_from = home.key(_code(), metrics.SHOWN, stamps)
     if kept := cache.file(quarter):
         key, _, text = kept.read_text().partition("\n")
         if key == built_from:

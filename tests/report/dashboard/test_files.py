@@ -10,6 +10,7 @@ from dashboards import night, row
 
 from nightbench.analysis import decisions
 from nightbench.report import dashboard
+from nightbench.report.dashboard import metrics
 from nightbench.store.files import UnreadableFile
 from nightbench.store.store import Store
 
@@ -45,6 +46,12 @@ def test_only_the_quarter_that_changed_is_read_and_the_files_equal_a_fresh_build
     files = dashboard.files(store)
     assert read == [run.run_id for run in (*runs[1:], last)]
     assert files == dashboard.files(Store(shutil.copytree(store.folder, tmp_path / "copy")))
+
+
+def test_an_old_quarter_is_built_again_when_the_metrics_change(store, runs, monkeypatch):
+    before = history(dashboard.files(store))
+    monkeypatch.setattr(metrics, "SHOWN", metrics.SHOWN[:2])
+    assert history(dashboard.files(store)) != before
 
 
 def test_an_old_quarter_follows_a_run_that_is_damaged_restored_or_forgotten(store, runs):
