@@ -52,10 +52,7 @@ def backfill(config: Config, repo: str | None, span: str, steps: int, selection:
         log.info("commit %d of %d: %s", index + 1, len(commits), sha[:12])
         # The same request gives the same id, by which it is resumed.
         asked = home.key(sha, device, asdict(selection), asdict(config.measure.method()))
-        run_id, step = (
-            f"{at:%Y%m%dT%H%M%SZ}-{asked[:6]}",
-            Step(sha, ancestry.subject(sha), at, "stored before"),
-        )
+        run_id, step = store.id_for(at, asked), Step(sha, ancestry.subject(sha), at, "stored before")
         if store.run(run_id):
             yield step
             continue

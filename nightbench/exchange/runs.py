@@ -11,6 +11,7 @@ from .. import __version__
 from ..errors import UsageError
 from ..records import Attempt, Key, Measurement, Run
 from ..reported.names import subject_of
+from ..store.store import new_run_id
 from .measurements import TableResults
 from .options import ImportOptions
 from .parsed import FileLine, ParsedRun
@@ -96,7 +97,7 @@ def _imported(parsed: ParsedRun, tables: Sequence[TableResults], options: Import
         raise parsed.place.error("no cell holds a time or a rate")
     digest = hashlib.sha256(repr(((parsed.device or "").casefold(), numbers)).encode()).hexdigest()
     run = Run(
-        run_id=f"{started_at:%Y%m%dT%H%M%SZ}-{digest[:6]}",
+        run_id=new_run_id(started_at, digest),
         started_at=started_at,
         version=__version__,
         device=device,
@@ -109,7 +110,7 @@ def _imported(parsed: ParsedRun, tables: Sequence[TableResults], options: Import
     for record in (run, *attempts):
         vars(record).update(parsed.software)
     for attempt in attempts:
-        attempt.run_id, attempt.device, attempt.arch = run.run_id, device, parsed.arch
+        attempt.device, attempt.arch = device, parsed.arch
         attempt.method_note = parsed.settings
         for each in attempt.measurements:
             name = f"{attempt.kernel}/{each.impl}"

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from ..analysis.night import judge_stored
@@ -21,6 +22,7 @@ def store_new(store: Store, found: Sequence[ImportedRun]) -> list[tuple[Imported
         duplicate = _duplicate(imported, known, lambda run_id: pending.get(run_id) or store.attempts(run_id))
         outcomes.append((imported, duplicate))
         if duplicate is None:
+            imported.run.run_id = store.id_for(imported.run.started_at, imported.run.run_id[-6:])
             _refuse_leftovers(store, imported)
             known.append(imported.run)
             pending[imported.run.run_id] = imported.attempts
@@ -54,7 +56,7 @@ def _duplicate(
             raise UsageError(
                 f"{parsed.place.file} has the numbers of run {run.run_id}, from {run.imported_from}, "
                 f"with another {' and '.join(name for name, differs in differences.items() if differs)}. "
-                f"To replace that run, delete {run.run_id}.parquet from the store's runs, rows and attempts"
+                f"To replace that run, first take it out with `nightbench forget {run.run_id}`"
             )
     return None
 
@@ -84,7 +86,7 @@ def _figures(attempts: Sequence[Attempt]) -> set[tuple[object, ...]]:
 
 
 def _store(store: Store, imported: ImportedRun, stored: Sequence[Run]) -> None:
-    run, attempts = imported.run, imported.attempts
+    run, attempts = imported.run, [replace(each, run_id=imported.run.run_id) for each in imported.attempts]
     nights = sorted(
         (other for other in stored if other.device == run.device and not other.trial),
         key=lambda other: other.started_at,

@@ -1,7 +1,7 @@
 """Where pages go on the branch: into a folder, or between the markers of somebody's file."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from ..config import Config
@@ -32,7 +32,7 @@ def files_to_commit(
     path = config.publish.section_of
     if path is None:
         folder = PurePosixPath(config.publish.path)
-        files = _inside(folder, {**pages, **dict.fromkeys(stale(_listing(repo, tip, folder), pages))})
+        files = _inside(folder, pages, stale(_listing(repo, tip, folder), pages))
         # GitHub Pages would run Jekyll, which fails on a "{{" in a page. Other people's files may need it.
         ours_alone = set(_listing(repo, tip, PurePosixPath())) <= {"", *folder.parts[:1]}
         return files | (
@@ -49,11 +49,13 @@ def files_to_commit(
     companions = {name: page for name, page in pages.items() if name not in whole and page_of(name) in placed}
     # Only files that this one linked to are removed: another file of the folder may have its own.
     named = (name for name in _listing(repo, tip, folder) if PurePosixPath(name).stem in text)
-    gone = dict.fromkeys(stale(named, [*placed, *companions]))
-    return {path: with_sections(text, whole, path), **_inside(folder, {**companions, **gone})}
+    gone = stale(named, {name: pages[name] for name in (*placed, *companions)})
+    beside = _inside(folder, companions, [name for name in gone if name not in whole])
+    return {path: with_sections(text, whole, path), **beside}
 
 
-def _inside(folder: PurePosixPath, files: Mapping[str, str | None]) -> dict[str, str | None]:
+def _inside(folder: PurePosixPath, pages: Mapping[str, str], gone: Iterable[str]) -> dict[str, str | None]:
+    files = {name: text for name, text in pages.items() if text} | dict.fromkeys(gone)
     return {str(folder / name): text for name, text in files.items()}
 
 
@@ -74,7 +76,7 @@ def with_sections(text: str, pages: Mapping[str, str], path: str) -> str:
         nonlocal filled
         chosen = [pages[name] for name in _chosen(section, pages)]
         filled += bool(chosen) or not pages
-        body = "\n".join(chosen).replace("\n", section["newline"])
+        body = "\n".join(filter(None, chosen)).replace("\n", section["newline"])
         return section["begin"] + body + section["end"] if chosen else section[0]
 
     replaced = _SECTION.sub(fill, text)

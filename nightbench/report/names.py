@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 
 _COMPANION = re.compile(r"(?P<page>[a-z0-9-]+)\.[a-z0-9_-]+\.(sweep-\d+\.svg|cpu-vs-gpu\.(svg|md))")
 
@@ -25,6 +25,6 @@ def page_of(name: str) -> str:
     return f"{companion['page']}.md" if companion else name
 
 
-def stale(present: Iterable[str], files: Collection[str]) -> list[str]:
-    """The companions that the pages among `files` no longer have."""
-    return [name for name in present if name not in files and page_of(name) in files]
+def stale(present: Iterable[str], files: Mapping[str, str]) -> list[str]:
+    """The pages among `files` that are empty, and the companions that the pages no longer have."""
+    return [name for name in present if not files.get(name) and page_of(name) in files]

@@ -5,7 +5,7 @@ from . import views
 from .cpu_vs_gpu import page as cpu_vs_gpu
 from .names import companion_name, page_name
 from .plot import svg
-from .snapshot import Snapshot, devices, latest_snapshot
+from .snapshot import Snapshot, latest_snapshots
 from .tables import by_kernel, tables
 from .templating import render
 from .views.section import Section
@@ -13,8 +13,7 @@ from .views.section import Section
 
 def latest_pages(store: Store) -> dict[str, str]:
     """Text by file name."""
-    snapshots = filter(None, (latest_snapshot(store, device) for device in devices(store)))
-    return {name: text for snapshot in snapshots for name, text in pages_of(snapshot).items()}
+    return {name: text for snapshot in latest_snapshots(store) for name, text in pages_of(snapshot).items()}
 
 
 def pages_of(snapshot: Snapshot) -> dict[str, str]:

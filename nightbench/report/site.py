@@ -8,18 +8,20 @@ from ..errors import NightbenchError
 from ..records import Run
 from ..store.store import Store
 from . import dashboard, pages
-from .names import stale
+from .names import page_name, stale
 from .snapshot import snapshot_of
 
 
 def latest_files(store: Store, *, with_dashboard: bool) -> Mapping[str, str]:
+    """Text by file name. That of a page is empty, and it is to be removed, if all its runs are forgotten."""
     return _rendered(store, store.state(), with_dashboard)
 
 
 @functools.lru_cache(maxsize=1)
 def _rendered(store: Store, _state: object, with_dashboard: bool) -> Mapping[str, str]:
     """A run writes them and then publishes them, and seldom does another finish in between."""
-    return pages.latest_pages(store) | (dashboard.files(store) if with_dashboard else {})
+    gone = {page_name(run.device): "" for run in map(store.run, store.forgotten()) if run}
+    return gone | pages.latest_pages(store) | (dashboard.files(store) if with_dashboard else {})
 
 
 def write_report(
@@ -29,13 +31,14 @@ def write_report(
     alone = run and snapshot_of(run, store.results(run.run_id))
     files = pages.pages_of(alone) if alone else latest_files(store, with_dashboard=with_dashboard)
     folder = folder or store.folder / "pages" / (run.run_id if run else "")
+    written = list(filter(files.get, files))
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, text in files.items():
+        for name in written:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text, encoding="utf-8")
+            (folder / name).write_text(files[name], encoding="utf-8")
         for name in stale((path.name for path in folder.iterdir()), files):
             (folder / name).unlink(missing_ok=True)
     except OSError as error:
         raise NightbenchError(f"cannot write pages to {folder}: {error.strerror}") from None
-    return [folder / name for name in files if name.endswith((".md", ".html"))]
+    return [folder / name for name in written if name.endswith((".md", ".html"))]

@@ -81,14 +81,13 @@ def snapshot_of(run: Run, results: Sequence[Result]) -> Snapshot:
     return Snapshot(run, results, run.gaps)
 
 
-def devices(store: Store) -> list[str]:
-    return [history.device for history in ledger_of(store).histories]
-
-
-def latest_snapshot(store: Store, device: str) -> Snapshot | None:
-    """Trials and forgotten runs are left out."""
+def latest_snapshots(store: Store) -> list[Snapshot]:
+    """One for each device model. Trials and forgotten runs are left out."""
     ledger = ledger_of(store)
-    history = ledger.history(device)
+    return list(filter(None, (_latest(store, history, ledger.forgotten) for history in ledger.histories)))
+
+
+def _latest(store: Store, history: History, forgotten: Collection[str]) -> Snapshot | None:
     ids = {*history.last_runs, *(row.run_id for row in history.shown)}
     runs = sorted(filter(None, map(store.run, ids)), key=lambda run: run.position)
     if not runs:
@@ -100,7 +99,7 @@ def latest_snapshot(store: Store, device: str) -> Snapshot | None:
         found = grouped(store.results(run.run_id), lambda result: result.key) | found
         if found.keys() >= catalog.keys():
             break
-    results = _as_now([result for key in catalog for result in found.get(key, ())], history, ledger.forgotten)
+    results = _as_now([result for key in catalog for result in found.get(key, ())], history, forgotten)
     shown = {result.run_id for result in results}
     return Snapshot(
         runs[-1],

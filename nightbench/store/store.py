@@ -11,6 +11,7 @@ ledgers/*.parquet        history in brief, which can be built again from the las
 outbox/*.parquet         messages that somebody has yet to take
 """
 
+import itertools
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,9 +33,9 @@ _OPEN_FOR, _LATER_RUNS = timedelta(days=14), 3
 _LEDGER_PREFIX, _LEDGERS_KEPT = "ledgers/history-", 3
 
 
-def new_run_id(started_at: datetime) -> str:
-    """Sorts by time, and differs between hosts that start together."""
-    return f"{started_at:%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
+def new_run_id(started_at: datetime, digest: str = "") -> str:
+    """Sorts by time. Without a digest of the run's contents, it differs between hosts that start together."""
+    return f"{started_at:%Y%m%dT%H%M%SZ}-{digest[:6] or secrets.token_hex(3)}"
 
 
 class Store:
@@ -123,6 +124,11 @@ class Store:
         decisions = self._files.read(self._files.names("decisions"), Decision)
         return {decision.forgotten: decision.reason for decision in decisions if decision.forgotten}
 
+    def id_for(self, started_at: datetime, digest: str) -> str:
+        """Of an import or a backfill. Repeating one gives the same id, until that run is forgotten."""
+        ids = (new_run_id(started_at + timedelta(seconds=later), digest) for later in itertools.count())
+        return next(itertools.filterfalse(self.forgotten().__contains__, ids))
+
     def close(self, run_id: str) -> None:
         """Delete what a finished run needed only in order to be resumed."""
         self.place.remove_folder(f"attempts/{run_id}")
@@ -142,7 +148,7 @@ class Store:
 
     def finished_run_ids(self) -> list[str]:
         """Forgotten ones included."""
-        return [name.removesuffix(".parquet") for name in self.place.names("runs")]
+        return [Path(name).stem for name in self._files.names("runs")]
 
     def open_run_ids(self) -> list[str]:
         return self.place.names("open")
@@ -198,7 +204,7 @@ class Store:
 
     def run_stamps(self) -> dict[str, list[tuple[int, int]]]:
         """For each finished run, forgotten ones aside, a value that changes with its files."""
-        ids = {Path(name).stem for name in self._files.names("runs")} - self.forgotten().keys()
+        ids = set(self.finished_run_ids()) - self.forgotten().keys()
         stamps: dict[str, list[tuple[int, int]]] = {id: [] for id in sorted(ids) if re.match(RUN_ID, id)}
         for name in (*self._files.names("runs"), *self._files.names("rows")):
             if Path(name).stem in stamps and (file := self.place.file(name)):

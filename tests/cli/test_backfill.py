@@ -3,6 +3,7 @@
 import pytest
 from nights import Nights, attempt, new_run
 
+from nightbench.analysis.decisions import forget
 from nightbench.backfill import add_to_history
 from nightbench.records import Source
 from nightbench.report.pages import latest_pages
@@ -44,6 +45,17 @@ def test_commits_are_dated_measured_once_and_become_the_first_nights_reference(
     project.cli("run", code=1)  # The rematch runs the newer script on the reference, too.
     (message,) = inbox.read()
     assert "25.0% slower (cause: commit)" in message and "Day 5" in message
+
+
+def test_a_forgotten_commit_is_measured_again(project):
+    project.configure(ENTRY, benchmarks="[]")
+    project.repo.commit({})
+    project.repo.commit({"bench.sh": SCRIPT, "time": "100"})
+    store, command = Store(project.folder / "results"), ("backfill", "main~1..", "--steps", "1")
+    project.cli(*command)
+    forget(store, store.latest_run(), "the card was busy")
+    assert "1 of 1 rows timed" in project.cli(*command).stdout and len(store.runs()) == 1
+    assert "stored before" in project.cli(*command).stdout
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from projects import cli
 from typer.testing import CliRunner
 
 from nightbench import load_results
+from nightbench.analysis.decisions import forget
 from nightbench.cli import app
 from nightbench.errors import UsageError
 from nightbench.exchange.export import write_csv, write_json
@@ -19,7 +20,7 @@ from nightbench.exchange.formats.files import read_file
 from nightbench.exchange.options import ImportOptions
 from nightbench.exchange.runs import imported_runs
 from nightbench.exchange.storing import store_new
-from nightbench.records import SELF_TIMED, Source
+from nightbench.records import SELF_TIMED, Judgement, MetricMove, Source, Verdict
 from nightbench.report.pages import latest_pages
 from nightbench.store.store import RUN_ID, Store
 
@@ -117,6 +118,17 @@ def test_the_same_numbers_with_other_flags_are_refused_and_nothing_is_stored(add
     assert len(store.runs()) == 1
 
 
+@pytest.mark.parametrize("flags", [{}, {"units": ["us", "MiB"]}])
+def test_a_forgotten_import_can_be_made_again(add, store, flags):
+    for _ in range(2):
+        assert add({"scan.txt": PRINTED}) == [None]
+        forget(store, store.latest_run(), "a wrong flag")
+    assert add({"scan.txt": PRINTED}, **flags) == [None]
+    (run,) = store.runs()
+    assert store.results(run.run_id)[0].time_us == (0.25 if flags else 250)
+    assert add({"scan.txt": PRINTED}, **flags) == [run]
+
+
 def test_a_half_deleted_import_must_be_deleted_whole(add, store):
     add({"scan.txt": PRINTED})
     (run,) = store.runs()
@@ -203,6 +215,18 @@ def test_csv_keeps_nulls_lists_and_text_as_they_are(export):
     ]
     assert cells[3]["sources"] == '[{"name": "mine", "sha": "abc"}]'
     assert (cells[5]["config"], cells[5]["time_us"]) == ("'=1+1", "")
+
+
+def test_records_inside_a_result_are_written_as_json(store):
+    result = store_night(store, [attempt()])[1]["n1", "ours"]
+    result.time_judgement = Judgement(verdict=Verdict.SAME)
+    result.metric_moves = [MetricMove(metric="accuracy", before=1, after=math.inf, reference_run="r")]
+    write_json([result], as_json := io.StringIO())
+    write_csv([result], as_csv := io.StringIO())
+    (line,) = json.loads(as_json.getvalue(), parse_constant=pytest.fail)
+    assert line["time_judgement"]["verdict"] == "same" and line["metric_moves"][0]["after"] is None
+    (cells,) = csv.DictReader(io.StringIO(as_csv.getvalue()))
+    assert json.loads(cells["time_judgement"]) == {"verdict": "same"}
 
 
 def test_the_action_gets_the_latest_runs_times(export):

@@ -73,3 +73,21 @@ def test_a_forgotten_run_is_still_the_stores_own(project, remote):
     project.cli("forget", run.run_id, "--reason", "a broken card")
     publish_from(project, "results")
     assert run.run_id not in remote.git("show", "baselines:baselines/nvidia-h100.md")
+
+
+@pytest.mark.parametrize("settings", ["", 'section_of = "README.md"'])
+def test_a_device_loses_its_page_when_its_only_run_is_forgotten(project, remote, tmp_path, settings):
+    docs = Repo(tmp_path / "docs")
+    docs.commit({"README.md": MARKERS})
+    docs.git("push", remote.path, "main:baselines")
+    _, run = night_in(project, "results"), night_in(project, "results", device="Mistyped")
+    publish_from(project, "results", settings), project.cli("report")
+    assert "Mistyped" in remote.git("grep", "# Baseline", "baselines", "--", "*.md")
+    project.cli("forget", run.run_id, "--reason", "no such card")
+    for _ in range(2):
+        publish_from(project, "results", settings)
+    assert "mistyped" not in project.cli("report").stdout
+    assert [page.name for page in project.folder.glob("results/pages/*.md")] == ["nvidia-h100.md"]
+    titles = remote.git("grep", "# Baseline", "baselines", "--", "*.md")
+    assert "H100" in titles and "Mistyped" not in titles
+    assert "mistyped.md" not in remote.git("ls-tree", "-r", "baselines")

@@ -129,3 +129,9 @@ def test_an_abandoned_run_is_closed_only_when_it_is_old_and_overtaken_and_keeps_
         store.close_abandoned()
         assert store.open_run_ids() == left
     assert len(load_attempts(store.folder, old)) == 2 and not (store.folder / "attempts" / old).exists()
+
+
+def test_a_stray_file_among_the_runs_is_no_run(tmp_path):
+    run, _ = store_night(store := Store(tmp_path), [attempt()])
+    (tmp_path / "runs/notes.txt").touch()
+    assert store.finished_run_ids() == [run.run_id]

@@ -2,7 +2,7 @@
 
 from ...store.store import Store
 from .. import templating
-from ..snapshot import devices, latest_snapshot
+from ..snapshot import latest_snapshots
 from . import details, latest, quarters
 
 _PAGE = templating.FOLDER / "dashboard"
@@ -10,7 +10,7 @@ _PAGE = templating.FOLDER / "dashboard"
 
 def files(store: Store) -> dict[str, str]:
     """Text by relative path, all under `dashboard/`. Trials are left out."""
-    snapshots = list(filter(None, (latest_snapshot(store, device) for device in devices(store))))
+    snapshots = latest_snapshots(store)
     history = quarters.files(store)
     found = _page_files() | history | latest.files(store, snapshots, history)
     for snapshot in snapshots:
