@@ -18,7 +18,8 @@ def bisect(
     """Find the first commit at which a kernel is slow or wrong."""
     from .. import config as configuration
     from ..compare import bisect as bisecting
-    from ..report.comparison import bisection_document, show_bisection
+    from ..report.comparison import bisection_document
+    from ..report.terminal.comparison import show_bisection
     from ..runner.plan import Selection
 
     config = configuration.load(config_file)

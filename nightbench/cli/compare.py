@@ -32,7 +32,8 @@ def compare(
     from ..compare import compare as comparing
     from ..local import caches
     from ..publish.pull_request import PullRequest
-    from ..report.comparison import as_markdown, show_comparison
+    from ..report.comparison import as_markdown
+    from ..report.terminal.comparison import show_comparison
     from ..runner.plan import Selection
 
     if as_json and markdown:

@@ -101,7 +101,7 @@ def _prompt(question: str, offered: str | None) -> str:
 
 def _describe(imported: "ImportedRun") -> str:
     """How the file was read, for the user to check."""
-    from ..report.notes import counted
+    from ..words import counted
 
     run, attempts = imported.run, imported.attempts
     lines = [f"stored {counted(len(attempts), 'row')} on {run.device} as run {run.run_id}"]

@@ -17,7 +17,7 @@ def list_rows(
 ) -> None:
     """List the working tree's rows, without measuring."""
     from .. import config as configuration
-    from ..report.tables import Column
+    from ..report.cells import Column
     from ..report.terminal.grid import grid
     from ..runner.leased import LeasedDevices
     from ..runner.plan import FULL_SUITE, Selection, make_plan

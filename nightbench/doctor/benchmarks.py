@@ -9,6 +9,7 @@ from ..runner.leased import LeasedDevices
 from ..runner.plan import survey
 from ..runner.restarting import RestartingWorker
 from ..runner.workspace import Workspace, bundled_tree
+from ..words import counted
 from .check import Check
 
 
@@ -25,9 +26,7 @@ def checks(config: Config) -> Iterator[Check]:
             cure = 'install the package with the repo\'s build, as in build = "pip install -e ."'
         yield Check("problem", "benchmarks", problem, cure)
     for kernel in plan.kernels:
-        yield Check(
-            "ok", f"benchmark {kernel.name}", f"{len(kernel.rows)} row{'s' * (len(kernel.rows) != 1)}"
-        )
+        yield Check("ok", f"benchmark {kernel.name}", counted(len(kernel.rows), "row"))
     if not (plan.kernels or plan.problems):
         yield Check(
             "problem", "benchmarks", "there is none", "make a Benchmark in a file that the config lists"

@@ -21,6 +21,7 @@ from ..repos.interpreter import python_of
 from ..repos.repository import Repository, open_repo
 from ..repos.submodules import pointers
 from ..store.store import Store
+from ..words import counted
 from . import benchmarks, cards, software
 from .check import Check, release
 
@@ -132,4 +133,4 @@ def _folders(config: Config) -> Iterator[Check]:
 
 def _notifications() -> Iterator[Check]:
     if count := notify.check_urls():
-        yield Check("ok", "notify", f"{NOTIFY_VARIABLE} has {count} URL{'s' * (count > 1)}; nothing was sent")
+        yield Check("ok", "notify", f"{NOTIFY_VARIABLE} has {counted(count, 'URL')}; nothing was sent")

@@ -1,7 +1,6 @@
 """Which columns of a table name the row, which hold results, and whose results those are."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -141,8 +140,7 @@ def _numeric(
 ) -> list[ResultColumn]:
     texts = [c for c in columns if is_text([cell for each in alike for cell in each.column(c.index)])]
     for column in texts:
-        left_out = f"the column {column.name!r} is left out, since it holds no number"
-        warnings.warn(f"{table.header.place}: {left_out}", stacklevel=1)
+        table.header.place.warn(f"the column {column.name!r} is left out, since it holds no number")
     return [column for column in columns if column not in texts]
 
 

@@ -10,17 +10,11 @@ from typing import Any, TextIO
 
 from ..records import REPORTED, Result, Status
 from ..store.schema import schema_of
+from ..words import joined
 
 _SPEEDS = (
-    "time_us",
-    "value",
-    "ratio",
-    "ratio_low",
-    "ratio_high",
-    "host_us",
-    "tflops",
-    "gbps",
-    "ceiling_share",
+    *("time_us", "value", "ratio", "ratio_low", "ratio_high"),
+    *("host_us", "tflops", "gbps", "ceiling_share"),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _COLUMNS: list[str] = schema_of(Result).names
@@ -98,5 +92,5 @@ def _entry(result: Result) -> dict[str, Any]:
         "name": f"{result.kernel}/{result.config}/{result.mode}/{result.impl}{origin}",
         "unit": unit,
         "value": value,
-        "extra": "\n".join(str(line) for line in extra if line),
+        "extra": joined(extra, "\n"),
     }

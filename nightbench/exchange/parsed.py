@@ -30,6 +30,9 @@ class FileLine:
     def error(self, cause: str) -> UsageError:
         return UsageError(f"{self}: {cause}")
 
+    def warn(self, remark: str) -> None:
+        warnings.warn(f"{self}: {remark}", stacklevel=2)
+
 
 @dataclass(frozen=True)
 class TextRow:
@@ -81,9 +84,7 @@ class TextTable:
             line for line in self.lines if _SUMMARY.fullmatch(line.cells[index]) and not self.is_pivoted
         ]
         for line in summaries:
-            warnings.warn(
-                f"{line.place}: the row {line.cells[index]!r} is left out, as a summary", stacklevel=1
-            )
+            line.place.warn(f"the row {line.cells[index]!r} is left out, as a summary")
         return [line for line in self.lines if line not in summaries]
 
     def column(self, index: int) -> list[str]:

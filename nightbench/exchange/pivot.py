@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -175,7 +174,7 @@ def _without_lone_memory(figures: Sequence[Figure], parsed: ParsedRun) -> list[F
     lone = [figure for figure in figures if timed and row(figure) not in timed]
     if lone:
         left_out = f"memory with no time to go with it is left out, here and on {len(lone) - 1} more lines"
-        warnings.warn(f"{FileLine(parsed.place.file, lone[0].line)}: {left_out}", stacklevel=1)
+        FileLine(parsed.place.file, lone[0].line).warn(left_out)
     return [figure for figure in figures if not timed or row(figure) in timed]
 
 

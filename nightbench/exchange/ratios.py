@@ -1,7 +1,6 @@
 """Checks our reading of a row against the file's own speed-up, which is not stored."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -32,7 +31,7 @@ def check_column(line: TextRow, title: str, cell: str, row: Sequence[Measurement
         roles = ", ".join(f"{each.impl} ({each.role})" for each in row)
         raise line.place.error(f"{differs}, read as {roles}; check the roles, the units and the figures")
     if len(ours) == 1 and not inverses and not _agrees(stated, [stored], line):
-        warnings.warn(f"{line.place}: {differs} against the fastest baseline, which is stored", stacklevel=1)
+        line.place.warn(f"{differs} against the fastest baseline, which is stored")
 
 
 def check_lines(line: TextRow, row: Sequence[Measurement]) -> None:

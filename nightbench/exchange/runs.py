@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 
 from .. import __version__
 from ..errors import UsageError
+from ..grouping import grouped
 from ..records import Attempt, Key, Measurement, Run
 from ..reported.names import subject_of
 from ..store.store import new_run_id
@@ -52,9 +53,7 @@ def _read(parsed_runs: Sequence[ParsedRun], options: ImportOptions) -> list[Impo
 
 
 def _read_tables(parsed_runs: Sequence[ParsedRun], options: ImportOptions) -> list[list[TableResults]]:
-    alike = defaultdict(list)
-    for table in (table for parsed in parsed_runs for table in parsed.tables):
-        alike[tuple(table.header.cells)].append(table)
+    alike = grouped((t for parsed in parsed_runs for t in parsed.tables), lambda t: tuple(t.header.cells))
     return [[TableResults(t, alike[tuple(t.header.cells)], options) for t in p.tables] for p in parsed_runs]
 
 

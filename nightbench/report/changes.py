@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..grouping import grouped
 from ..metrics import METRICS
 from ..records import FirstBad, Gap, Judgement, MetricMove, Result, Verdict
 from ..store.ledger import Finding
+from ..words import joined
 from .notes import MOST_NAMED, row_name
-from .tables import grouped
 
 _WORST_FIRST = (Verdict.REGRESSED, Verdict.UNSURE, Verdict.BASELINE_MOVED, Verdict.IMPROVED)
 
@@ -48,7 +49,7 @@ def describe(result: Result) -> str:
         since = f" since run {move.since_run}" * (move.since_run not in (result.run_id, result.since_run))
         sentences += [_figures(move, since), move.first_bad not in (None, result.first_bad) and _blame(move)]
     sentences += [*_context(result), not result.first_bad and result.bisect_note]
-    return " ".join(str(sentence) for sentence in sentences if sentence)
+    return joined(sentences)
 
 
 def describe_finding(finding: Finding) -> str:
@@ -59,7 +60,7 @@ def describe_finding(finding: Finding) -> str:
     if isinstance(finding, MetricMove):
         sentences = [_figures(finding)]
     sentences += [*_context(finding), _blame(finding) if finding.first_bad else finding.bisect_note]
-    return " ".join(str(sentence) for sentence in sentences if sentence)
+    return joined(sentences)
 
 
 def total(findings: Sequence[Finding]) -> str:

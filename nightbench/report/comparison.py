@@ -1,21 +1,20 @@
-"""A comparison or a bisection, for a terminal, a pull request or a program."""
+"""A comparison or a bisection: in words and columns, as markdown, and as JSON."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
-
-from rich.console import Console
 
 from ..compare.metric_changes import described
 from ..compare.results import Bisection, Comparison, Version
 from ..compare.speedups import MOVED, Change
 from ..metrics import METRICS
 from ..records import TIME, Role, Source, Verdict
+from ..words import joined
 from . import templating
+from .cells import Column, column_of, microseconds, significant
 from .notes import describe_source
-from .tables import Column, grouped, microseconds, significant
-from .terminal.grid import grid
 
 # In the order of their urgency.
 _PHRASES = {
@@ -31,7 +30,6 @@ _PHRASES = {
     Verdict.SKIPPED: "skipped",
     Verdict.SAME: "the same",
 }
-_STYLES = {0: "bold", 1: "bold red", 3: "bold yellow"}
 
 
 def headline(comparison: Comparison) -> str:
@@ -44,7 +42,7 @@ def headline(comparison: Comparison) -> str:
         (comparison.a.problems or comparison.b.problems) and "A benchmark file did not load.",
         not comparison.timed and "No candidate was timed in B.",
     ]
-    return " ".join(str(sentence) for sentence in sentences if sentence)
+    return joined(sentences)
 
 
 def finding(bisection: Bisection) -> str:
@@ -56,39 +54,21 @@ def finding(bisection: Bisection) -> str:
     return f"The first {kind} commit of {blame.repo} is {blame.sha}. {blame.note}"
 
 
-def show_comparison(console: Console, comparison: Comparison) -> None:
-    _show_ends(console, comparison)
-    console.print(f"\n{headline(comparison)}", style=_STYLES[comparison.exit_code], soft_wrap=True)
-
-
-def show_bisection(console: Console, bisection: Bisection) -> None:
-    _show_ends(console, bisection.ends)
-    if bisection.followed:
-        console.print(f"\nThe search followed {_name(bisection.followed)}.")
-    if bisection.steps:
-        console.print(grid(_step_columns(bisection)))
-    for step in bisection.steps:
-        if step.verdict == "skipped":
-            console.print(f"{step.sha[:12]} was skipped: {step.reason}", style="yellow", soft_wrap=True)
-    console.print(f"\n{finding(bisection)}", style="bold", soft_wrap=True)
-    if bisection.blame.sha:
-        console.print(f"  {bisection.blame.sha[:12]} {bisection.blame.subject}", soft_wrap=True)
-
-
 def as_markdown(found: Comparison | Bisection) -> str:
     bisection, comparison = (found, found.ends) if isinstance(found, Bisection) else (None, found)
-    shown = _shown(comparison)
+    shown = shown_changes(comparison)
     news = sorted((c for c in shown if c.verdict != Verdict.SAME), key=_urgency)
     return templating.render(
         "comparison.md.j2",
         headline=finding(bisection) if bisection else headline(comparison),
         bisection=bisection,
-        followed=bisection and bisection.followed and _name(bisection.followed),
-        steps=bisection and bisection.steps and _step_columns(bisection),
-        news=news and _columns(news),
-        same=(same := [change for change in shown if change.verdict == Verdict.SAME]) and _columns(same),
-        notes=_notes(comparison),
-        provenance=_provenance(comparison),
+        followed=bisection and bisection.followed and name_of(bisection.followed),
+        steps=bisection and bisection.steps and step_columns(bisection),
+        news=news and change_columns(news),
+        same=(same := [change for change in shown if change.verdict == Verdict.SAME])
+        and change_columns(same),
+        notes=notes_on(comparison),
+        provenance=provenance_of(comparison),
     )
 
 
@@ -107,22 +87,12 @@ def bisection_document(bisection: Bisection) -> dict[str, Any]:
     }
 
 
-def _show_ends(console: Console, comparison: Comparison) -> None:
-    for title, changes in grouped(_shown(comparison), lambda c: f"{c.kernel} {c.mode}").items():
-        console.print(title, style="bold")
-        console.print(grid([column for column in _columns(changes) if not column.optional]), "")
-    for subject, text in _notes(comparison):
-        console.print(f"{subject}: {text}", style="yellow", soft_wrap=True)
-    for subject, text in _provenance(comparison):
-        console.print(f"{subject}: {text}", style="dim", soft_wrap=True)
-
-
 def has_figure(change: Change) -> bool:
     """Whether either side has a time or a rate."""
     return bool(change.a_us or change.b_us or change.a_value or change.b_value)
 
 
-def _shown(comparison: Comparison) -> list[Change]:
+def shown_changes(comparison: Comparison) -> list[Change]:
     """What ran on neither side is left to the notes."""
     return [c for c in comparison.changes if c.verdict != Verdict.SKIPPED or has_figure(c)]
 
@@ -135,17 +105,15 @@ def _urgency(change: Change) -> tuple[bool, int, float]:
     )
 
 
-def _name(change: Change) -> str:
+def name_of(change: Change) -> str:
     return f"{change.kernel} {change.config} {change.mode} {change.impl}"
 
 
-def _columns(changes: Sequence[Change]) -> list[Column]:
-    def column(title: str, cell: Callable[[Change], object], **options: bool) -> Column:
-        return Column(title, [str(cell(change) or "") for change in changes], **options)
-
+def change_columns(changes: Sequence[Change]) -> list[Column]:
     def figure(time_us: float | None, value: float | None, unit: str | None) -> str:
         return f"{significant(value)} {unit or ''}".strip() if value else microseconds(time_us)
 
+    column = partial(column_of, changes)
     return [
         column("kernel", lambda c: c.kernel, numeric=False, optional=True),
         column("config", lambda c: c.config, numeric=False),
@@ -165,7 +133,7 @@ def _verdict(change: Change) -> str:
     return f"{change.verdict} ({', '.join(lost)})" if set(lost) - {TIME} else change.verdict
 
 
-def _step_columns(bisection: Bisection) -> list[Column]:
+def step_columns(bisection: Bisection) -> list[Column]:
     steps, metric = bisection.steps, METRICS.get(bisection.metric)
     figures = Column("speedup", [f"{step.speedup:.3f}" if step.speedup else "" for step in steps])
     if metric:
@@ -180,7 +148,7 @@ def _step_columns(bisection: Bisection) -> list[Column]:
     ]
 
 
-def _notes(comparison: Comparison) -> list[tuple[str, str]]:
+def notes_on(comparison: Comparison) -> list[tuple[str, str]]:
     """Each remark once, with what it is about."""
     remarks: dict[tuple[str, str, str], list[Change]] = {}
     for change in sorted(comparison.changes, key=_urgency):
@@ -203,12 +171,12 @@ def _notes(comparison: Comparison) -> list[tuple[str, str]]:
                 remarks.setdefault((change.kernel, change.impl, text), []).append(change)
     sides = {"A": comparison.a, "B": comparison.b}
     return [(f"in {name}", problem) for name, side in sides.items() for problem in side.problems] + [
-        (_name(first) + (f" and {len(others)} more" if others else ""), text)
+        (name_of(first) + (f" and {len(others)} more" if others else ""), text)
         for (_, _, text), (first, *others) in remarks.items()
     ]
 
 
-def _provenance(comparison: Comparison) -> list[tuple[str, str]]:
+def provenance_of(comparison: Comparison) -> list[tuple[str, str]]:
     a, b = comparison.a, comparison.b
     shared = [source for source in a.sources if source in b.sources and source.name != comparison.repo]
 

@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from ..grouping import grouped
 from ..records import FAILURES, IMPORTED, LEAK_CYCLES, SELF_TIMED, Result, Role, Row, Run, Source, Status
-from .tables import external_timer, grouped, is_unchecked
+from ..words import joined
+from .marks import external_timer, is_unchecked
 
 MOST_NAMED = 6  # rows in one line; a longer list is folded or cut
 
@@ -22,10 +24,6 @@ class Note:
 class SourceUse:
     source: Source
     users: list[str]  # "kernel/impl", where * stands for all; empty if every implementation uses it
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def row_name(result: Row) -> str:
@@ -124,7 +122,7 @@ def describe_source(source: Source) -> str:
         source.borrowed and f"with the newer {' and '.join(source.borrowed)}",
         source.packages and f"with {' '.join(source.packages)}",
     ]
-    return ", ".join(str(part) for part in parts if part) or "version unknown"
+    return joined(parts, ", ") or "version unknown"
 
 
 def passed(results: Iterable[Result]) -> list[Result]:

@@ -1,6 +1,5 @@
 """Line plots on logarithmic axes, as SVG text that depends only on the data and matplotlib's version."""
 
-import functools
 import io
 import itertools
 import math
@@ -63,7 +62,6 @@ class Plot:
     panels: tuple[Panel, ...]
 
 
-@functools.lru_cache(maxsize=64)  # A run renders its pages twice: for the store, and to publish.
 def svg(plot: Plot) -> str:
     import matplotlib
 

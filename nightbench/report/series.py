@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..grouping import grouped
 from ..records import Result
-from .tables import MODES, grouped
+from .tables import MODES
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from ..analysis.history import ledger_of
+from ..grouping import grouped
 from ..records import Decision, Gap, GapKind, Judgement, Key, Result, Run, Verdict, part
-from ..store.ledger import Finding, History, Track
+from ..store.ledger import Finding, History, Level, Track
 from ..store.store import Store
 from . import changes
-from .tables import grouped
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,7 @@ class Snapshot:
     @property
     def open(self) -> list[tuple[Track, list[Finding]]]:
         """Each loss from before the latest run with its steps, for each row and metric. Worst first."""
-        lists: list[tuple[Track, Sequence[Finding | None]]] = [
-            (t, (*t.steps, t.unproven)) for t in self.tracks
-        ]
-        lists += [(t, (*level.steps, level.unproven)) for t in self.tracks for level in t.levels]
-        losses = ((track, [f for f in findings if f and f.size > 0]) for track, findings in lists)
+        losses = ((track, steps) for track in self.tracks for steps in losses_of(track))
         older = (loss for loss in losses if any(finding.since_run != self.run.run_id for finding in loss[1]))
         return sorted(older, key=lambda loss: -sum(finding.size for finding in loss[1]))
 
@@ -74,6 +70,12 @@ class Snapshot:
     def unreadable(self) -> bool:
         """Whether the latest run's file of results is missing or damaged."""
         return not self.tonight and not self.run.problems
+
+
+def losses_of(track: Track) -> list[list[Finding]]:
+    """The steps that are still open: those in time, and then those in each other metric."""
+    references: list[Track | Level] = [track, *track.levels]
+    return [[step for step in (*each.steps, each.unproven) if step and step.size > 0] for each in references]
 
 
 def snapshot_of(run: Run, results: Sequence[Result]) -> Snapshot:

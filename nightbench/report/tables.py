@@ -1,4 +1,4 @@
-"""The table of one kernel, as plain cells that a page and a terminal both show."""
+"""The table of one kernel: each candidate against its baselines."""
 
 import json
 import statistics
@@ -6,23 +6,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
-from ..metrics import METRICS, Metric
-from ..records import IMPORTED, REPORTED, SELF_TIMED, Result, Role, Status
+from ..grouping import grouped
+from ..metrics import METRICS, MIB, Metric
+from ..records import IMPORTED, SELF_TIMED, Result, Role, Status
+from .cells import Column, column_of, microseconds, time_or_rate
 from .cpu_vs_gpu import compares_devices
+from .marks import bound_marks, external_timer, warning_marks
 
 MODES = {"fwd": "forward", "bwd": "backward", "fwd_bwd": "forward and backward"}
-_Item = TypeVar("_Item")
-_Key = TypeVar("_Key")
-
-
-@dataclass(frozen=True)
-class Column:
-    title: str
-    cells: list[str]
-    numeric: bool = True
-    optional: bool = False  # a narrow terminal may drop it
 
 
 @dataclass(frozen=True)
@@ -60,13 +52,6 @@ class RatioTable:
         return sorted(set(filter(None, map(external_timer, self.results))))
 
 
-def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
-    groups: dict[_Key, list[_Item]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
-
-
 def by_kernel(results: Iterable[Result]) -> dict[str, list[Result]]:
     """The kernels of which anything ran."""
     kernels = grouped(results, lambda result: result.kernel)
@@ -76,36 +61,6 @@ def by_kernel(results: Iterable[Result]) -> dict[str, list[Result]]:
 def chosen_views(results: Iterable[Result]) -> dict[str, str]:
     """One kernel's, as its latest run chose them: a page can hold rows of several."""
     return dict(json.loads(max(results, key=lambda result: result.started_at).views))
-
-
-def external_timer(result: Result) -> str | None:
-    """Whether it is imported or self-timed. None if nightbench took the figure."""
-    return result.timer if result.timer in REPORTED else None
-
-
-def time_or_rate(result: Result) -> str:
-    if result.status == Status.OK and result.value:
-        return rate(result.value, result.unit)
-    return microseconds(result.time_us)
-
-
-def rate(value: float, unit: str | None) -> str:
-    digits = f"{value:.2f}" if value >= 1 else significant(value)
-    return f"{digits} {unit or ''}".rstrip()
-
-
-def microseconds(time_us: float | None) -> str:
-    return "" if time_us is None else f"{time_us:.2f}us"
-
-
-def significant(value: float) -> str:
-    """Three digits, and never an exponent."""
-    exponent = int(f"{value:.2e}".partition("e")[2])
-    return f"{value:.{max(0, 2 - exponent)}f}"
-
-
-def factor(speed_up: float | None) -> str:
-    return f"{significant(speed_up)}x" if speed_up else ""
 
 
 def time_kind(results: Iterable[Result]) -> str:
@@ -123,31 +78,6 @@ def titles(results: Iterable[Result]) -> dict[str, str]:
             remarks[result.impl] += ["yardstick" if result.role == Role.YARDSTICK else None, result.path]
     said = {impl: ", ".join(filter(None, dict.fromkeys(words))) for impl, words in remarks.items()}
     return {impl: f"{impl} ({words})" if words else impl for impl, words in said.items()}
-
-
-def is_unchecked(result: Result) -> bool:
-    """Imported and self-timed rows are never checked, which their own labels say."""
-    due = result.role == Role.CANDIDATE and result.status == Status.OK and not external_timer(result)
-    return due and not result.checked_against
-
-
-def warning_marks(*results: Result) -> list[str]:
-    """Why the times of one row may not be what they seem."""
-    measured = [result for result in results if result.status == Status.OK]
-    found = {
-        IMPORTED: any(result.timer == IMPORTED for result in results),
-        SELF_TIMED: any(result.timer == SELF_TIMED for result in results),
-        "unchecked": any(map(is_unchecked, measured)),
-        "disturbed": any(result.disturbed for result in measured),
-        "past limit": any(result.past_limit for result in measured),
-    }
-    return [mark for mark, applies in found.items() if applies]
-
-
-def marks_column(rows: Iterable[Iterable[Result]]) -> list[Column]:
-    """Empty if no row has a mark."""
-    cells = [", ".join(warning_marks(*row)) for row in rows]
-    return [Column("marks", cells, numeric=False)] if any(cells) else []
 
 
 def tables(results: Iterable[Result]) -> list[RatioTable]:
@@ -179,8 +109,8 @@ def _table(rows: Sequence[dict[str, Result]], candidate: str, roles: dict[str, R
         return [Column(title, cells, numeric=False, optional=name != candidate)] if any(cells) else []
 
     def extra(title: str, cell: Callable[[Result], object], *, numeric: bool = True) -> list[Column]:
-        cells = [str(cell(result) or "") for result in ours]
-        return [Column(title, cells, numeric, optional=True)] if any(cells) else []
+        column = column_of(ours, title, cell, numeric=numeric, optional=True)
+        return [column] if any(column.cells) else []
 
     only_rates = any(result.value for result in ours) and not any(result.time_us for result in ours)
     # An imported row is stored as one attempt, however often it was run.
@@ -202,9 +132,9 @@ def _table(rows: Sequence[dict[str, Result]], candidate: str, roles: dict[str, R
         *extra("GB/s", lambda r: r.gbps and _figure(r.gbps)),
         *extra("of ceiling", lambda r: r.ceiling_share and f"{r.ceiling_share:.0%}"),
         *extra("host", lambda r: microseconds(r.host_us)),
-        *extra("extra MiB", lambda r: r.extra_bytes is not None and f"{r.extra_bytes / 2**20:.1f}"),
+        *extra("extra MiB", lambda r: r.extra_bytes is not None and f"{r.extra_bytes / MIB:.1f}"),
         *(c for m in METRICS.values() if m.column for c in extra(m.column, partial(_metric_cell, m))),
-        *extra("marks", _marks, numeric=False),
+        *extra("marks", lambda r: ", ".join([*warning_marks(r), *bound_marks(r)]), numeric=False),
     ]
     return RatioTable(ours[0].kernel, ours[0].mode, candidate, baselines, ours, columns)
 
@@ -216,8 +146,3 @@ def _metric_cell(metric: Metric, result: Result) -> str:
 
 def _figure(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def _marks(result: Result) -> str:
-    marks = {"in L2": result.cache_assisted, "host-bound": result.host_bound}
-    return ", ".join([*warning_marks(result), *(mark for mark, applies in marks.items() if applies)])

@@ -5,6 +5,7 @@ from pathlib import Path
 import jinja2
 
 from ..analysis.rates import describe_rate
+from ..words import counted
 from . import changes, markdown, notes
 from .names import companion_name
 
@@ -21,7 +22,7 @@ _TEMPLATES.filters |= {
     "text": markdown.text,
     "code": markdown.code,
     "table_code": markdown.table_code,
-    "counted": notes.counted,
+    "counted": counted,
     "moment": "{:%Y-%m-%d %H:%M} UTC".format,
     "row_name": notes.row_name,
     "describe_rate": describe_rate,

@@ -1,6 +1,5 @@
 """Puts what a fleet's hosts stored together, into one run for each group of like hosts."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -8,6 +7,7 @@ from uuid import UUID
 
 from .. import __version__
 from ..errors import NightbenchError, UsageError
+from ..grouping import grouped
 from ..records import Attempt, Machine, Run, RunManifest, Status, part
 from .store import Store
 
@@ -30,9 +30,7 @@ class Shard:
 
 def gathered(store: Store, shards: Sequence[Shard], started_at: datetime) -> list[tuple[Run, list[Attempt]]]:
     """Each group's run and attempts. Every run's problems name all hosts that failed."""
-    groups: dict[str, list[Shard]] = defaultdict(list)
-    for shard in shards:
-        groups[shard.run_id].append(shard)
+    groups = grouped(shards, lambda shard: shard.run_id)
     nights = [night for group in groups.values() if (night := _night(store, group, started_at))]
     problems = [shard.problem for shard in shards if shard.failure]
     if any(shard.refused for shard in shards) and not any(shard.manifest for shard in shards):

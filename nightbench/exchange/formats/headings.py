@@ -1,9 +1,9 @@
 """The headings above a table, which tell it from another of the same name."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Sequence
 
+from ...grouping import grouped
 from ...reported.names import subject_of
 from ..parsed import TextTable, says_nothing
 
@@ -13,9 +13,8 @@ class Headings:
         self._by_level: dict[int, str] = {}
 
     def add(self, level: int, text: str) -> None:
-        self._by_level = {each: above for each, above in self._by_level.items() if each < level} | {
-            level: text
-        }
+        self._by_level = {each: above for each, above in self._by_level.items() if each < level}
+        self._by_level[level] = text
 
     @property
     def path(self) -> list[str]:
@@ -24,10 +23,7 @@ class Headings:
 
 def tell_apart(tables: Sequence[TextTable]) -> None:
     """Renames tables whose rows would collide, and their tables of memory with them."""
-    groups = defaultdict(list)
-    for table in tables:
-        groups[tuple(subject_of(table.name))].append(table)
-    for group in groups.values():
+    for group in grouped(tables, lambda table: tuple(subject_of(table.name))).values():
         if any(itertools.starmap(_collide, itertools.combinations(group, 2))):
             common = set.intersection(*(set(table.headings) for table in group))
             for table in group:

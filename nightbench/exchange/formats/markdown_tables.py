@@ -1,7 +1,6 @@
 """Markdown baseline tables, with what their page says of the capture."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -83,7 +82,7 @@ def _results_among(parsed: ParsedRun) -> list[TextTable]:
     for table in parsed.tables:
         if results and table.baselines is None:
             left_out = "this table is left out: it has no (baseline=NAME) in its heading, and no ratio column"
-            warnings.warn(f"{table.header.place}: {left_out}", stacklevel=1)
+            table.header.place.warn(left_out)
     return results or parsed.tables
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +36,7 @@ def read_printed(file: Path, text: str) -> list[TextTable]:
     if any(block.name and not block.starts_with_text for block in blocks):  # a log of perf_report
         for block in (block for block in blocks if block.starts_with_text):
             left_out = "this table is left out, since it is not one of perf_report's; import it on its own"
-            warnings.warn(f"{next(iter(block.lines))}: {left_out}", stacklevel=1)
+            next(iter(block.lines)).warn(left_out)
         blocks = [block for block in blocks if not block.starts_with_text]
     tables = [_table(block.name or file.stem, block.lines) for block in blocks]
     for table, block in zip(tables, blocks, strict=True):

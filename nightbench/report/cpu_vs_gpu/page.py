@@ -5,11 +5,15 @@ from collections.abc import Callable, Sequence
 
 from rich.console import Console
 
+from ...grouping import grouped
 from ...records import Result, Role, Run, Status
+from ...words import counted, joined
+from ..cells import Column, factor, microseconds, significant
+from ..marks import marks_column
 from ..names import companion_name
-from ..notes import counted, row_name
+from ..notes import row_name
 from ..plot import Curve, Panel, Plot, svg
-from ..tables import Column, by_kernel, factor, grouped, marks_column, microseconds, significant, titles
+from ..tables import by_kernel, titles
 from ..templating import render
 from .break_even import CLEAR_LEAD, Winner
 from .rows import DeviceSeries, device_series, wall_time
@@ -99,7 +103,7 @@ def _accuracy(lines: Sequence[Result]) -> str:
         )
     unknown = len(lines) - len(passed) - wrong
     parts.append(unknown and f"no difference is known on {_share(unknown, lines)}")
-    return "; ".join(str(part) for part in parts if part)
+    return joined(parts, "; ")
 
 
 def _leaks(lines: Sequence[Result]) -> str:

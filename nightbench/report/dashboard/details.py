@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 
 from ...analysis.why import short_name
+from ...grouping import grouped
 from ...records import IMPORTED, Launch, Result
 from .. import notes
 from ..snapshot import Snapshot
-from ..tables import grouped
 from .metrics import TIME_DECIMALS, measures, rounded, unit_of
 from .scripts import METHOD, Entry, file_name, filled, script, shortened
 

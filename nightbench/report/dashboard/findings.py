@@ -6,11 +6,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
+from ...grouping import grouped
 from ...records import FAILURES, Cause, Gap, GapKind, Judgement, Key, MetricMove, Result, Role, Run, Verdict
-from ...store.ledger import Finding, Level, Track
+from ...store.ledger import Finding, Track
 from ...store.store import Store
-from ..snapshot import Snapshot
-from ..tables import grouped
+from ..snapshot import Snapshot, losses_of
 from .scripts import Entry, filled, moment, shortened
 
 _COMMITS = re.compile(r"(?P<name>.+) (?P<from>[0-9a-f]{12})\.\.(?P<sha>[0-9a-f]{12})", re.DOTALL)
@@ -39,9 +39,7 @@ def by_candidate(store: Store, snapshot: Snapshot) -> dict[tuple[Key, str], list
 
 def _of_track(track: Track, last: Run) -> Iterator[Entry]:
     """What stays listed from night to night, whatever the row has done since."""
-    references: list[Track | Level] = [track, *track.levels]
-    for reference in references:
-        losses = [step for step in (*reference.steps, reference.unproven) if step and step.size > 0]
+    for losses in losses_of(track):
         for steps in grouped(losses, lambda step: step.verdict).values():
             yield _of_steps(steps, last)
     for moved in track.baseline_moves:

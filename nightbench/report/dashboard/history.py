@@ -10,10 +10,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...grouping import grouped
 from ...records import TIME, Outcome, Result, Role, Run, Status, Verdict
 from ...store.schema import schema_of
 from ...store.store import Store
-from ..tables import grouped, warning_marks
+from ..marks import warning_marks
 from .metrics import RATIO_DECIMALS, measures, rounded, time_of, unit_of
 from .scripts import METHOD, Entry, digest, file_name, filled, run_entry, script, shortened
 

@@ -3,12 +3,14 @@
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
+from ...grouping import grouped
 from ...records import FAILURES, Result, Role, Status, Verdict
 from ...store.store import Store
 from ..cpu_vs_gpu import VIEW as CPU_VS_GPU
+from ..marks import bound_marks, warning_marks
 from ..names import companion_name, page_name
 from ..snapshot import Snapshot
-from ..tables import by_kernel, chosen_views, grouped, tables, warning_marks
+from ..tables import by_kernel, chosen_views, tables
 from . import findings
 from .metrics import RATIO_DECIMALS, SHOWN, measures, rounded, time_of, unit_of
 from .scripts import Entry, file_name, filled, moment, run_entry, script, shortened
@@ -100,14 +102,10 @@ def _marks(result: Result, peers: Sequence[Result]) -> list[str]:
     """What a reader must know before believing the row's numbers."""
     if result.status != Status.OK:
         return []
-    own = {
-        "wall time": result.timer == "wall",
-        "in L2": result.cache_assisted,
-        "host-bound": result.host_bound,
-    }
     missing = (peer for peer in peers if peer.role == Role.BASELINE and peer.status != Status.OK)
     return [
         *warning_marks(result, *peers),
         *(f"{peer.impl} {'failed' if peer.status in FAILURES else 'skipped'}" for peer in missing),
-        *(mark for mark, applies in own.items() if applies),
+        *(["wall time"] if result.timer == "wall" else []),
+        *bound_marks(result),
     ]

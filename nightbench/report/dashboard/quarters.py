@@ -5,10 +5,10 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from ...grouping import grouped
 from ...local import caches, home
 from ...store.places import Folder
 from ...store.store import Store
-from ..tables import grouped
 from . import history, metrics
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 
 from ...analysis.rates import describe_rate
-from ..tables import Column, microseconds
+from ..cells import Column, microseconds
 from .grid import grid
 
 _Trials = Sequence[dict[str, Any]]

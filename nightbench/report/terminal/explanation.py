@@ -1,6 +1,7 @@
 """What `explain` found, as a terminal shows it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -12,7 +13,7 @@ from ...compare.explain.explain import Explanation, code_pairs
 from ...compare.explain.version import Described
 from ...metrics import METRICS
 from ...records import Launch
-from ..tables import Column, microseconds, significant
+from ..cells import Column, column_of, microseconds, significant
 from .grid import grid
 
 _MOST_LINES = 10
@@ -56,9 +57,7 @@ def show_explanation(console: Console, found: Explanation) -> None:
 
 
 def _figures(versions: Versions) -> list[Column]:
-    def column(title: str, cell: Callable[[Described], object], *, numeric: bool = True) -> Column:
-        return Column(title, [str(cell(version) or "") for version in versions.values()], numeric)
-
+    column = partial(column_of, versions.values())
     others = [
         Column(
             m.words, [m.form.format(v.figures[name]) if name in v.figures else "" for v in versions.values()]

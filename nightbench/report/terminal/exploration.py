@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from ...records import FAILURES, Result, Status
-from ..notes import counted
+from ...words import counted, joined
 from ..tables import tables
 
 _WORST_SHOWN = 3
@@ -32,7 +32,7 @@ def show_exploration(console: Console, results: Sequence[Result], seed: int, com
             skipped and f"{skipped} skipped",
         ]
         title = f"{table.kernel} {table.mode}, {table.candidate} on {counted(len(table.results), 'draw')}"
-        console.print(f"{title}: {', '.join(map(str, filter(None, facts))) or 'no ratio'}", style="bold")
+        console.print(f"{title}: {joined(facts, ', ') or 'no ratio'}", style="bold")
         for result in failed:
             show(result, result.status, "red")
         for result in rated[:_WORST_SHOWN]:

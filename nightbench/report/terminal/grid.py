@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ...records import FAILURES
-from ..tables import Column
+from ..cells import Column
 
 
 def grid(columns: Sequence[Column]) -> Table:

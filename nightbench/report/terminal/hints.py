@@ -17,8 +17,8 @@ from ...local import home
 from ...records import Result, Role, Run, Status
 from ...store.ledger import Ledger
 from ...store.store import Store
-from ..notes import counted
-from ..tables import Column
+from ...words import counted
+from ..cells import Column
 from .grid import grid
 
 

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from ...records import SELF_TIMED, Result, Role, Run, Status
+from ...words import counted
 from .. import changes, notes
+from ..cells import Column
 from ..cpu_vs_gpu.page import show_break_evens
+from ..marks import external_timer
 from ..snapshot import Snapshot, snapshot_of
-from ..tables import Column, RatioTable, external_timer, tables
+from ..tables import RatioTable, tables
 from .grid import grid
 
 _LOG_LINES = 12
@@ -60,7 +63,7 @@ def _show_changes(console: Console, snapshot: Snapshot) -> None:
         console.print(line)
     if together := snapshot.machine_moved:
         first = f"{together[0].kernel} {notes.row_name(together[0])}: {changes.describe(together[0])}"
-        console.print(f"machine_moved: {notes.counted(len(together), 'row')}, such as {first}", style="bold")
+        console.print(f"machine_moved: {counted(len(together), 'row')}, such as {first}", style="bold")
     for gaps in changes.alike(snapshot.gaps):
         console.print(changes.gap_line(gaps), style="yellow")
 

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from ...records import Result, Role, Status
-from ..notes import counted, row_name
-from ..tables import Column, factor, marks_column, microseconds, time_kind, titles
+from ...words import counted
+from ..cells import Column, factor, microseconds
+from ..marks import marks_column
+from ..notes import row_name
+from ..tables import time_kind, titles
 from .section import Paragraph, Section
 
 _Clock = Callable[[Result], float | None]

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..cells import Column
 from ..plot import Plot
-from ..tables import Column
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Sequence
 
+from ...metrics import MIB
 from ...records import SELF_TIMED, Result, Status
+from ..cells import Column, time_or_rate
+from ..marks import external_timer, marks_column
 from ..notes import passed
 from ..plot import Curve, Panel, Plot
 from ..series import Series, series_of
-from ..tables import MODES, Column, external_timer, marks_column, time_kind, time_or_rate, titles
+from ..tables import MODES, time_kind, titles
 from .section import Paragraph, Section
 
 _MOST_PLOTS = 8  # for one kernel: each takes a fifth of a second
-_MIB = 2**20
 
 
 def sections(results: Sequence[Result], parameter: str) -> list[Section]:
@@ -30,7 +32,7 @@ def _section(series: Series, impls: dict[str, str], number: int) -> Section:
     panels = (
         *_panels(series, impls, f"{time} (us)", lambda r: r.time_us),
         *(_panels(series, impls, f"rate ({units[0]})", lambda r: r.value) if len(units) == 1 else ()),
-        *_panels(series, impls, "peak memory (MiB)", lambda r: r.peak_bytes and r.peak_bytes / _MIB),
+        *_panels(series, impls, "peak memory (MiB)", lambda r: r.peak_bytes and r.peak_bytes / MIB),
     )
     if panels and number > _MOST_PLOTS:
         paragraphs, panels = [Paragraph(f"Only the first {_MOST_PLOTS} series are plotted."), *paragraphs], ()
@@ -69,7 +71,7 @@ def _memory(result: Result) -> str:
 
 
 def _mebibytes(count: int) -> str:
-    return f"{count / _MIB:.1f}" if count >= _MIB else f"{count / _MIB:.2g}"
+    return f"{count / MIB:.1f}" if count >= MIB else f"{count / MIB:.2g}"
 
 
 def _table(series: Series, impls: dict[str, str], show: Callable[[Result], str]) -> list[Column]:
