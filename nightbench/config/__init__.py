@@ -44,6 +44,9 @@ class Config(Tables):
     def path(self, text: str) -> Path:
         return (self.folder / Path(text).expanduser()).resolve()
 
+    def url_of(self, repo: str) -> str:
+        return self.location(self.repos[repo].url)
+
     def location(self, url: str) -> str:
         """A git URL as it stands, or a path made absolute."""
         return url if is_remote(url) else str(self.path(url.removeprefix("file://")))

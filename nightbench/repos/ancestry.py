@@ -13,7 +13,7 @@ class Ancestry:
     """Answers only for commits that have been resolved, and their ancestors."""
 
     def __init__(self, config: Config, repo: str) -> None:
-        self._repo, self._path = repo, open_repo(config.location(config.repos[repo].url)).path
+        self._repo, self._path = repo, open_repo(config.url_of(repo)).path
 
     def between(self, good: str, bad: str) -> dict[str, list[str]]:
         """The parents of each commit that descends from `good` and leads to `bad`, ancestors first."""

@@ -34,7 +34,7 @@ def moving_repo(config: Config, named: str | None, *refs: str | None) -> str:
     for ref in refs:
         if ref is not None:
             config.check_pins({name: ref})
-        elif not checkout.local_tree(config, config.repos[name]):
+        elif not checkout.local_tree(config, name):
             raise UsageError(f"the url of repo {name} names no working tree, so give a second ref")
     return name
 
@@ -62,7 +62,7 @@ def trees_at(
         settings = config.model_copy(update={"repos": config.repos | {name: limited}})
         # What was built against a working tree cannot be used again.
         earlier = [replace(tree, key=tree.key or uuid.uuid4().hex) for tree in trees]
-        sha, path = pins.get(name), open_repo(config.location(repo.url)).path
+        sha, path = pins.get(name), open_repo(config.url_of(name)).path
         overlay = Overlay() if sha else uncommitted(path)
         for tree in newer:
             if sha and tree.source.name == name and tree.benchmarks:
