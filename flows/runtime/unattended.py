@@ -14,7 +14,7 @@ from nightbench.config import Config
 from nightbench.devices import gpus
 from nightbench.errors import UsageError
 from nightbench.flows.runtime.logs import log_shown
-from nightbench.publish import commit, notify, outbox
+from nightbench.publish import notify, outbox, published
 from nightbench.records import Request
 from nightbench.store.store import Store
 
@@ -37,7 +37,7 @@ def attended_to(request: Request, *, resume: bool, measuring: bool = True) -> It
         store = Store(config.store_location)
         store.place.require_writable()
         if not request.trial and request.publish is not False:
-            commit.require_history(config, store, [gpus.first_machine().device] if measuring else [])
+            published.require_history(config, store, [gpus.first_machine().device] if measuring else [])
         outbox.flush(store)
         yield config, store
 

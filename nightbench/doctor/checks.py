@@ -13,13 +13,14 @@ from ..devices import gpus
 from ..errors import NightbenchError, UsageError
 from ..local import home
 from ..local.variables import NOTIFY_VARIABLE
-from ..publish import commit, notify
+from ..publish import commit, notify, published
 from ..repos import lfs
-from ..repos.checkout import benchmark_files, local_tree, resolve
+from ..repos.checkout import local_tree, resolve
 from ..repos.git import Git
 from ..repos.interpreter import python_of
 from ..repos.repository import Repository, open_repo
 from ..repos.submodules import pointers
+from ..repos.tree import benchmark_files
 from ..store.store import Store
 from ..words import counted
 from . import benchmarks, cards, software
@@ -82,10 +83,10 @@ def _git() -> Iterator[Check]:
 
 def _repos(config: Config) -> Iterator[Check]:
     for name, repo in config.repos.items():
-        source = open_repo(config.location(repo.url))
+        source = open_repo(config.url_of(name))
         sha = resolve(config, name, None)
         yield Check("ok", f"repo {name}", f"{repo.ref} is {sha[:12]}")
-        if local := local_tree(config, repo):
+        if local := local_tree(config, name):
             benchmark_files(name, repo, local, "in the working tree")
         if repo.benchmarks or repo.self_timed:
             yield from _committed_files(name, repo, source, sha, local)
@@ -113,7 +114,7 @@ def _committed_files(
 
 
 def _destination(config: Config) -> Iterator[Check]:
-    commit.require_history(config, Store(config.store_location), [gpus.first_machine().device])
+    published.require_history(config, Store(config.store_location), [gpus.first_machine().device])
     yield Check("ok", "publish", f"branch {config.publish.branch} of {commit.check_destination(config)}")
 
 

@@ -1,37 +1,29 @@
 """Commits pages to a branch from a private repo. No work tree, index or HEAD of the user's is involved."""
 
-import contextlib
 import random
 import re
-import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from ..config import Config
 from ..config.values import is_remote
 from ..errors import NetworkError, NightbenchError, UsageError
 from ..local.secrets import plain_url
 from ..records import Run
-from ..report.names import page_name
 from ..repos.git import (
     Git,
     GitError,
-    OtherHash,
-    fetch_missing_files,
     identity,
     retried,
     settings_of,
     transfer,
-    work_tree_of,
 )
-from ..store.store import Store
+from .destination import destination_of, fetch_tip, in_private_repo, refuse_checked_out, tips
 from .placement import files_to_commit
-from .published import FIRST_SCREEN, Held, OtherHistory, refuse_other_history
+from .published import Held, OtherHistory, refuse_other_history
 
-_T = TypeVar("_T")
 _Render = Callable[[], Mapping[str, str]]
 _TRIES = 8
 _CONTENDED = re.compile("cannot lock ref|failed to lock")
@@ -46,7 +38,7 @@ class Publication:
     changed: bool
 
 
-def publish(config: Config, render: _Render, latest: Run, held: Held = tuple) -> Publication:
+def publish(config: Config, render: _Render, latest: Run, held: Held) -> Publication:
     return retried(lambda: publish_once(config, render, latest, held))
 
 
@@ -55,7 +47,7 @@ def publish_once(config: Config, render: _Render, latest: Run, held: Held) -> Pu
 
     The pages are rendered after each fetch, so they hold every run that another host has pushed.
     """
-    url, branch = _destination(config), config.publish.branch
+    url, branch = destination_of(config), config.publish.branch
     if not config.publish.url and not Path(url).exists():
         Git(config.folder).init(url, bare=True, initial_branch=branch)
     if Git(config.folder, check=False).check_ref_format(ref := f"refs/heads/{branch}", normalize=True) != ref:
@@ -63,8 +55,8 @@ def publish_once(config: Config, render: _Render, latest: Run, held: Held) -> Pu
     pins = "".join(f"\n{source.name} {source.sha or source.content_hash}" for source in latest.sources)
     message = f"Update the baselines for {latest.device}\n\nRun {latest.run_id}{pins}"
     try:
-        _refuse_checked_out(url, branch)
-        return _in_private_repo(lambda repo: _push(config, repo, url, render, held, message))
+        refuse_checked_out(url, branch)
+        return in_private_repo(lambda repo: _push(config, repo, url, render, held, message))
     except OtherHistory:
         raise
     except (NightbenchError, OSError) as error:
@@ -75,8 +67,8 @@ def publish_once(config: Config, render: _Render, latest: Run, held: Held) -> Pu
 
 def _push(config: Config, repo: Path, url: str, render: _Render, held: Held, message: str) -> Publication:
     branch, ref = config.publish.branch, f"refs/heads/{config.publish.branch}"
-    tip, tracked = _tips(config, repo, url)
-    _adopt_author(repo, config.folder if is_remote(url) else Path(url))
+    tip, tracked = tips(config, repo, url)
+    _adopt_author(config, repo, url)
     for tried in range(_TRIES):
         pages = render()
         refuse_other_history(config, pages, repo, tip or tracked, held)
@@ -89,92 +81,33 @@ def _push(config: Config, repo: Path, url: str, render: _Render, held: Held, mes
             return Publication(plain_url(url), branch, written, commit, commit != tip)
         except GitError as error:
             time.sleep(random.uniform(0, 0.2 * (tried + 1)))
-            tip, refused_on = _fetch_tip(repo, url, ref), tip
+            tip, refused_on = fetch_tip(repo, url, ref), tip
             # The tip has not moved, so the push was refused, unless another push holds the lock.
             if tip == refused_on and (tried == _TRIES - 1 or not _CONTENDED.search(str(error))):
                 raise
     raise NightbenchError(f"other pushes overtook ours {_TRIES} times")
 
 
-def require_history(config: Config, store: Store, devices: Iterable[str]) -> None:
-    """Refuse a store with no night in it if pages are published already: its mount may be away."""
-    if any(not run.trial for run in filter(None, map(store.run, reversed(store.finished_run_ids())))):
-        return
-    url = _destination(config)
-    names = [*map(page_name, devices), *[FIRST_SCREEN] * config.publish.with_dashboard]
-
-    def check(repo: Path) -> None:
-        tip, tracked = _tips(config, repo, url)
-        refuse_other_history(config, names, repo, tip or tracked, store.finished_run_ids)
-
-    # Where the destination does not answer, the night is measured, and publishing checks again.
-    with contextlib.suppress(GitError, NetworkError):
-        if is_remote(url) or Path(url).exists():
-            _in_private_repo(check)
-
-
-def _tips(config: Config, repo: Path, url: str) -> tuple[str | None, str | None]:
-    """The branch's. In a fresh clone it exists only as origin's, and ours must grow from that."""
-    tip = _fetch_tip(repo, url, f"refs/heads/{config.publish.branch}")
-    if tip or config.publish.url:
-        return tip, None
-    return None, _fetch_tip(repo, url, f"refs/remotes/origin/{config.publish.branch}")
-
-
 def check_destination(config: Config) -> str:
     """Check that the destination answers and a commit can be made, and give its URL. Nothing is pushed."""
-    url, ref = _destination(config), f"refs/heads/{config.publish.branch}"
-    _refuse_checked_out(url, config.publish.branch)
+    url, ref = destination_of(config), f"refs/heads/{config.publish.branch}"
+    refuse_checked_out(url, config.publish.branch)
 
     def rehearse(repo: Path) -> None:
         if config.publish.url or config.publish.section_of:
-            files_to_commit(config, {}, repo, retried(lambda: _fetch_tip(repo, url, ref)))
-        _adopt_author(repo, config.folder if is_remote(url) else Path(url))
+            files_to_commit(config, {}, repo, retried(lambda: fetch_tip(repo, url, ref)))
+        _adopt_author(config, repo, url)
         _commit(repo, None, {}, "Rehearsal")
 
-    _in_private_repo(rehearse)
+    in_private_repo(rehearse)
     return plain_url(url)
 
 
-def _in_private_repo(action: Callable[[Path], _T]) -> _T:
-    """An empty remote does not say which hash it uses until a push fails."""
-
-    def with_hash(name: str) -> _T:
-        with tempfile.TemporaryDirectory(prefix="nightbench-") as folder:
-            Git(Path(folder)).init(bare=True, object_format=name)
-            return action(Path(folder))
-
-    with contextlib.suppress(OtherHash):
-        return with_hash("sha1")
-    return with_hash("sha256")
-
-
-def _adopt_author(repo: Path, users_repo: Path) -> None:
+def _adopt_author(config: Config, repo: Path, url: str) -> None:
     """Take the name and the signing key that a commit in the user's repo would have."""
+    users_repo = config.folder if is_remote(url) else Path(url)
     for key, value in settings_of(users_repo, r"^((user|author|committer|gpg)\.|commit\.gpgsign$)"):
         Git(repo).config("--", key, value)
-
-
-def _destination(config: Config) -> str:
-    if config.publish.url:
-        return config.location(config.publish.url)
-    return str(work_tree_of(config.folder) or config.folder / "baselines.git")
-
-
-def _refuse_checked_out(url: str, branch: str) -> None:
-    """Git refuses this too, unless the repo is set to let a push rewrite its files."""
-    listing = "" if is_remote(url) else Git(Path(url), check=False).worktree("list", "--porcelain")
-    if f"branch refs/heads/{branch}" in listing.splitlines():
-        raise NightbenchError("that branch is checked out there, and moving it would change its working tree")
-
-
-def _fetch_tip(repo: Path, url: str, ref: str) -> str | None:
-    if ref not in transfer(repo, "ls-remote", url, ref).split():
-        return None
-    if not is_remote(url):
-        fetch_missing_files(Path(url), ref)
-    transfer(repo, "fetch", url, f"+{ref}:{ref}", depth=1, no_tags=True, no_write_fetch_head=True)
-    return Git(repo).rev_parse(ref)
 
 
 def _commit(repo: Path, tip: str | None, files: Mapping[str, str | None], message: str) -> str:

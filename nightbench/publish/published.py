@@ -1,17 +1,21 @@
 """Keeps a store from replacing published history that it does not hold."""
 
+import contextlib
 import re
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path, PurePosixPath
 
 from ..config import Config
-from ..errors import NightbenchError
-from ..report.names import page_of
-from ..store.store import RUN_ID
+from ..config.values import is_remote
+from ..errors import NetworkError, NightbenchError
+from ..report.names import page_name, page_of
+from ..repos.git import GitError
+from ..store.store import RUN_ID, Store
+from .destination import destination_of, in_private_repo, tips
 from .placement import replaced_texts
 
 Held = Callable[[], Collection[str]]  # gives the ids of the store's runs
-FIRST_SCREEN = "dashboard/latest.js"
+_FIRST_SCREEN = "dashboard/latest.js"
 _ID = RUN_ID.strip("^$")
 _NAMED_RUN = re.compile(rf'^Run `({_ID})`, by nightbench|"({_ID})"', re.MULTILINE)
 
@@ -23,7 +27,7 @@ class OtherHistory(NightbenchError):
 def _names_runs(path: str) -> bool:
     """Whether it is a page or the dashboard's first screen, which name the latest runs behind them."""
     name = PurePosixPath(path).name
-    return path.endswith(FIRST_SCREEN) or (name.endswith(".md") and page_of(name) == name)
+    return path.endswith(_FIRST_SCREEN) or (name.endswith(".md") and page_of(name) == name)
 
 
 def refuse_other_history(
@@ -38,3 +42,20 @@ def refuse_other_history(
                 "choose another publish.branch or publish.path, or remove the published pages from the "
                 "branch."
             )
+
+
+def require_history(config: Config, store: Store, devices: Iterable[str]) -> None:
+    """Refuse a store with no night in it if pages are published already: its mount may be away."""
+    if any(not run.trial for run in filter(None, map(store.run, reversed(store.finished_run_ids())))):
+        return
+    url = destination_of(config)
+    names = [*map(page_name, devices), *[_FIRST_SCREEN] * config.publish.with_dashboard]
+
+    def check(repo: Path) -> None:
+        tip, tracked = tips(config, repo, url)
+        refuse_other_history(config, names, repo, tip or tracked, store.finished_run_ids)
+
+    # Where the destination does not answer, the night is measured, and publishing checks again.
+    with contextlib.suppress(GitError, NetworkError):
+        if is_remote(url) or Path(url).exists():
+            in_private_repo(check)

@@ -17,7 +17,7 @@ RUN = new_run([attempt()])
 
 def publish(folder, pages, settings=""):
     (folder / "nightbench.toml").write_text(f"[publish]\n{settings}")
-    return publishing.publish(config.load(folder / "nightbench.toml"), lambda: pages, RUN)
+    return publishing.publish(config.load(folder / "nightbench.toml"), lambda: pages, RUN, held=tuple)
 
 
 @pytest.fixture
@@ -85,7 +85,8 @@ def test_publishers_and_a_person_who_push_together_all_survive(tmp_path, remote,
     with ThreadPoolExecutor() as pool:
         list(
             pool.map(
-                lambda name: publishing.publish(settings, lambda: {name: name}, RUN), ["a.md", "b.md", "c.md"]
+                lambda name: publishing.publish(settings, lambda: {name: name}, RUN, tuple),
+                ["a.md", "b.md", "c.md"],
             )
         )
     files = remote.git("ls-tree", "-r", "--name-only", "baselines").split()

@@ -124,7 +124,7 @@ def test_another_users_repo_is_refused_with_gits_cure_and_works_after_it(origin,
         os.chown(path, ALICE, ALICE)
 
     def published():
-        return publish(settings, lambda: {"h100.md": "page"}, new_run([attempt()]))
+        return publish(settings, lambda: {"h100.md": "page"}, new_run([attempt()]), tuple)
 
     for action in (lambda: resolve(settings, "mine", None), published):
         with pytest.raises(NightbenchError, match=f"safe.directory {origin.path}"):
@@ -237,7 +237,7 @@ def test_a_remote_repos_lfs_files_come_from_its_server_and_its_token_is_not_save
 
 def test_in_a_partial_clone_the_pages_grow_from_origins(origin, monkeypatch):
     def published(repo, name):
-        return publish(settings_for(repo.path, "."), lambda: {name: name}, new_run([attempt()]))
+        return publish(settings_for(repo.path, "."), lambda: {name: name}, new_run([attempt()]), tuple)
 
     monkeypatch.delenv("GIT_NO_LAZY_FETCH", raising=False)
     origin.git("config", "uploadpack.allowFilter", "true")

@@ -25,7 +25,7 @@ def remote(tmp_path):
 @pytest.fixture
 def push(project, ssh, remote):
     config = project.configure(f'[publish]\nurl = "{ssh.url(remote)}"')
-    return lambda: publish(config, lambda: {"h100.md": "page"}, new_run([attempt()]))
+    return lambda: publish(config, lambda: {"h100.md": "page"}, new_run([attempt()]), tuple)
 
 
 def test_a_fetch_gets_three_tries_and_then_never_falls_back_on_the_cached_commit(project, ssh):
