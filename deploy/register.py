@@ -41,9 +41,7 @@ def deploy(config: Config) -> None:
     from prefect.cli import app
 
     schedule, queues = config.schedule, config.fleet.all_queues
-    expression, day_or = cron.for_prefect(
-        schedule.cron or "0 2 * * *"
-    )  # A schedule that is off needs one too.
+    expression, day_or = cron.for_prefect(schedule.cron or "0 2 * * *")  # One that is off needs it too.
     os.environ.update(
         FIRST_QUEUE=queues[0] if queues else "default",
         CRON=expression,

@@ -108,9 +108,8 @@ class ShardWatch:
         held_back = queue.is_paused and flow_run.state.is_scheduled()
         if queue.last_polled != self._last_poll and not held_back:  # Our clock need not be the server's.
             self._last_poll, self._heard = queue.last_polled, time.monotonic()
-        if (
-            sign := (flow_run.id, flow_run.state.type, flow_run.labels.get(HEARTBEAT_LABEL))
-        ) != self._last_sign:
+        sign = flow_run.id, flow_run.state.type, flow_run.labels.get(HEARTBEAT_LABEL)
+        if sign != self._last_sign:
             self._last_sign, self._alive = sign, time.monotonic()
         return flow_run, flow_run.state
 

@@ -146,13 +146,9 @@ def _database_of_bounded_size(folder: Path) -> Iterator[None]:
     """A server for one run has no service that deletes old runs, and no UI to show them. It starts afresh."""
     with (folder / "database.lock").open("ab") as users:
         files = list(folder.glob("prefect.db*"))
-        if (
-            lock_exclusively(users.fileno())
-            and sum(f.stat().st_size for f in files) > _LARGEST_DATABASE_BYTES
-        ):
-            for file in sorted(
-                files, reverse=True
-            ):  # Its journal goes first, or a new database would get it.
+        is_unused = lock_exclusively(users.fileno())
+        if is_unused and sum(file.stat().st_size for file in files) > _LARGEST_DATABASE_BYTES:
+            for file in sorted(files, reverse=True):  # The journal first, or a new database would get it.
                 file.unlink()
         fcntl.flock(users, fcntl.LOCK_SH)
         yield

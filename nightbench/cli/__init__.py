@@ -1,6 +1,5 @@
 """The command line, a file for each verb. Verbs import what they need, so that `--help` is quick."""
 
-import functools
 import gc
 import signal
 import sys
@@ -32,7 +31,7 @@ from . import (
     run,
     serve,
 )
-from .console import errors
+from .console import show_error, warn
 
 app = typer.Typer(
     help="Nightly GPU kernel benchmarks that a team can believe.",
@@ -72,23 +71,18 @@ def _version(version: bool = typer.Option(False, "--version", help="Print the ve
         raise typer.Exit
 
 
-@functools.cache
-def _warn_once(message: str) -> None:
-    errors.print(f"warning: {message}", style="yellow")
-
-
 def main() -> None:
     gc.set_threshold(50_000)  # At the default, a fifth of Prefect's import goes to looking for garbage.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     exempt_loopback()
-    warnings.showwarning = lambda message, *_, **__: _warn_once(str(message))
+    warnings.showwarning = lambda message, *_, **__: warn(str(message))
     try:
         app(prog_name="nightbench")
     except NightbenchError as error:
-        errors.print(f"error: {error}", style="red")
+        show_error(error)
         sys.exit(error.exit_code)
     except OSError as error:
-        errors.print(without_credentials(f"error: {error}"), style="red")
+        show_error(without_credentials(str(error)))
         sys.exit(NightbenchError.exit_code)
     except Exception:
         # A bug of ours. Python's own exit code, 1, would read as a wrong kernel.

@@ -1,18 +1,13 @@
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
-from ..errors import UsageError
+from ..errors import UsageError, suggestion
 from ..records import Row
-from .console import errors, output
-from .options import ConfigFile, Kernels, Only
-
-if TYPE_CHECKING:
-    from ..config import Config
-
-_LONGEST_REASON = 500
+from .console import output, warn
+from .options import ConfigFile, Kernels, Only, checked_reason, load_config, open_store
 
 
 def accept(
@@ -25,12 +20,10 @@ def accept(
     only: Only = None,
 ) -> None:
     """Make results the reference, and mark failing or missing rows as known."""
-    from .. import config as configuration
     from ..analysis import decisions
-    from ..store.store import Store
 
-    config = configuration.load(config_file)
-    reason, store = checked_reason(reason, config), Store(config.store_location)
+    config = load_config(config_file)
+    reason, store = checked_reason(reason, config), open_store(config)
     store.latest_run()
     run = store.named_run(run_id) if run_id else None
 
@@ -43,9 +36,8 @@ def accept(
     if not accepted:
         rows = [row for each in ([run] if run else reversed(store.runs())) for row in each.catalog]
         raise UsageError(f"nothing was accepted: {_obstacle(rows, kernels or (), only)}")
-    for (device, kernel, source), count in Counter(
-        (d, row.kernel, row.run_id) for d, row in accepted
-    ).items():
+    counts = Counter((device, row.kernel, row.run_id) for device, row in accepted)
+    for (device, kernel, source), count in counts.items():
         what = (
             f"results in run {source} became the reference"
             if source
@@ -53,21 +45,11 @@ def accept(
         )
         output.print(f"{device}: {kernel}: {count} of its {what}")
     for kernel in set(kernels or ()) - {row.kernel for _, row in accepted}:
-        errors.print(f"warning: nothing of the kernel {kernel!r} matches", style="yellow")
+        warn(f"nothing of the kernel {kernel!r} matches")
     output.print("`nightbench publish` puts this on the page now; otherwise the next run does.")
 
 
-def checked_reason(reason: str, config: "Config") -> str:
-    from ..runner.workspace import publishable
-
-    if not 0 < len(reason.strip()) <= _LONGEST_REASON:
-        raise UsageError(f"--reason must say why, in up to {_LONGEST_REASON} characters")
-    return publishable(" ".join(reason.split()), config)
-
-
 def _obstacle(rows: Sequence[Row], kernels: Sequence[str], only: str | None) -> str:
-    from ..errors import suggestion
-
     names = {row.kernel for row in rows}
     if missing := [name for name in kernels if name not in names]:
         return f"no kernel is named {missing[0]!r}; {suggestion(missing[0], names, 'kernels')}"

@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from .console import output, progress
-from .options import ConfigFile, Kernels, MovingRepo, Only, Suite
+from .options import ConfigFile, Kernels, MovingRepo, Only, Suite, load_config
 
 
 def backfill(
@@ -17,11 +17,10 @@ def backfill(
 ) -> None:
     """Measure past commits into the history. Repeat it to resume."""
     from .. import backfill as backfilling
-    from .. import config as configuration
     from ..local import caches
     from ..runner.plan import Selection
 
-    config = configuration.load(config_file)
+    config = load_config(config_file)
     with progress():
         done = list(backfilling.backfill(config, repo, span, steps, Selection(kernels or (), suite, only)))
         caches.prune(config.cache.limit_gb)

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from .console import errors, output, print_json, progress
-from .options import BenchmarkFile, ConfigFile, Json, Kernels, Only, Suite
+from ..errors import UsageError
+from .console import errors, output, print_json, progress, show_problems
+from .options import BenchmarkFile, ConfigFile, Json, Kernels, Only, Suite, load_config
 
 
 def bench(
@@ -46,9 +47,7 @@ def bench(
     as_json: Json = False,
 ) -> None:
     """Measure the working tree now, and store nothing."""
-    from .. import config as configuration
     from ..analysis import night
-    from ..errors import UsageError
     from ..protocol import Exploration
     from ..report.terminal.exploration import show_exploration
     from ..report.terminal.hints import Hints, all_skipped
@@ -61,7 +60,7 @@ def bench(
     from ..store.ledger import History
     from ..store.store import new_run_id
 
-    config, started_at, stopwatch = configuration.load(config_file), datetime.now(UTC), Stopwatch()
+    config, started_at, stopwatch = load_config(config_file), datetime.now(UTC), Stopwatch()
     settings: dict[str, object]
     settings = {"warmup": warmup, "repeat": repeat, "timer": timer, "cache": cache, "regime": regime}
     settings |= {"budget_s": budget_s, "precision": precision}
@@ -87,8 +86,7 @@ def bench(
     hints = Hints(config, run, results)
     if as_json:
         print_json([asdict(result) for result in results])
-        for problem in run.problems:
-            errors.print(problem, style="red")
+        show_problems(run.problems)
     elif skipped := all_skipped(run, results):
         output.print(skipped, style="yellow", soft_wrap=True)
     else:

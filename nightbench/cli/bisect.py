@@ -2,8 +2,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from .console import errors, output, print_json, progress
-from .options import ConfigFile, Json, MovingRepo, Only
+from .console import output, print_json, progress, show_problems
+from .options import ConfigFile, Json, MovingRepo, Only, load_config
 
 
 def bisect(
@@ -16,19 +16,17 @@ def bisect(
     as_json: Json = False,
 ) -> None:
     """Find the first commit at which a kernel is slow or wrong."""
-    from .. import config as configuration
     from ..compare import bisect as bisecting
     from ..report.comparison import bisection_document
     from ..report.terminal.comparison import show_bisection
     from ..runner.plan import Selection
 
-    config = configuration.load(config_file)
+    config = load_config(config_file)
     with progress():
         bisection = bisecting.bisect(config, repo, good, bad, Selection([kernel], only=only))
     if as_json:
         print_json(bisection_document(bisection))
-        for problem in (*bisection.ends.a.problems, *bisection.ends.b.problems):
-            errors.print(problem, style="red")
+        show_problems([*bisection.ends.a.problems, *bisection.ends.b.problems])
     else:
         show_bisection(output, bisection)
     raise Exit(bisection.exit_code)

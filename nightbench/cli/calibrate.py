@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from .console import errors, output, print_json, progress
-from .options import ConfigFile, Json
+from .options import ConfigFile, Json, load_config
 
 
 def calibrate(
@@ -15,12 +15,11 @@ def calibrate(
     as_json: Json = False,
 ) -> None:
     """Measure how far the timers can be trusted on this card. It takes about four minutes."""
-    from .. import config as configuration
     from ..report.terminal.calibration import show_calibration
     from ..runner.calibration import run_calibration
 
     with progress():
-        found = run_calibration(configuration.load(config_file), trials, processes)
+        found = run_calibration(load_config(config_file), trials, processes)
     if as_json:
         print_json(found)
     show_calibration(errors if as_json else output, found)

@@ -5,8 +5,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from ..errors import NightbenchError, UsageError
-from .console import errors, output, print_json, progress
-from .options import ConfigFile, Json, Kernels, MovingRepo, Only, Suite
+from .console import output, print_json, progress, show_error, show_problems
+from .options import ConfigFile, Json, Kernels, MovingRepo, Only, Suite, load_config
 
 
 def compare(
@@ -28,7 +28,6 @@ def compare(
     github: Annotated[bool, Option("--github", help="Also write GitHub's job summary and comment.")] = False,
 ) -> None:
     """Measure two commits in turns on one GPU, and store nothing."""
-    from .. import config as configuration
     from ..compare import compare as comparing
     from ..local import caches
     from ..publish.pull_request import PullRequest
@@ -38,7 +37,7 @@ def compare(
 
     if as_json and markdown:
         raise UsageError("give either --json or --markdown")
-    config = configuration.load(config_file)
+    config = load_config(config_file)
     pull_request = PullRequest(config) if github else None
     with pull_request.failure_shown() if pull_request else contextlib.nullcontext(), progress():
         selection = Selection(kernels or (), suite, only)
@@ -47,8 +46,7 @@ def compare(
             caches.prune(config.cache.limit_gb)  # This machine may have no nightly run to do it.
     if as_json:
         print_json([asdict(change) for change in comparison.changes])
-        for problem in (*comparison.a.problems, *comparison.b.problems):
-            errors.print(problem, style="red")
+        show_problems([*comparison.a.problems, *comparison.b.problems])
     elif markdown:
         print(as_markdown(comparison), end="")
     else:
@@ -57,6 +55,6 @@ def compare(
         if pull_request:
             pull_request.show(comparison)
     except NightbenchError as error:
-        errors.print(f"error: {error}", style="red")
+        show_error(error)
         raise Exit(comparison.exit_code or error.exit_code) from None
     raise Exit(comparison.exit_code)

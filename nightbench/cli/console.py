@@ -1,11 +1,12 @@
 """Results go to standard output, and progress and errors to standard error."""
 
 import contextlib
+import functools
 import json
 import logging
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.console import Console
 from rich.status import Status
@@ -23,6 +24,22 @@ output, errors = _console(stderr=False), _console(stderr=True)
 
 def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, default=lambda moment: moment.isoformat()))
+
+
+def show_error(error: object) -> None:
+    errors.print(f"error: {error}", style="red", soft_wrap=True)
+
+
+def show_problems(problems: Iterable[str]) -> None:
+    """Why a result on standard output is incomplete."""
+    for problem in problems:
+        errors.print(problem, style="red")
+
+
+@functools.cache
+def warn(message: str) -> None:
+    """Each message is shown once."""
+    errors.print(f"warning: {message}", style="yellow")
 
 
 class _StatusLine(logging.Handler):

@@ -3,18 +3,17 @@ from dataclasses import asdict
 from typer import Exit
 
 from .console import output, print_json, progress
-from .options import ConfigFile, Json
+from .options import ConfigFile, Json, load_config
 
 _STYLES = {"ok": "green", "note": "yellow", "problem": "red"}
 
 
 def doctor(config_file: ConfigFile = None, as_json: Json = False) -> None:
     """Say what is missing or mismatched, and the cure."""
-    from .. import config as configuration
     from ..doctor.checks import diagnose
 
     with progress():
-        findings = list(diagnose(configuration.load(config_file)))
+        findings = list(diagnose(load_config(config_file)))
     if as_json:
         print_json([asdict(finding) for finding in findings])
     else:

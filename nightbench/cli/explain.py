@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from ..errors import UsageError
 from .console import output, print_json, progress
-from .options import ConfigFile, Json, MovingRepo, Only
+from .options import ConfigFile, Json, MovingRepo, Only, load_config
 
 
 def explain(
@@ -26,12 +26,11 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show why two commits differ on one row, or where one commit's time goes."""
-    from .. import config as configuration
     from ..compare.explain import explain as explaining
     from ..report.terminal.explanation import show_explanation
     from ..runner.plan import Selection
 
-    config = configuration.load(config_file)
+    config = load_config(config_file)
     try:
         folder = (out or Path(tempfile.mkdtemp(prefix="nightbench-explain-"))).absolute()
         folder.mkdir(parents=True, exist_ok=True)

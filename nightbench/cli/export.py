@@ -7,7 +7,7 @@ from typer import Option
 
 from ..errors import NightbenchError
 from ..records import Status
-from .options import ConfigFile
+from .options import ConfigFile, load_config, open_store
 
 
 class Format(StrEnum):
@@ -26,11 +26,9 @@ def export(
     out: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
 ) -> None:
     """Write the stored results for other tools."""
-    from .. import config as configuration
     from ..exchange.export import write_csv, write_github_action_benchmark, write_json
-    from ..store.store import Store
 
-    store = Store(configuration.load(config_file).store_location)
+    store = open_store(load_config(config_file))
     run_ids = [run.run_id for run in store.runs()]
     if not run_ids:
         raise NightbenchError(f"{store} holds no finished run; `nightbench run` or `import` makes one")

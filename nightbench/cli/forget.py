@@ -2,9 +2,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .accept import checked_reason
 from .console import output
-from .options import ConfigFile
+from .options import ConfigFile, checked_reason, load_config, open_store
 
 
 def forget(
@@ -13,12 +12,10 @@ def forget(
     config_file: ConfigFile = None,
 ) -> None:
     """Take a run out of history and the pages. Its files stay."""
-    from .. import config as configuration
     from ..analysis import decisions
-    from ..store.store import Store
 
-    config = configuration.load(config_file)
-    reason, store = checked_reason(reason, config), Store(config.store_location)
+    config = load_config(config_file)
+    reason, store = checked_reason(reason, config), open_store(config)
     decisions.forget(store, store.named_run(run_id), reason)
     output.print(f"Run {run_id} is out of history, and its files stay in {store}.", soft_wrap=True)
     output.print("`nightbench publish` takes it off the page now; otherwise the next run does.")

@@ -1,13 +1,13 @@
 import sys
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from .console import errors, output
-from .options import ConfigFile
+from ..words import counted
+from .console import errors, output, warn
+from .options import ConfigFile, load_config, open_store
 
 if TYPE_CHECKING:
     from ..exchange.runs import ImportedRun
@@ -42,16 +42,14 @@ def import_files(
 
     The flags supply only what a file does not say. On a terminal, what is still missing is asked for.
     """
-    from .. import config as configuration
     from ..exchange.formats.files import read_file
     from ..exchange.options import ImportOptions
     from ..exchange.runs import imported_runs
     from ..exchange.storing import store_new
     from ..report.site import write_report
-    from ..store.store import Store
 
-    config = configuration.load(config_file)
-    store = Store(config.store_location)
+    config = load_config(config_file)
+    store = open_store(config)
     options = ImportOptions(
         units=units or (),
         candidates=candidates or [],
@@ -71,7 +69,7 @@ def import_files(
         "--date": date,
     }
     for flag in (flag for flag, value in flags.items() if value and flag not in options.used):
-        warnings.warn(f"{flag} is not used, since the files say it themselves", stacklevel=1)
+        warn(f"{flag} is not used, since the files say it themselves")
     store.place.require_writable()
     for imported, duplicate in store_new(store, found):
         outcome = f"already stored as run {duplicate.run_id}" if duplicate else _describe(imported)
@@ -87,7 +85,7 @@ def _without_companions(files: list[Path]) -> list[Path]:
     names = {file.name for file in files}
     repeats = [file for file in files if page_of(file.name) in names - {file.name}]
     for file in repeats:
-        warnings.warn(f"{file} is left out, since {page_of(file.name)} has its rows", stacklevel=1)
+        warn(f"{file} is left out, since {page_of(file.name)} has its rows")
     return [file for file in files if file not in repeats]
 
 
@@ -101,8 +99,6 @@ def _prompt(question: str, offered: str | None) -> str:
 
 def _describe(imported: "ImportedRun") -> str:
     """How the file was read, for the user to check."""
-    from ..words import counted
-
     run, attempts = imported.run, imported.attempts
     lines = [f"stored {counted(len(attempts), 'row')} on {run.device} as run {run.run_id}"]
     for kernel in dict.fromkeys(attempt.kernel for attempt in attempts):

@@ -3,8 +3,8 @@ import json
 from typer import Exit
 
 from ..records import Role
-from .console import errors, output, print_json, progress
-from .options import BenchmarkFile, ConfigFile, Json, Kernels, Only, Suite
+from .console import output, print_json, progress, show_problems
+from .options import BenchmarkFile, ConfigFile, Json, Kernels, Only, Suite, load_config
 
 
 def list_rows(
@@ -16,14 +16,13 @@ def list_rows(
     as_json: Json = False,
 ) -> None:
     """List the working tree's rows, without measuring."""
-    from .. import config as configuration
     from ..report.cells import Column
     from ..report.terminal.grid import grid
     from ..runner.leased import LeasedDevices
     from ..runner.plan import FULL_SUITE, Selection, make_plan
     from ..runner.workspace import Workspace, working_trees
 
-    config = configuration.load(config_file)
+    config = load_config(config_file)
     with progress():
         workspace = Workspace(config, working_trees(config, file), config.measure.method())
         with LeasedDevices(workspace) as devices:
@@ -47,8 +46,7 @@ def list_rows(
         output.print(
             grid([Column(title, [_cell(row[title]) for row in rows], numeric=False) for title in titles])
         )
-    for problem in plan.problems:
-        errors.print(problem, style="red")
+    show_problems(plan.problems)
     raise Exit(3 if plan.problems else 0)
 
 

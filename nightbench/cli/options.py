@@ -1,9 +1,17 @@
-"""Options that several verbs share."""
+"""Options that several verbs share, and what they are turned into."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
+
+from ..errors import UsageError
+
+if TYPE_CHECKING:
+    from ..config import Config
+    from ..store.store import Store
+
+_LONGEST_REASON = 500
 
 ConfigFile = Annotated[
     Path | None,
@@ -24,3 +32,23 @@ MovingRepo = Annotated[
     Option("--repo", metavar="NAME", help="The repo that the refs are of. Default: the one with benchmarks."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document, alone on standard output.")]
+
+
+def load_config(file: Path | None) -> "Config":
+    from ..config import load
+
+    return load(file)
+
+
+def open_store(config: "Config") -> "Store":
+    from ..store.store import Store
+
+    return Store(config.store_location)
+
+
+def checked_reason(reason: str, config: "Config") -> str:
+    from ..runner.workspace import publishable
+
+    if not 0 < len(reason.strip()) <= _LONGEST_REASON:
+        raise UsageError(f"--reason must say why, in up to {_LONGEST_REASON} characters")
+    return publishable(" ".join(reason.split()), config)

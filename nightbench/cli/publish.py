@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .console import output
-from .options import ConfigFile
+from .options import ConfigFile, load_config, open_store
 
 if TYPE_CHECKING:
     from ..publish.commit import Publication
@@ -12,14 +12,12 @@ if TYPE_CHECKING:
 
 def publish(config_file: ConfigFile = None) -> None:
     """Commit the pages of the stored results, and send what waits in the outbox, without measuring."""
-    from .. import config as configuration
     from ..publish import outbox
     from ..publish.commit import publish as publish_pages
     from ..report.site import latest_files
-    from ..store.store import Store
 
-    config = configuration.load(config_file)
-    store = Store(config.store_location)
+    config = load_config(config_file)
+    store = open_store(config)
     latest = store.latest_run()
     render = partial(latest_files, store, with_dashboard=config.publish.with_dashboard)
     show_publication(publish_pages(config, render, latest, store.finished_run_ids))
@@ -33,10 +31,7 @@ def show_publication(publication: "Publication") -> None:
         soft_wrap=True,
     )
     if Path(publication.repo).is_dir():
-        for file in (
-            file
-            for file in publication.files
-            if not file.endswith(".svg") and "dashboard" not in Path(file).parts
-        ):
+        pages = (f for f in publication.files if not f.endswith(".svg") and "dashboard" not in Path(f).parts)
+        for file in pages:
             command = ["git", "-C", publication.repo, "show", f"{publication.branch}:{file}"]
             output.print(f"  {shlex.join(command)}", style="dim", soft_wrap=True)

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from .console import output
-from .options import ConfigFile
+from .options import ConfigFile, load_config, open_store
 
 
 def report(
@@ -15,12 +15,10 @@ def report(
     out: Annotated[Path | None, Option(metavar="DIR", help="Default: the store's pages folder.")] = None,
 ) -> None:
     """Render pages from the stored results."""
-    from .. import config as configuration
     from ..report.site import write_report
-    from ..store.store import Store
 
-    config = configuration.load(config_file)
-    store = Store(config.store_location)
+    config = load_config(config_file)
+    store = open_store(config)
     if run_id is None:
         store.latest_run()
     run = store.named_run(run_id) if run_id else None

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from ..errors import NightbenchError, UsageError
-from .console import errors, output, progress
-from .options import ConfigFile, Kernels, Suite
+from .console import output, progress, show_error
+from .options import ConfigFile, Kernels, Suite, load_config, open_store
 from .publish import show_publication
 
 if TYPE_CHECKING:
@@ -31,7 +31,6 @@ def run(
     ] = False,
 ) -> None:
     """Check out, measure, rerun, store and commit the page."""
-    from .. import config as configuration
     from ..doctor.checks import refuse_at_once
     from ..flows.runtime import internals
     from ..flows.runtime.server import prefect_api
@@ -39,7 +38,7 @@ def run(
     from ..records import Request
     from ..runner.head_start import HeadStart
 
-    config, pins = configuration.load(config_file), _pins(pin or [])
+    config, pins = load_config(config_file), _pins(pin or [])
     config.check_pins(pins)
     config.hand_to_flows()
     # Prefect would print every state, and a traceback for every failure that is explained below.
@@ -71,7 +70,7 @@ def run(
         finally:
             all_sent = send_last_records()  # After a bug of ours too, while the server is still there.
     if isinstance(outcome, NightbenchError):
-        errors.print(f"error: {outcome}", style="red")
+        show_error(outcome)
     else:
         _show(config, outcome)
     if not all_sent:
@@ -82,18 +81,17 @@ def run(
 def _show(config: "Config", delivery: "Delivery") -> None:
     from ..report.terminal.results import show_results
     from ..runner.stopwatch import Stopwatch
-    from ..store.store import Store
 
     ((finished, results),) = delivery.nights
     show_results(output, finished, results)
-    took_s, stored = Stopwatch().total_s, f"is stored in {Store(config.store_location)}"
+    took_s, stored = Stopwatch().total_s, f"is stored in {open_store(config)}"
     output.print(f"\nRun {finished.run_id} took {took_s:.0f} s in all, and {stored}", soft_wrap=True)
     for page in delivery.pages:
         output.print(f"Page: {page}", soft_wrap=True)
     if delivery.publication:
         show_publication(delivery.publication)
     elif delivery.failure:
-        errors.print(f"error: {delivery.failure}", style="red", soft_wrap=True)
+        show_error(delivery.failure)
     elif finished.trial:
         output.print(
             "This was a trial: it joins neither history nor the page unless it is run with --publish."

@@ -153,12 +153,9 @@ def _parameters(
     labelled = [column.index for column in columns if column.name != table.header.cells[column.index]]
     whole = [column for column in columns if _is_whole(cells[column.index])]
     leads_results = labelled and first.index not in labelled
-    if not (
-        first in whole or is_text(cells[first.index]) or leads_results
-    ):  # The columns may have been moved.
-        moved = [column for column in whole if column.index not in labelled]
-        if moved:
-            return ([c.index for c in moved], None) if labelled else ([], moved[0].name)
+    moved = [column for column in whole if column.index not in labelled]  # by a spreadsheet, say
+    if moved and not (first in whole or is_text(cells[first.index]) or leads_results):
+        return ([c.index for c in moved], None) if labelled else ([], moved[0].name)
     params = [first.index]
     for column in others[:-1]:
         if column.index in labelled or is_named(column.name, candidates):

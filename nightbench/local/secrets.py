@@ -45,9 +45,8 @@ def without_credentials(text: str, *, sure_only: bool = False) -> str:
         )
         text = re.sub("|".join(patterns), lambda found: "***" if sure_only else f"<{values[found[0]]}>", text)
     if _LONG_ENOUGH_FOR_A_TOKEN.search(text):
-        for token in sorted(
-            (found.secret for found in _scanner().scan(text.encode()) if found.visible), key=len
-        )[::-1]:
+        tokens = (found.secret for found in _scanner().scan(text.encode()) if found.visible)
+        for token in sorted(tokens, key=len, reverse=True):
             text = text.replace(token, "***")
     return plain_url(text if sure_only else _ANNOUNCED.sub(r"\1***", text))
 

@@ -104,9 +104,7 @@ class History:
 
 @dataclass(kw_only=True)
 class Ledger:
-    covers: list[str] = field(
-        default_factory=list
-    )  # the files of the runs and decisions that it has taken in
+    covers: list[str] = field(default_factory=list)  # the files of the runs and decisions in it
     sequence: int = 0  # the highest among them
     forgotten: list[str] = field(default_factory=list)
     histories: list[History] = field(default_factory=list)
