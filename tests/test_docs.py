@@ -30,6 +30,12 @@ def test_example_benchmarks_pass(page, tmp_path):
     )
 
 
+def test_the_example_of_loading_results_prints_ratios(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    exec(example("docs/results.md", "python"), {})
+    assert re.search(r"\d{4}-\d\d-\d\d .* \d\.\d+", capsys.readouterr().out)
+
+
 def test_the_example_config_loads(tmp_path):
     (tmp_path / "nightbench.toml").write_text(example("docs/configuration.md", "toml"))
     assert list(config.load(tmp_path / "nightbench.toml").repos) == ["mycompiler", "mykernels"]
