@@ -20,7 +20,7 @@ from ..repos.git import Git
 from ..repos.interpreter import python_of
 from ..repos.repository import Repository, open_repo
 from ..repos.submodules import pointers
-from ..repos.tree import benchmark_files
+from ..repos.tree import benchmark_files, require_scripts
 from ..store.store import Store
 from ..words import counted
 from . import benchmarks, cards, software
@@ -88,6 +88,7 @@ def _repos(config: Config) -> Iterator[Check]:
         yield Check("ok", f"repo {name}", f"{repo.ref} is {sha[:12]}")
         if local := local_tree(config, name):
             benchmark_files(name, repo, local, "in the working tree")
+            require_scripts(name, repo, local, "in the working tree")
         if repo.benchmarks or repo.self_timed:
             yield from _committed_files(name, repo, source, sha, local)
 
@@ -105,6 +106,7 @@ def _committed_files(
             yield Check("problem", f"repo {name}", text, cure)
         try:
             benchmark_files(name, repo, root, f"at {sha[:12]}", local)
+            require_scripts(name, repo, root, f"at {sha[:12]}")
         except UsageError as error:
             cure = "commit the files, or correct that repo in nightbench.toml"
             if repo.build or pointers(root):

@@ -45,11 +45,15 @@ def benchmark_files(
             uncommitted = local and _matches(local, pattern)
             hint = "; it does in the working tree, so commit those files" if uncommitted else ""
             raise UsageError(f"repo {name}: {pattern!r} matches no Python file {where}{hint}")
+    files = dict.fromkeys(file for pattern in repo.benchmarks for file in _matches(root, pattern))
+    return (*files, *(stand_in(root, kernel) for kernel in repo.self_timed))
+
+
+def require_scripts(name: str, repo: Repo, root: Path, where: str) -> None:
+    """A commit is not held to this: there, a script that is missing costs only its own entry."""
     for script in filter(None, (entry.script for entry in repo.self_timed.values())):
         if not (root / script).is_file():
             raise UsageError(f"repo {name}: there is no script {script!r} {where}")
-    files = dict.fromkeys(file for pattern in repo.benchmarks for file in _matches(root, pattern))
-    return (*files, *(stand_in(root, kernel) for kernel in repo.self_timed))
 
 
 def _matches(root: Path, pattern: str) -> list[Path]:

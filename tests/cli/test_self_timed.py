@@ -162,3 +162,12 @@ def test_a_command_has_the_time_limit_of_its_entry_or_of_every_row(project, meas
         f'[repos.mine.self_timed.k]\ncommand = "sleep 200"\n{own}', measure=measure, benchmarks="[]"
     )
     assert "no result after 1 s" in project.cli("bench", code=3).stdout
+
+
+@pytest.mark.usefixtures("prefect")
+def test_a_script_that_a_commit_lacks_costs_only_its_own_entry(project):
+    project.repo.commit({"perf/gemm.sh": COMMAND.replace('"correct": 0', '"correct": 1')})
+    project.configure(f"[rerun]\ntimes = 0\n{ENTRIES}", benchmarks="[]")
+    assert "perf/softmax.py" in project.cli("run", code=3).stdout
+    assert set(project.results().kernel) == {"gemm"}
+    assert "there is no script" in project.cli("list", code=2).stderr
