@@ -101,3 +101,11 @@ def test_a_failure_that_nobody_heard_of_is_kept(project, inbox, monkeypatch):
     inbox.down = False
     project.cli("publish")
     assert ["the disk is on fire" in message for message in inbox.read()] == [True] and not store.messages()
+
+
+def test_publish_sends_what_waits_even_if_the_push_fails(project, inbox):
+    project.configure('[publish]\nurl = "../absent.git"')
+    store_night(store := Store(project.folder / "results"), [attempt()])
+    outbox.post(store, Message(title="title", lines=["line"]))
+    project.cli("publish", code=3)
+    assert inbox.read() == ["title\nline"]
