@@ -97,7 +97,8 @@ def add_to_history(store: Store, run: Run, attempts: Sequence[Attempt]) -> None:
 
 def _dated_commits(config: Config, repo: str, first: str, last: str) -> list[tuple[str, datetime]]:
     ancestry, ref = Ancestry(config, repo), config.repos[repo].ref
-    oldest, newest, nightly = (resolve(config, repo, each) for each in (first, last or ref, ref))
+    oldest, nightly = resolve(config, repo, first), resolve(config, repo, ref)
+    newest = resolve(config, repo, last) if last else nightly
     if ancestry.fork(oldest, newest) != oldest:
         raise UsageError(f"{first} is no ancestor of {last or ref}; give the older commit first")
     if ancestry.fork(newest, nightly) != newest:

@@ -6,6 +6,7 @@ from typer import Option
 
 from ..errors import UsageError, suggestion
 from ..records import Row
+from ..words import counted
 from .console import output, warn
 from .options import ConfigFile, Kernels, Only, checked_reason, load_config, open_store
 
@@ -38,12 +39,11 @@ def accept(
         raise UsageError(f"nothing was accepted: {_obstacle(rows, kernels or (), only)}")
     counts = Counter((device, row.kernel, row.run_id) for device, row in accepted)
     for (device, kernel, source), count in counts.items():
-        what = (
-            f"results in run {source} became the reference"
-            if source
-            else "failing or missing results are now known"
-        )
-        output.print(f"{device}: {kernel}: {count} of its {what}")
+        if source:
+            what = f"{counted(count, 'result')} of run {source} became the reference"
+        else:
+            what = f"{counted(count, 'failing or missing result')} became known"
+        output.print(f"{device}: {kernel}: {what}")
     for kernel in set(kernels or ()) - {row.kernel for _, row in accepted}:
         warn(f"nothing of the kernel {kernel!r} matches")
     output.print("`nightbench publish` puts this on the page now; otherwise the next run does.")

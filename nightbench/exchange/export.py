@@ -91,6 +91,6 @@ def _entry(result: Result) -> dict[str, Any]:
     return {
         "name": f"{result.kernel}/{result.config}/{result.mode}/{result.impl}{origin}",
         "unit": unit,
-        "value": value,
+        "value": value and float(f"{value:.6g}"),
         "extra": joined(extra, "\n"),
     }

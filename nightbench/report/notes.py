@@ -117,7 +117,7 @@ def describe_source(source: Source) -> str:
         source.content_hash and f"content hash {source.content_hash}",
         source.committed_at,
         source.subject and f'"{source.subject}"',
-        source.dirty and "dirty (uncommitted changes)",
+        source.dirty and ("dirty (uncommitted changes)" if source.sha or source.version else "in no commit"),
         *(f"submodule {submodule}" for submodule in source.submodules),
         source.borrowed and f"with the newer {' and '.join(source.borrowed)}",
         source.packages and f"with {' '.join(source.packages)}",

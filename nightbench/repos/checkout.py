@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from filelock import FileLock
 
 from ..config import Config
 from ..config.values import is_remote
-from ..errors import NightbenchError
+from ..errors import NightbenchError, UsageError
 from ..local import caches, home
 from ..local.secrets import plain_url
 from ..records import Source
@@ -18,25 +19,32 @@ from . import environments, lfs, provenance
 from .build import build, built_by, environment_of
 from .git import Git, origin_of, retried, work_tree_of
 from .overlays import Overlay
-from .repository import open_repo
+from .repository import UnknownRef, open_repo
 from .submodules import check_out_submodules, submodules
-from .tree import Tree, benchmark_files, search_path
+from .tree import Tree, benchmark_files, require_scripts, search_path
 
 log = logging.getLogger(__name__)
 
 _NO_OVERLAY = Overlay()
+_WHOLE_SHA = re.compile("[0-9a-f]{40,64}")
 
 
-def resolve(config: Config, name: str, ref: str | None) -> str:
-    return retried(lambda: resolve_once(config, name, ref))
+def resolve(config: Config, name: str, ref: str | None, *, quiet: bool = False) -> str:
+    return retried(lambda: resolve_once(config, name, ref, quiet=quiet))
 
 
-def resolve_once(config: Config, name: str, ref: str | None) -> str:
+def resolve_once(config: Config, name: str, ref: str | None, *, quiet: bool = False) -> str:
     """Fetch, and give the commit that the ref names now."""
-    repo = config.repos[name]
+    repo, ref = config.repos[name], ref or config.repos[name].ref
     with _in_repo(name):
-        sha = open_repo(config.url_of(name)).resolve(ref or repo.ref, repo.extra_refs)
-    log.info("%s: %s is %s", name, ref or repo.ref, sha[:12])
+        try:
+            sha = open_repo(config.url_of(name)).resolve(ref, repo.extra_refs)
+        except UnknownRef as error:
+            # A branch of the config may have been deleted, and a host may lack a fleet's commit.
+            was_typed = ref != repo.ref and not _WHOLE_SHA.fullmatch(ref)
+            raise (UsageError if was_typed else UnknownRef)(str(error)) from None
+    if not (quiet or sha.startswith(ref)):
+        log.info("%s: %s is %s", name, ref, sha[:12])
     return sha
 
 
@@ -110,7 +118,10 @@ def working_tree(config: Config, name: str, *, with_benchmarks: bool = True) -> 
     if not (root := local_tree(config, name)):
         return None
     repo, source = config.repos[name], provenance.of_repo(name, root, untracked_is_dirty=True)
-    benchmarks = benchmark_files(name, repo, root, "in the working tree") if with_benchmarks else ()
+    benchmarks: tuple[Path, ...] = ()
+    if with_benchmarks:
+        benchmarks = benchmark_files(name, repo, root, "in the working tree")
+        require_scripts(name, repo, root, "in the working tree")
     if repo.build:
         log.warning("%s: a working tree is used as it is, so run its build there yourself", name)
     return Tree(root, source, search_path(repo, root), benchmarks, None, _lfs_missing(root, source))

@@ -18,6 +18,10 @@ _BRANCHES_AND_TAGS = ("refs/heads/*", "refs/tags/*")
 _HEAD = "refs/nightbench/remote/HEAD"
 
 
+class UnknownRef(NightbenchError):
+    pass
+
+
 def open_repo(url: str) -> "Repository":
     if is_remote(url) or Path(url).is_file():  # A file is a bundle.
         return Mirror(url)
@@ -47,7 +51,7 @@ class Repository:
         if not (sha := self._commit(ref)):
             names = git.for_each_ref("refs/heads", "refs/tags", "refs/remotes", format="%(refname:short)")
             hint = suggestion(ref, names.split(), "branches and tags")
-            raise NightbenchError(f"no branch, tag or commit {ref!r} in {self.shown}; {hint}")
+            raise UnknownRef(f"no branch, tag or commit {ref!r} in {self.shown}; {hint}")
         trusted = [
             "--branches",
             "--tags",

@@ -75,7 +75,7 @@ def trees_at(
 def latest_benchmarks(config: Config, name: str, sha: str | None) -> list[Tree]:
     """The repo at its configured ref, unbuilt, if that comes after the commit and so may have more files."""
     with contextlib.suppress(NightbenchError):  # A checkout for CI need not have that ref.
-        latest = sha and checkout.resolve(config, name, None)
+        latest = sha and checkout.resolve(config, name, None, quiet=True)
         if sha and latest and latest != sha and Ancestry(config, name).fork(sha, latest) == sha:
             return [checkout.check_out_commit(_with_builds(config, {name: None}), name, latest, [])]
     return []

@@ -60,7 +60,12 @@ def test_a_forgotten_commit_is_measured_again(project):
 
 @pytest.mark.parametrize(
     ("span", "message"),
-    [("main", "is no range"), ("main..main~1", "older commit first"), ("main..topic", "not their past")],
+    [
+        ("main", "is no range"),
+        ("main..main~1", "older commit first"),
+        ("main..topic", "not their past"),
+        ("main~100..", "no branch, tag or commit"),
+    ],
 )
 def test_a_range_that_is_not_the_nights_past_is_refused(project, span, message):
     project.repo.commit({"a": ""})

@@ -179,7 +179,7 @@ def test_a_failed_build_is_published_and_notified_without_secrets_or_paths(proje
 @pytest.mark.parametrize(
     ("pin", "code", "message"),
     [
-        ("mine=mian", 3, "no branch, tag or commit 'mian'"),
+        ("mine=mian", 2, "no branch, tag or commit 'mian'"),
         ("mine=--upload-pack=x", 2, "is refused"),
         ("mien=main", 2, "did you mean 'mine'"),
         ("main", 2, "REPO=REF"),

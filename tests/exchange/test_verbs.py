@@ -15,7 +15,7 @@ from nightbench import load_results
 from nightbench.analysis.decisions import forget
 from nightbench.cli import app
 from nightbench.errors import UsageError
-from nightbench.exchange.export import write_csv, write_json
+from nightbench.exchange.export import write_csv, write_github_action_benchmark, write_json
 from nightbench.exchange.formats.files import read_file
 from nightbench.exchange.options import ImportOptions
 from nightbench.exchange.runs import imported_runs
@@ -237,6 +237,12 @@ def test_the_action_gets_the_latest_runs_times(export):
         "double/=1+1/fwd/theirs": (8, "us"),
         "double/rate/fwd/ours (self-timed)": (2000, "us/GB"),
     }
+
+
+def test_the_action_gets_no_digits_that_are_only_rounding(store):
+    results = store_night(store, [attempt(times={"ours": 88.67699999999999})])[1]
+    write_github_action_benchmark(results.values(), text := io.StringIO())
+    assert '"value": 88.677,' in text.getvalue()
 
 
 def test_export_takes_the_run_that_is_named(history, export):

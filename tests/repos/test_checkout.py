@@ -1,3 +1,5 @@
+import logging
+
 import pytest
 from projects import Repo
 
@@ -60,6 +62,22 @@ def test_a_misspelt_or_ambiguous_ref_is_an_error_and_never_head(project):
         tree_of(project, "mian")
     with pytest.raises(NightbenchError, match="both a branch and a tag"):
         tree_of(project, "release")
+
+
+def test_an_unknown_ref_is_bad_usage_only_if_it_was_typed(project):
+    project.repo.commit({})
+    for pin, code in (("mian", 2), (None, 3), ("1" * 40, 3)):
+        with pytest.raises(NightbenchError, match="no branch, tag or commit") as caught:
+            tree_of(project, pin, ref="deleted")
+        assert caught.value.exit_code == code
+
+
+def test_a_commit_is_not_said_to_be_itself(project, caplog, monkeypatch):
+    sha = project.repo.commit({})
+    monkeypatch.setattr(logging.getLogger("nightbench"), "propagate", True)
+    with caplog.at_level(logging.INFO, "nightbench"):
+        tree_of(project, sha), tree_of(project, "main")
+    assert caplog.messages == [f"mine: main is {sha[:12]}"]
 
 
 def test_a_pin_that_was_force_pushed_away_is_refused_even_from_the_cache(project):

@@ -1,6 +1,7 @@
 import pytest
 
-from nightbench.repos.provenance import web_page
+from nightbench.report.notes import describe_source
+from nightbench.repos.provenance import of_repo, web_page
 
 
 @pytest.mark.parametrize(
@@ -17,3 +18,7 @@ from nightbench.repos.provenance import web_page
 )
 def test_a_commit_links_to_its_repos_web_page(url, page):
     assert web_page(url) == page
+
+
+def test_a_folder_outside_git_is_not_said_to_have_changes(tmp_path):
+    assert describe_source(of_repo("folder", tmp_path, untracked_is_dirty=True)) == "in no commit"
