@@ -20,7 +20,7 @@ class Method:
     warmup: int | None = None
     repeat: int | None = None
     budget_s: float | None = None
-    precision: float = 0.001
+    precision: float = 0.002  # half of what processes differ by, so that more samples would gain little
     seed: int | None = None
 
     def __post_init__(self) -> None:
@@ -45,4 +45,4 @@ class Method:
     @property
     def seconds_each(self) -> float:
         """The sampling budget of one implementation on one row."""
-        return self.budget_s or (0.09 if self.regime == "burst" else 0.5)
+        return self.budget_s or (0.06 if self.regime == "burst" else 0.5)

@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 # Raise this when a change to the timers or the sampler moves times: history restarts at each version.
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 
 LEAK_CYCLES = 100
 # In the place of a timer's name, where nightbench did not take the times.
@@ -206,7 +206,7 @@ class Outcome:
     timed_error: float | None = None  # `max_error` on the timed inputs alone, which are the same every night
     rounding_error: float | None = None  # as much of it as rounding explains
     compile_s: float | None = None  # what its first call took beyond a later one, when these pins were new
-    stopped: str | None = None  # "precise", "budget" or "repeat"
+    stopped: str | None = None  # "precise", "budget", "repeat" or "outclassed"
     launches: list[str] = field(default_factory=list)
     launch_count: int | None = None
     launch_details: list[Launch] = field(default_factory=list)

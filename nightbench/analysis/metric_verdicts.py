@@ -64,7 +64,7 @@ class Departure:
             verdict=Verdict.SAME,
         )
         if rematch and rematch.moved and rematch.before is not None and rematch.after is not None:
-            how = f"side by side, in {rematch.pairs} pairs of processes"
+            how = f"confirmed side by side, in {rematch.pairs} pairs of processes"
             found = replace(found, **part(rematch, FirstBad), before=rematch.before, after=rematch.after)
             found.verdict, found.why = _MOVED[1 if rematch.loss > 0 else -1], rematch.why
             found.verdict_reason = how + " with empty caches" * self._rule.from_empty_caches

@@ -21,8 +21,9 @@ class Move:
     def __init__(self, track: Track, seen: Observation, rows: int, attempts: Sequence[Attempt] = ()) -> None:
         self.track, self.seen, tonight, impl = track, seen, seen.sample, track.impl
         on_card = [sample for sample in track.samples if sample.card == tonight.card]
-        quiet = [sample for sample in on_card if not sample.disturbed]
-        self.new_card, self.quiet_nights = not on_card, len(quiet)
+        alike = [sample for sample in on_card if sample.method_version == tonight.method_version]
+        quiet = [sample for sample in alike if not sample.disturbed]
+        self.new_card, self.timed_otherwise, self.quiet_nights = not on_card, not alike, len(quiet)
         samples = quiet or on_card or track.samples
         self.ours = tonight.times[impl] - statistics.median_low(sample.times[impl] for sample in samples)
 

@@ -10,7 +10,7 @@ from ..records import Bounds, Judgement, Key, Result, Role, Run, Source, Status,
 from ..store.ledger import Sample
 
 TrackKey = tuple[Key, str, str]  # a row, a candidate and a setup
-_SETUP = ("timer", "cache", "regime", "method_version", "params", "inputs", "unit")
+_SETUP = ("timer", "cache", "regime", "params", "inputs", "unit")
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,11 @@ def observations(run: Run, results: Sequence[Result]) -> Iterator[Observation]:
             if ours.baseline and ours.ratio:  # The paired ratio is steadier than the quotient of two medians.
                 times[ours.baseline] = times[ours.impl] + math.log(ours.ratio)
             sample = Sample(
-                times=times, card=ours.device_uuid, disturbed=bool(ours.disturbed), ceilings=ceilings
+                times=times,
+                card=ours.device_uuid,
+                method_version=ours.method_version,
+                disturbed=bool(ours.disturbed),
+                ceilings=ceilings,
             )
             pins = _named(run.sources)
             stack = _versions({"driver": ours.driver, "CUDA": ours.cuda, "cuDNN": ours.cudnn})

@@ -119,7 +119,8 @@ def _add_sample(track: Track, move: Move) -> None:
 
 def _add_noise(track: Track, move: Move) -> None:
     last, tonight, impl = track.last, move.seen.sample, track.impl
-    if last.card == tonight.card and not (last.disturbed or tonight.disturbed):
+    alike = (last.card, last.method_version) == (tonight.card, tonight.method_version)
+    if alike and not (last.disturbed or tonight.disturbed):
         changes = {
             name: time - last.times[name] for name, time in tonight.times.items() if name in last.times
         }

@@ -9,7 +9,7 @@ from .observations import differences
 
 _AS_EXPECTED = (Verdict.SAME, Verdict.MACHINE_MOVED)
 _FEWEST_NIGHTS = 3
-_CARDS_DIFFER = math.log(1.05)
+_CARDS_DIFFER = math.log(1.05)  # and so do versions of the method
 
 
 def judge(move: Move, rematch: Rematch | None, machine: float, *, suspect: bool) -> None:
@@ -17,7 +17,7 @@ def judge(move: Move, rematch: Rematch | None, machine: float, *, suspect: bool)
     result, track = move.seen.result, move.track
     proven = (rematch.slowdown or 0) if rematch and rematch.moved else 0
     if rematch and proven:
-        found = _moved(proven, f"side by side, in {rematch.pairs} pairs of processes", Cause.COMMIT)
+        found = _moved(proven, f"confirmed side by side, in {rematch.pairs} pairs of processes", Cause.COMMIT)
         found = replace(found, **part(rematch, FirstBad), why=rematch.why)
     else:
         found = _by_times(move, rematch, machine, suspect)
@@ -56,7 +56,7 @@ def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool
     no_rematch = rematch.obstacle if rematch else "it had no rematch"
     # Kernels feel a slow machine unevenly, so it explains from a quarter to 1.5 times its own move.
     low, high = sorted((machine / 4, 1.5 * machine))
-    least = max(move.noise.certain, _CARDS_DIFFER * move.new_card)
+    least = max(move.noise.certain, _CARDS_DIFFER * move.timed_otherwise)
     if low - least < move.ours < high + least or (same_code and (move.new_card or abs(move.ours) < least)):
         if abs(move.ours) >= move.noise.suspect and (abs(machine) >= move.noise.suspect or move.new_card):
             why = (
@@ -86,8 +86,7 @@ def _doubt(move: Move, suspect: bool) -> str | None:
         "it was not rerun": not move.was_rerun,
         "the reruns disagree": not suspect,
         "it was disturbed": move.seen.sample.disturbed,
-        "its reference was disturbed": move.ours < 0 and not move.quiet_nights,
-        "its two sides run on different devices, which move apart by themselves": move.seen.compares_devices,
+        "its reference was disturbed, or timed otherwise": move.ours < 0 and not move.quiet_nights,
     }
     return next((doubt for doubt, holds in doubts.items() if holds), None)
 

@@ -16,6 +16,7 @@ class Sample:
 
     times: dict[str, float]  # of the candidate and its baselines
     card: str | None
+    method_version: int
     disturbed: bool
     ceilings: float | None  # a time in inverse proportion to the card's measured ceilings
 

@@ -12,6 +12,7 @@ from . import tensors
 from .timing.harness import Call
 
 _PREPARE_SEED = 1 << 20  # apart from those of the inputs, of dropout and of the upstream gradients
+_MOST_COPIES, _ROTATED_BYTES = 16, 512 << 20
 
 
 def as_arguments(value: Any) -> tuple[Any, ...]:
@@ -174,12 +175,13 @@ def _graph_leaves(outputs: list[torch.Tensor]) -> list[torch.Tensor]:
     return [node.variable for node, is_leaf in visited.items() if is_leaf]  # type: ignore[attr-defined]
 
 
-def copies_for(footprint_bytes: int, device: str) -> int:
+def copies_for(problem_bytes: int, footprint_bytes: int, device: str) -> int:
     """How many copies of the inputs to rotate through.
 
     Where a small problem lies in memory moves its ratio by up to 3%, and differs from process to process.
+    A large one averages that out by itself. `footprint_bytes` is what a copy needs for all its sides.
     """
     if device != "cuda":
         return 1
-    room = min(4 << 30, torch.cuda.mem_get_info()[0] // 4)
-    return max(1, min(16, room // max(footprint_bytes, 1)))
+    fitting = torch.cuda.mem_get_info()[0] // 4 // max(footprint_bytes, 1)
+    return max(1, min(_MOST_COPIES, _ROTATED_BYTES // max(problem_bytes, 1), fitting))

@@ -227,21 +227,36 @@ def test_a_loss_in_doubt_is_unsure_with_the_reason(night, tonight, remark):
     assert (ours.verdict, ours.confirmed) == ("unsure", False) and ours.verdict_reason.endswith(remark)
 
 
-@pytest.mark.parametrize(
-    "change", [{"params": '{"n": 2}'}, {"inputs": "float32[2]"}, {"timer": "events"}, {"method_version": 0}]
-)
+@pytest.mark.parametrize("change", [{"params": '{"n": 2}'}, {"inputs": "float32[2]"}, {"timer": "events"}])
 def test_another_setup_has_a_history_of_its_own(night, change):
     night()
     assert [night(200, **change).ours.verdict, night().outcome] == ["new", SAME]
 
 
-def test_a_gpu_against_a_cpu_needs_a_rematch_for_any_alarm(night):
+def test_the_first_night_of_a_new_method_is_rematched_against_the_old_reference(night):
+    for _ in range(3):
+        night(method_version=1)
+    lost = night(101, code=103)  # The new method reads 2% less, which nearly hides the loss.
+    assert (lost.outcome, lost.ours.cause, lost.ours.slowdown) == (ALARM, "commit", pytest.approx(0.03))
+
+
+def test_what_a_new_method_moves_is_no_news_and_the_next_night_goes_by_it(night):
+    for _ in range(8):
+        night(method_version=1)
+    assert [night(103, commit=False).outcome, night(103, commit=False).outcome] == [SAME, SAME]
+    assert night(106, code=103).outcome == ALARM
+
+
+def test_an_open_regression_outlasts_the_method(night):
+    night(method_version=1)
+    night(110, method_version=1)
+    assert night(110).outcome == ("regressed", 0, False)
+
+
+def test_a_gpu_against_a_cpu_is_judged_by_its_own_time(night):
     row = {"outcomes": {"theirs": {"on_cpu": True}}, "timer": "wall"}
     night(34, 347, **row)
-    assert [night(55, 360, code=34, **row).outcome, night(55, 360, **row).outcome] == [
-        ("unsure", 0, False),
-        ALARM,
-    ]
+    assert [night(34, 500, **row).outcome[1:], night(55, 347, **row).outcome] == [(0, False), ALARM]
 
 
 def test_an_imported_row_may_name_the_baseline_but_is_never_confirmed(night):

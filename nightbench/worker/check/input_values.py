@@ -1,5 +1,6 @@
 """The statistics of a row's inputs from which `inputs_hash` is made."""
 
+import math
 from typing import Any
 
 import torch
@@ -20,7 +21,8 @@ def _values(tensor: torch.Tensor) -> Values:
     tensor = tensors.readable(tensor)
     tensor = tensor.view(torch.uint8) if tensors.is_coded(tensor.dtype) else tensor
     sample = tensors.sampled(tensor, _MOST_SAMPLED).cpu().real.double()
-    sample = sample[sample.isfinite()]  # Memory that was never written reads as NaN.
+    # Unwritten memory reads as NaN. Indexing by a mask would wake torch's threads, which takes milliseconds.
+    sample = sample.new_tensor(list(filter(math.isfinite, sample.tolist())))
     if not len(sample) or (sample.abs().min() > _ADDRESSES_FROM and bool((sample % 1 == 0).all())):
         return Values(0)
     mean = sample.mean()

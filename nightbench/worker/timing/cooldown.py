@@ -22,7 +22,7 @@ class Cooldown:
     def __init__(self, monitor: GpuMonitor | CpuMonitor, *, resting: bool) -> None:
         self._monitor = monitor
         self._rest_per_work = 1.0 if resting else 0.0
-        self._read_at = self._slowed_at = 0.0
+        self._read_at = self._slowed_at = self._rested_at = 0.0
         self.readings: list[DeviceState] = []
 
     def wait_for_clock(self, *, fully: bool) -> None:
@@ -43,7 +43,12 @@ class Cooldown:
     def end_readings(self) -> list[DeviceState]:
         return [*self.readings, self._monitor.read()]
 
-    def rest(self, since: float) -> None:
+    def rest(self) -> None:
+        """Wait for what is left of the last call's rest. The host's own work since then counts as rest."""
+        if (left := self._rested_at - time.perf_counter()) > 0:
+            time.sleep(left)
+
+    def worked(self, since: float) -> None:
         now = time.perf_counter()
         if now - self._read_at >= _READ_EVERY_S:
             self._read_at = now
@@ -51,6 +56,4 @@ class Cooldown:
             if self.readings[-1].slowed and now - self._slowed_at >= _NVML_REFRESH_S:
                 self._slowed_at = now
                 self._rest_per_work = min(2 * self._rest_per_work, _MOST_REST_PER_WORK)
-        rest = min((now - since - STEP_OVERHEAD_S) * self._rest_per_work, _LONGEST_REST_S)
-        if rest > 0:
-            time.sleep(rest)
+        self._rested_at = now + min((now - since - STEP_OVERHEAD_S) * self._rest_per_work, _LONGEST_REST_S)

@@ -84,13 +84,14 @@ class Harness:
         self.flush()
 
     def steps(self, calls: Sequence[Call]) -> Iterator[Call]:
-        """Yield each call for a timer to stage and run, then wait for the device and rest it."""
+        """Rest the device, yield a call for a timer to stage and run, and wait for the device."""
         for call in calls:
+            self.cooldown.rest()
             began = time.perf_counter()
             current_impl.report(call.name)
             yield call
             self.synchronise()
-            self.cooldown.rest(began)
+            self.cooldown.worked(began)
             if self.checks_each_call:
                 self.check([call], {})
         current_impl.report(None)

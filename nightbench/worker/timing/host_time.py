@@ -5,7 +5,7 @@ import time
 
 from .harness import Call, Harness
 
-_BURST_US, _MOST_CALLS, _BURSTS = 4000, 50, 5
+_BURST_US, _MOST_CALLS, _BURSTS = 1500, 50, 5
 _AGREEING = 1.02
 
 

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...method import Method
-from ...records import Conditions, Role
+from ...records import Conditions
 from .cooldown import STEP_OVERHEAD_S
 from .harness import Call, Harness
 from .monitor import summarise
-from .sampler import ImplCalls, Sampler, tiers
+from .sampler import ImplCalls, Sampler, outclassed, tiers
 from .timers import timer_for, tracer_for
 from .timers.base import ProfilerUnavailable, Timer, Untimeable
 from .timers.traced import TracedTimer, device_time
 
 _MOST_SAMPLE_SETS = 3
-_WARMUP_US, _MOST_WARMUP_CALLS = 3000, 10
+_WARMUP_US, _MOST_WARMUP_CALLS = 1000, 10
 _SHORT_CPU_US = 200  # A check leaves the CPU's caches cold, which adds microseconds unless a call goes first.
 _EVENT_TIMERS = ("events", "cudagraph")
 
@@ -101,14 +101,9 @@ def _refuse_unseen(times_us: Mapping[str, float], floors_us: Mapping[str, float]
 def _sample(
     sampled: SampleSet, impls: Mapping[str, ImplCalls], timer: Timer, times_us: Mapping[str, float]
 ) -> None:
-    harness = timer.harness
-    baselines = sorted(
-        (name for name in impls if impls[name].role == Role.BASELINE), key=times_us.__getitem__
-    )
-    in_ratios = {name for name in impls if impls[name].role == Role.CANDIDATE} | set(baselines[:1])
-    readings = []
-    for index, names in enumerate(tiers(times_us)):
-        sampler = Sampler({name: impls[name] for name in names}, timer)
+    harness, slow, readings = timer.harness, outclassed(impls, times_us), []
+    for index, names in enumerate(tiers(impls, times_us)):
+        sampler, briefly = Sampler({name: impls[name] for name in names}, timer), names[0] in slow
         checked = any(impls[name].calls[0].check for name in names)
         if checked and harness.checks_each_call and min(map(times_us.__getitem__, names)) < _SHORT_CPU_US:
             harness.lead_calls |= dict.fromkeys(names, 1)
@@ -119,8 +114,8 @@ def _sample(
             sampled.notes.append("the card did not reach a steady state")
         harness.cooldown.start_readings()
         calls_s = sum(times_us[name] * 1e-6 * (2 + harness.lead_calls.get(name, 0)) for name in names)
-        stopped = sampler.sample(calls_s + STEP_OVERHEAD_S * len(names))
-        if in_ratios.intersection(names) or not in_ratios:
+        stopped = sampler.sample(calls_s + STEP_OVERHEAD_S * len(names), briefly=briefly)
+        if not briefly:
             readings += harness.cooldown.end_readings()
         sampled.samples |= sampler.samples
         sampled.tiers |= dict.fromkeys(names, index)

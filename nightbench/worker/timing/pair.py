@@ -36,7 +36,8 @@ def time_functions(
         # Compiling and autotuning happen here, untimed.
         for untimed in harness.steps([call(role, first) for role in functions]):
             untimed.run()
-        copies = copies_for(2 * tensors.size_bytes((args, first.result)), device) if gpus else 1
+        size = tensors.size_bytes((args, first.result))
+        copies = copies_for(size, 2 * size, device) if gpus else 1
         input_copies = [first, *(InputCopy(tensors.clone(args), 0) for _ in range(copies - 1))]
         impls = {role: ImplCalls(Role(role), [call(role, at) for at in input_copies]) for role in functions}
         return interleaved(impls, harness)[-1]

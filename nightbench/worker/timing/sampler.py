@@ -11,11 +11,13 @@ from ...records import Role
 from .harness import Call
 from .timers.base import Timer
 
-_TIER_GAP = 10
+_TIER_GAP, _OUTCLASSED = 10, 1.5
+_BRIEF_S, _FEWEST_BRIEF_ROUNDS, _MOST_BRIEF_ROUNDS = 0.01, 3, 16
 _LEAST_ROUNDS = 4
 _ROUNDS_TO_TRIM, _AGREEING = 6, 0.003
 _MOST_ROUNDS = 5000
-_FIRST_BATCH_S = 0.02
+_SPARE, _MOST_GROWTH = 1.2, 3  # factors on the rounds so far
+_FIRST_BATCH_S = 0.01
 _MOST_CALLS_A_BATCH = 2000  # keeps a trace well inside the profiler's buffers
 _SUSTAINED_LEAD_US, _MOST_LEAD_CALLS = 3000, 30
 _HEAT_WINDOW_S, _LEAST_HEAT_S, _MOST_HEAT_S, _STEADY = 0.5, 2.0, 10.0, 0.01
@@ -27,14 +29,26 @@ class ImplCalls:
     calls: Sequence[Call]  # one for each copy of the inputs
 
 
-def tiers(times_us: Mapping[str, float]) -> list[list[str]]:
-    """Groups that take turns, fastest first. One that is far slower would starve and heat the rest."""
+def outclassed(impls: Mapping[str, ImplCalls], times_us: Mapping[str, float]) -> set[str]:
+    """The baselines that are too slow to be the one in a ratio."""
+    baselines = {name: times_us[name] for name, impl in impls.items() if impl.role == Role.BASELINE}
+    return {name for name in baselines if baselines[name] > _OUTCLASSED * min(baselines.values())}
+
+
+def tiers(impls: Mapping[str, ImplCalls], times_us: Mapping[str, float]) -> list[list[str]]:
+    """Groups that take turns, those in ratios first.
+
+    A far slower call would starve and heat the rest, and a launch takes longer right after a CPU's call.
+    """
+    slow = outclassed(impls, times_us)
+    kinds = {name: (name in slow, impl.calls[0].on_cpu) for name, impl in impls.items()}
     groups: list[list[str]] = []
-    for name in sorted(times_us, key=times_us.__getitem__):
-        if not groups or times_us[name] > _TIER_GAP * times_us[groups[-1][-1]]:
+    for name in sorted(impls, key=lambda name: (kinds[name], times_us[name])):
+        last = groups[-1][-1] if groups else None
+        if last is None or kinds[name] != kinds[last] or times_us[name] > _TIER_GAP * times_us[last]:
             groups.append([])
         groups[-1].append(name)
-    return [[name for name in times_us if name in group] for group in groups]
+    return [[name for name in impls if name in group] for group in groups]
 
 
 def order(names: Sequence[str], round_index: int) -> list[str]:
@@ -68,27 +82,42 @@ class Sampler:
                 return True
         return False
 
-    def sample(self, round_s: float) -> str:
+    def sample(self, round_s: float, *, briefly: bool = False) -> str:
         """Sample, given a guess of one round's wall time, and say what ended it."""
         if self._method.repeat:
             while self._rounds < self._method.repeat:
                 self._batch(self._method.repeat - self._rounds)
             return "repeat"
+        if briefly:
+            self._batch(max(_FEWEST_BRIEF_ROUNDS, min(int(_BRIEF_S / round_s), _MOST_BRIEF_ROUNDS)))
+            return "outclassed"
         harness, budget_s = self._timer.harness, self._method.seconds_each * len(self._impls)
         began, harness.checking_s = time.perf_counter(), 0.0
         copies = max(len(impl.calls) for impl in self._impls.values())
-        self._batch(max(_LEAST_ROUNDS, _even(_FIRST_BATCH_S / round_s)))
-        while self._rounds < 2 * copies or self._margin() > self._method.precision:
+        self._batch(
+            max(
+                _LEAST_ROUNDS, _even(min(2 * copies, budget_s / 2 / round_s)), _even(_FIRST_BATCH_S / round_s)
+            )
+        )
+        while (wanted := self._rounds_wanted(copies)) > 0:
             now = time.perf_counter()
             deadline = began + budget_s + min(harness.checking_s, budget_s / 4)  # Checks cost few samples.
             affordable = (deadline - now) * self._rounds / (now - began)
-            rounds = _even(min(affordable, 2 * self._rounds, _MOST_ROUNDS - self._rounds))
+            rounds = _even(min(affordable, wanted, _MOST_ROUNDS - self._rounds))
             if self._rounds < _ROUNDS_TO_TRIM and self._margin() > _AGREEING:
                 rounds = max(rounds, 2)  # Even past the budget: so few cannot outvote an outlier.
             if rounds <= 0:
                 return "budget"
             self._batch(rounds)
         return "precise"
+
+    def _rounds_wanted(self, copies: int) -> float:
+        """How many more would visit each copy and reach the precision. A margin goes as 1/sqrt(rounds)."""
+        margin, precision = self._margin(), self._method.precision
+        if margin <= precision:
+            return 2 * copies - self._rounds
+        growth = min(_SPARE * (margin / precision) ** 2, _MOST_GROWTH) if precision else _MOST_GROWTH
+        return max(self._rounds * (growth - 1), 2 * copies - self._rounds, 2)
 
     def _batch(self, rounds: int) -> None:
         rounds = min(rounds, max(2, _even(_MOST_CALLS_A_BATCH / len(self._impls))))

@@ -4,6 +4,7 @@ import itertools
 import random
 import sys
 from collections import Counter
+from functools import partial
 
 import pytest
 from fakes import QUERIES_OF_STATE, Card, FakeGpu, install_nvml
@@ -176,7 +177,38 @@ def test_a_far_slower_baseline_is_sampled_afterwards_and_less(card):
     assert sampled.tiers == {"ours": 0, "theirs": 1} and len(sampled.samples["theirs"]) < len(
         sampled.samples["ours"]
     )
-    assert tiers({"c": 900, "a": 1, "b": 8}) == [["a", "b"], ["c"]]
+
+
+@pytest.mark.parametrize(
+    ("times_us", "expected"),
+    [
+        ({"slow": 900, "ours": 1, "copy": 8}, [["ours", "copy"], ["slow"]]),
+        ({"ours": 10, "slow": 16, "close": 14, "fast": 10}, [["ours", "close", "fast"], ["slow"]]),
+        ({"ours": 10, "cpu": 11}, [["ours"], ["cpu"]]),
+    ],
+)
+def test_only_like_calls_that_can_be_in_a_ratio_take_turns(times_us, expected):
+    roles = {"ours": "candidate", "copy": "yardstick"}
+    impls = {
+        name: ImplCalls(roles.get(name, "baseline"), [Call(name, list, on_cpu=name == "cpu")])
+        for name in times_us
+    }
+    assert tiers(impls, times_us) == expected
+
+
+def test_a_baseline_that_another_outclasses_is_sampled_briefly_unless_repeat_is_set(card):
+    def sampled(**settings):
+        gpu, lengths = FakeGpu(Method(**settings), "GPU-0"), {"ours": 10, "fast": 11, "slow": 5000}
+        impls = {
+            name: ImplCalls(
+                "candidate" if name == "ours" else "baseline", [Call(name, partial(gpu.launch, name, us))]
+            )
+            for name, us in lengths.items()
+        }
+        return interleaved(impls, gpu)[-1]
+
+    assert (sampled().stopped["slow"], sampled().samples["slow"]) == ("outclassed", [5000] * 3)
+    assert len(sampled(repeat=7).samples["slow"]) == 7
 
 
 @pytest.mark.parametrize(
@@ -233,8 +265,9 @@ def test_rests_follow_the_work_and_lengthen_when_the_clock_sags(card, monkeypatc
     for now, clock in ((10.0, 1980), (11.0, 1500)):
         monkeypatch.setattr(cooldown.time, "perf_counter", lambda now=now: now)
         card.clock = clock
-        gpu.cooldown.rest(now - 0.01)
-        gpu.cooldown.rest(now - 0.00005)
+        for length_s in (0.01, 0.00005):
+            gpu.cooldown.worked(now - length_s)
+            gpu.cooldown.rest()
     assert rests == pytest.approx([0.01, 0.02], rel=0.02)
 
 
