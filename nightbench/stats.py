@@ -8,15 +8,19 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 _TRIM = 0.2
-_Z = 1.959964
+Z = 1.959964
 MAD_TO_DEVIATION = 1.4826
 _T_QUANTILES = (12.706, 4.303, 3.182, 2.776, 2.571)  # 97.5%, for 1 to 5 degrees of freedom
 
-# Standard deviation of a ratio between fresh processes, which the samples of one process cannot show.
-# `nightbench calibrate` reports how often the intervals built on these figures cover.
-_PROCESS_SHARE = 0.002
-_PROCESS_US = 0.01
-_WALL_PROCESS_SHARE = 0.05
+# Standard deviations of a ratio between fresh processes, for a row that has not shown its own yet.
+# Each is a share and microseconds, by whether it is wall time and whether the two sides took turns.
+_PROCESS_SPREAD = {
+    (False, True): (0.0015, 0.01),
+    (False, False): (0.0028, 0.014),
+    (True, True): (0.02, 0),
+    (True, False): (0.03, 0),
+}
+_WEIGHT_OF_DEFAULT = 3  # in processes
 
 
 class Estimate(NamedTuple):
@@ -34,6 +38,42 @@ class Estimate(NamedTuple):
         if math.isinf(self.margin):
             return None, None
         return math.exp(self.log - self.margin), math.exp(self.log + self.margin)
+
+
+class Scatter(NamedTuple):
+    """A sum of squared deviations, with its degrees of freedom."""
+
+    squares: float
+    freedom: int
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> Scatter:
+        mean = statistics.fmean(values)
+        return cls(math.fsum((value - mean) ** 2 for value in values), len(values) - 1)
+
+    @classmethod
+    def of_changes(cls, changes: Sequence[float]) -> Scatter:
+        """From the differences between successive values, each of which holds the noise of two."""
+        return cls(math.fsum(change**2 for change in changes) / 2, len(changes))
+
+    @property
+    def deviation(self) -> float:
+        return math.sqrt(self.squares / self.freedom)
+
+    def plus(self, other: Scatter) -> Scatter:
+        return Scatter(self.squares + other.squares, self.freedom + other.freedom)
+
+    def pooled_with(self, default: float, weight: int = _WEIGHT_OF_DEFAULT) -> Scatter:
+        """With an assumed deviation, which counts as `weight` values and so is soon outweighed."""
+        return self.plus(Scatter(weight * default**2, weight))
+
+    def margin(self, default: float) -> float:
+        """The 95% margin of one value. It starts at `default`, and follows the scatter as that is seen."""
+        quantile = t_quantile(self.freedom + _WEIGHT_OF_DEFAULT)
+        return quantile * self.pooled_with(default / quantile).deviation
+
+
+UNKNOWN = Scatter(0, 0)
 
 
 def busy_time(spans: Iterable[tuple[float, float]]) -> float:
@@ -59,57 +99,54 @@ def sampled_ratio(baseline: Sequence[float], candidate: Sequence[float], *, pair
     return Estimate(above.log - below.log, math.hypot(above.margin, below.margin))
 
 
-def ratio(baseline: Sequence[float], candidate: Sequence[float], *, paired: bool, wall: bool) -> Estimate:
-    """`sampled_ratio`, with its interval widened to hold in another process too."""
+def ratio(
+    baseline: Sequence[float], candidate: Sequence[float], *, paired: bool, wall: bool, own: Scatter = UNKNOWN
+) -> Estimate:
+    """`sampled_ratio`, with an interval for other processes too. `own` is what the row has shown of them."""
     sampled = sampled_ratio(baseline, candidate, paired=paired)
     shorter_us = min(statistics.median(baseline), statistics.median(candidate))
-    return Estimate(sampled.log, math.hypot(sampled.margin, _process_margin(shorter_us, wall)))
+    default = math.hypot(sampled.margin, process_margin(shorter_us, wall=wall, paired=paired))
+    return Estimate(sampled.log, max(sampled.margin, own.margin(default)))
 
 
-def _process_margin(shorter_us: float, wall: bool) -> float:
-    return _Z * (_WALL_PROCESS_SHARE if wall else _PROCESS_SHARE + _PROCESS_US / shorter_us)
-
-
-def margin_across_processes(shorter_us: float, *, wall: bool) -> float:
-    """What no sampling removes from a ratio of two processes' times. On a GPU, each brings its own spread."""
-    return _process_margin(shorter_us, wall) * (1 if wall else math.sqrt(2))
+def process_margin(shorter_us: float, *, wall: bool, paired: bool) -> float:
+    """The part of a ratio's 95% margin that no sampling in one process removes."""
+    share, time_us = _PROCESS_SPREAD[wall, paired]
+    return Z * (share + time_us / shorter_us)
 
 
 def level_of_attempts(attempts: Sequence[Sequence[float]]) -> Estimate:
     """The typical value over one process's attempts, with a margin that grows where they disagree."""
     levels = [level(samples) for samples in attempts]
     centre = statistics.median(each.log for each in levels)
-    scatter = _Z * MAD_TO_DEVIATION * statistics.median(abs(each.log - centre) for each in levels)
+    scatter = Z * MAD_TO_DEVIATION * statistics.median(abs(each.log - centre) for each in levels)
     sampling = statistics.median([each.margin for each in levels if math.isfinite(each.margin)] or [0])
     return Estimate(centre, max(scatter, sampling) / math.sqrt(len(levels)))
 
 
-def allowance(tests: int) -> float:
-    """The factor by which 95% margins must grow to hold for so many tests at once (Bonferroni)."""
-    return statistics.NormalDist().inv_cdf(1 - 0.025 / max(tests, 1)) / _Z
-
-
-def _trimmed_mean(values: Sequence[float]) -> Estimate:
-    """A trimmed mean with the Tukey-McLaughlin interval.
-
-    Like a median it ignores outliers. Unlike one, it resolves steps finer than the GPU clock's 32 ns tick,
-    which is 0.5% of a 6 us kernel.
-    """
+def trimmed(values: Sequence[float]) -> tuple[list[float], Scatter]:
+    """The values without the outer fifths, and the scatter that Tukey and McLaughlin give to those."""
     ordered = sorted(values)
     cut = int(_TRIM * len(ordered))
     kept = ordered[cut : len(ordered) - cut]
-    centre = statistics.fmean(kept)
+    return kept, Scatter(Scatter.of([kept[0]] * cut + kept + [kept[-1]] * cut).squares, len(kept) - 1)
+
+
+def _trimmed_mean(values: Sequence[float]) -> Estimate:
+    """Like a median it ignores outliers.
+
+    Unlike one, it resolves steps finer than the GPU clock's 32 ns tick, which is 0.5% of a 6 us kernel.
+    """
+    kept, scatter = trimmed(values)
     if len(kept) < 2:
-        return Estimate(centre, math.inf)
-    winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
-    mean = statistics.fmean(winsorised)
-    squares = math.fsum((value - mean) ** 2 for value in winsorised)
-    return Estimate(centre, t_quantile(len(kept) - 1) * math.sqrt(squares / (len(kept) * (len(kept) - 1))))
+        return Estimate(kept[0], math.inf)
+    margin = t_quantile(len(kept) - 1) * scatter.deviation / math.sqrt(len(kept))
+    return Estimate(statistics.fmean(kept), margin)
 
 
 def t_quantile(freedom: int) -> float:
     """The 97.5% point of Student's t, within 0.3%."""
     if freedom <= len(_T_QUANTILES):
         return _T_QUANTILES[freedom - 1]
-    first, second = (_Z**3 + _Z) / 4, (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / 96
-    return _Z + first / freedom + second / freedom**2 + 2.56 / freedom**3
+    first, second = (Z**3 + Z) / 4, (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96
+    return Z + first / freedom + second / freedom**2 + 2.56 / freedom**3

@@ -14,7 +14,7 @@ from .metric_verdicts import Departure, combine, departures
 from .moves import Move, machine_move
 from .observations import observations
 from .reasons import Reasons, Stored
-from .summary import by_row, summarise
+from .summary import add_ratio, by_row, summarise
 from .verdicts import judge
 
 Suspect = Move | Departure
@@ -41,6 +41,8 @@ class Night:
         for each in seen:
             if track := track_for(tracks, each):
                 moves.append(Move(track, each, len(seen), rows[each.result.key]))
+                if each.result.ratio and not moves[-1].new_card:
+                    add_ratio(each.result, rows[each.result.key], moves[-1].ratio_noise.own)
             else:
                 each.result.verdict = Verdict.NEW
                 each.result.verdict_reason = (
@@ -49,7 +51,7 @@ class Night:
         apparent = machine_move(moves, moves)
         self._worth_a_rerun = {move.track.key for move in moves if move.worth_a_rerun(apparent)}
         suspects = {move for move in moves if move.is_suspect(apparent)}
-        # With no quiet night on this card to compare with, only a rematch can tell.
+        # With no quiet night on this card, by this method, to compare with, only a rematch can tell.
         due = (move for move in moves if move in suspects or (run.rerun_times and not move.quiet_nights))
         self.suspects: list[Suspect] = [
             *sorted((m for m in due if m.pins_differ), key=lambda m: -max(m.ours, m.ratio))

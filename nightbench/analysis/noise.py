@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..stats import Scatter
+
 SMALLEST = math.log(1.01)  # Nobody could act on less.
 CHANGES_KEPT = 60
 
@@ -19,7 +21,8 @@ _OUTLIER = 4.5
 
 @dataclass(frozen=True)
 class Noise:
-    deviation: float  # of one night
+    own: Scatter  # what the row's nights have shown
+    deviation: float  # of one night, with what is assumed until they are many
     suspect: float  # A move this large is worth a rematch.
     certain: float  # A move this large is no noise, even without one.
 
@@ -27,17 +30,15 @@ class Noise:
 def noise_of(changes: Sequence[float], *, wall: bool, rows: int, least: float = 0) -> Noise:
     """Changes between nights, unlike distances from a mean, do not grow under slow creep."""
     rough = statistics.median([*map(abs, changes), _ASSUMED[wall]]) / _MEDIAN_OF_SIZES
-    usual = [change for change in changes if abs(change) <= _OUTLIER * rough]
-    squares = _ASSUMED_NIGHTS * _ASSUMED[wall] ** 2 + sum(change**2 for change in usual) / 2
-    deviation = math.sqrt(squares / (_ASSUMED_NIGHTS + len(usual)))
+    own = Scatter.of_changes([change for change in changes if abs(change) <= _OUTLIER * rough])
+    deviation = own.pooled_with(_ASSUMED[wall], _ASSUMED_NIGHTS).deviation
     certain = _CERTAIN_AT_FIRST[wall]
     if len(changes) >= _FEWEST_CHANGES:
         # Neighbouring changes share a night, so three of them are worth two independent ones.
         quantile = t_quantile(2 * len(changes) / 3, _CHANCE_A_NIGHT / max(rows, 100))
         certain = min(quantile * deviation, max(certain, 4 * deviation))
-    return Noise(
-        deviation, max(SMALLEST, least, _SUSPECT_DEVIATIONS * deviation), max(2 * SMALLEST, least, certain)
-    )
+    suspect = max(SMALLEST, least, _SUSPECT_DEVIATIONS * deviation)
+    return Noise(own, deviation, suspect, max(2 * SMALLEST, least, certain))
 
 
 def t_quantile(freedom: float, chance: float) -> float:

@@ -4,13 +4,13 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from ..stats import Scatter
 from .moves import Move
 from .noise import SMALLEST, t_quantile
 
 MOST_PAIRS = 14
 
 _FEWEST_PAIRS_FOR_A_MOVE = 2
-_WEIGHT_OF_HISTORY = 3  # in pairs; the processes at hand soon outweigh it
 _CHANCE_OF_A_FALSE_MOVE = 0.0002  # at each look
 _ERRORS_FOR_SAME = 2.5
 
@@ -20,11 +20,10 @@ def decide(move: Move, slowdowns: Sequence[float]) -> bool | None:
     count, mean = len(slowdowns), statistics.fmean(slowdowns)
     # Taking turns removes what the machine does to both sides, as a ratio does.
     deviation = min(move.noise.deviation, move.ratio_noise.deviation if move.baseline else math.inf)
-    squares = _WEIGHT_OF_HISTORY * 2 * deviation**2 + sum((each - mean) ** 2 for each in slowdowns)
-    freedom = _WEIGHT_OF_HISTORY + count - 1
-    error = math.sqrt(squares / freedom / count)
+    scatter = Scatter.of(slowdowns).pooled_with(math.sqrt(2) * deviation)
+    error = scatter.deviation / math.sqrt(count)
     if count >= _FEWEST_PAIRS_FOR_A_MOVE and abs(mean) > max(
-        SMALLEST, move.least, t_quantile(freedom, _CHANCE_OF_A_FALSE_MOVE) * error
+        SMALLEST, move.least, t_quantile(scatter.freedom, _CHANCE_OF_A_FALSE_MOVE) * error
     ):
         return True
     threshold = move.noise.suspect

@@ -28,17 +28,34 @@ def summarise(run: Run, attempts: Sequence[Attempt]) -> list[Result]:
         if result.role != Role.YARDSTICK and result.time_us:
             add_rates(result, run.ceilings)
         if result.role == Role.CANDIDATE and baseline:
-            _add_ratio(result, baseline.impl, attempt_ratios(attempts, result.impl, baseline.impl))
+            result.baseline = baseline.impl
+            add_ratio(result, attempts)
     return results
 
 
-def attempt_ratios(attempts: Sequence[Attempt], candidate: str, baseline: str) -> list[stats.Estimate]:
-    pairs = ((attempt, _line(attempt, candidate), _line(attempt, baseline)) for attempt in attempts)
-    return [
-        stats.ratio(theirs.costs, ours.costs, paired=ours.tier == theirs.tier, wall=attempt.timer == "wall")
-        for attempt, ours, theirs in pairs
-        if ours.status == theirs.status == Status.OK
+def add_ratio(result: Result, attempts: Sequence[Attempt], history: stats.Scatter = stats.UNKNOWN) -> None:
+    """Against `result.baseline`. The interval draws on the row's `history` and on these attempts' scatter."""
+    lines = ((each, _line(each, result.impl), _line(each, str(result.baseline))) for each in attempts)
+    timed = [
+        (each, ours, theirs) for each, ours, theirs in lines if ours.status == theirs.status == Status.OK
     ]
+
+    def ratios(own: stats.Scatter) -> list[stats.Estimate]:
+        return [
+            stats.ratio(
+                theirs.costs, ours.costs, paired=ours.tier == theirs.tier, wall=each.timer == "wall", own=own
+            )
+            for each, ours, theirs in timed
+        ]
+
+    found = ratios(history)
+    if len(found) > 1:
+        found = ratios(history.plus(stats.Scatter.of([ratio.log for ratio in found])))
+    result.ratio = statistics.median(ratio.value for ratio in found)
+    if bounds := [(low, high) for low, high in (ratio.bounds for ratio in found) if low and high]:
+        # Reruns are chosen by their first attempt, so they do not narrow the interval, and it spans them.
+        result.ratio_low = min(statistics.median(low for low, _ in bounds), min(found).value)
+        result.ratio_high = max(statistics.median(high for _, high in bounds), max(found).value)
 
 
 def _line(attempt: Attempt, impl: str) -> Measurement:
@@ -77,13 +94,3 @@ def _result(run: Run, attempts: Sequence[Attempt], impl: str) -> Result:
         if host_times := [line.host_us for line in timed if line.host_us is not None]:
             result.host_us = statistics.median(host_times)
     return result
-
-
-def _add_ratio(result: Result, baseline: str, ratios: Sequence[stats.Estimate]) -> None:
-    values = [ratio.value for ratio in ratios]
-    result.baseline, result.ratio = baseline, statistics.median(values)
-    bounds = [(low, high) for low, high in (ratio.bounds for ratio in ratios) if low and high]
-    if bounds:
-        # A few attempts cannot narrow the interval, and where they disagree it must span them.
-        result.ratio_low = min(statistics.median(low for low, _ in bounds), *values)
-        result.ratio_high = max(statistics.median(high for _, high in bounds), *values)

@@ -13,14 +13,15 @@ _OPERATION = re.compile(r"\w*Functor\w+|\w+Functor|\w+_kernel_(?:cuda|impl)\w*|\
 LaunchPair = tuple[Launch | None, Launch | None]
 
 
-def why(before: Outcome, after: Outcome, moved: Sequence[str] = ()) -> str:
-    """One or two sentences. `moved` describes other metrics, which are told where no launch differs."""
+def why(before: Outcome, after: Outcome, moved: Sequence[str] = ()) -> str | None:
+    """One or two sentences, if anything is known. `moved` tells of other metrics where no launch differs."""
     path = [f"its path is {after.path}, and was {before.path}"] * bool(
         before.path and after.path and before.path != after.path
     )
     if not (before.launch_details and after.launch_details):
-        unknown = "no launches were recorded" + " before" * bool(after.launch_details)
-        return _sentences("; ".join([*moved, *path, f"{unknown}, so what ran cannot be compared"]))
+        unknown = ["no launches were recorded before, so what ran cannot be compared"]
+        known = [*moved, *path, *unknown * bool(after.launch_details)]
+        return _sentences("; ".join(known)) if known else None
     pairs = matched(before.launch_details, after.launch_details)
     changed = sorted(
         ((old, new) for old, new in pairs if old and new and any(differences(old, new))),

@@ -1,6 +1,5 @@
 """Judges the metrics other than time between two versions, and says why a row moved."""
 
-import math
 import statistics
 from collections.abc import Sequence
 
@@ -15,10 +14,8 @@ def judge_all(
     pairs: Sequence[Pair], cold: Sequence[Pair], tests: int, bounds: Sequence[Bounds]
 ) -> list[Change]:
     """One row in every metric. `cold` are its pairs that began with empty caches."""
-    changes = judge(pairs, tests)
+    changes = judge(pairs, tests, least_slowdown(bounds))
     for change in (change for change in changes if change.speedup):
-        if abs(math.log(change.speedup or 1)) < least_slowdown(bounds):
-            change.verdict, change.reason = Verdict.SAME, None
         change.regressed_metrics = [TIME] * (change.verdict == Verdict.REGRESSED)
         of_time = change.verdict
         for metric in watched(bounds) if change.role == Role.CANDIDATE else ():
@@ -64,7 +61,7 @@ def described(change: Change, verdicts: Sequence[Verdict]) -> list[str]:
     return [METRICS[name].describe(each.a, each.b) for name, each in found if each.verdict in verdicts]
 
 
-def why_of(pairs: Sequence[Pair], impl: str, moved: Sequence[str] = ()) -> str:
+def why_of(pairs: Sequence[Pair], impl: str, moved: Sequence[str] = ()) -> str | None:
     """From each side's attempt of middling time."""
     a, b = ([line for pair in pairs for line in _lines(pair[side], impl)] for side in (0, 1))
     before, after = (sorted(x, key=lambda line: statistics.median(line.costs))[len(x) // 2] for x in (a, b))

@@ -16,18 +16,19 @@ from ..devices import gpus
 from ..errors import NightbenchError
 from ..local import home
 from ..metrics import NAMES, needs_empty_caches
-from ..records import Attempt, Key, Measurement, Status
+from ..records import TIME, Attempt, Key, Measurement, Role, Status
 from ..repos.tree import Tree
 from ..repos.versions import Pins, trees_at
 from ..runner.leased import LeasedDevices
 from ..runner.worker import Stopped
 from .metric_changes import judge_all
 from .side import Side
-from .speedups import Change, Pair, judge, wants_more_turns
+from .speedups import MOST_PAIRS, TOO_FEW_PAIRS, Change, Pair, judge, wants_more_turns
 
 log = logging.getLogger(__name__)
 
-_MOST_TURNS = 6  # of each side, in one pair of processes
+_MOST_TURNS = 4  # of each side, in one pair of processes
+_MORE_PAIRS_WITHIN_S = 120  # After this, no pair is begun beyond the configured reruns.
 _COLD_PAIRS = 2  # few, since each compiles both sides anew
 _MOST_SIDES = 6  # kept for their spare workers, since a search comes back to its latest commits
 
@@ -74,6 +75,11 @@ class SideBySide(contextlib.ExitStack):
         return sides
 
     def together(self, *functions: Callable[[], None]) -> None:
+        """Load several sides at once, unless a self-timed command is among them: loading one times it."""
+        if any(entry.command for repo in self.config.repos.values() for entry in repo.self_timed.values()):
+            for function in functions:
+                function()
+            return
         failures: list[NightbenchError] = []
 
         def contained(function: Callable[[], None]) -> None:
@@ -102,7 +108,7 @@ class SideBySide(contextlib.ExitStack):
         impls: Collection[str] = (),
         metric: str | None = None,
     ) -> list[Change]:
-        """Judge the rows, after measuring those that seem to move again in `reruns` fresh pairs.
+        """Judge the rows. Those that seem to move get `reruns` fresh pairs, and an open time gets more.
 
         Given a `metric`, no further pairs are spent on the others.
         """
@@ -120,10 +126,15 @@ class SideBySide(contextlib.ExitStack):
             due = {name for name in ([metric] if metric else NAMES) if needs_empty_caches(name) == in_cold}
             return [change for key in keys for change in judged(key) if due & change.unsure_metrics]
 
-        moved = list(dict.fromkeys(change.key for change in unsure(in_cold=False)))
-        for index in range(reruns if moved else 0):
-            log.info("rerun %d of %d: %s", index + 1, reruns, ", ".join(dict.fromkeys(k[0] for k in moved)))
-            for key, pair in self.take_turns(a, b, moved, impls).items():
+        moved = [c.key for c in unsure(in_cold=False) if c.seems_to_move or c.unsure_metrics - {TIME}]
+        until = time.monotonic() + _MORE_PAIRS_WITHIN_S
+        for index in range(max(reruns, MOST_PAIRS - 1) if reruns else 0):
+            more = metric in (None, TIME) and time.monotonic() < until
+            still_open = [c.key for c in unsure(in_cold=False) if more and _needs_a_pair(c)]
+            if not (rows := list(dict.fromkeys(moved * (index < reruns) + still_open))):
+                break
+            log.info("rerun %d: %s", index + 1, ", ".join(dict.fromkeys(key[0] for key in rows)))
+            for key, pair in self.take_turns(a, b, rows, impls).items():
                 pairs[key].append(pair)
         for _ in range(_COLD_PAIRS - from_empty if reruns else 0):
             if slow := unsure(in_cold=True):
@@ -200,6 +211,10 @@ class SideBySide(contextlib.ExitStack):
             if not self._stop.is_set():  # A build that was cut short is no fault of the commit's.
                 raise
         raise Stopped("the run was stopped")
+
+
+def _needs_a_pair(change: Change) -> bool:
+    return change.role == Role.CANDIDATE and change.reason == TOO_FEW_PAIRS
 
 
 def _blank(side: Side, other: Side, key: Key, impls: Collection[str]) -> Attempt | None:

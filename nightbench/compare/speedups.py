@@ -7,12 +7,18 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .. import stats
+from ..analysis.noise import SMALLEST, t_quantile
 from ..inputs_hash import same_inputs
 from ..records import FAILURES, SELF_TIMED, TIME, Attempt, Measurement, Role, Row, Status, Verdict, part
 
-FLOOR = math.log(1.01)
 MOVED = (Verdict.REGRESSED, Verdict.IMPROVED, Verdict.BASELINE_MOVED)
 _ROUGH_TIMERS = ("wall", SELF_TIMED)
+MOST_PAIRS = 12
+# No smaller move is reported, and `same` rules out twice as much. By whether the timer is a rough one.
+_SMALLEST = {False: SMALLEST, True: math.log(1.05) / 2}
+_CHANCE_OF_A_FALSE_MOVE = 0.002  # at each look, for all lines together
+_ERRORS_FOR_SAME = 2.5
+TOO_FEW_PAIRS = "more pairs of processes could settle it"
 
 
 class Pair(NamedTuple):
@@ -61,6 +67,10 @@ class Change(Row):
         others = {name for name, found in self.metrics.items() if found.verdict == Verdict.UNSURE}
         return others | {TIME} if self.speedup and self.reason else others
 
+    @property
+    def seems_to_move(self) -> bool:
+        return not (self.speedup_low or 1) <= 1 <= (self.speedup_high or 1)
+
 
 @dataclass
 class _Lines:
@@ -95,8 +105,8 @@ class _Speedup(NamedTuple):
     disturbed: str | None
 
 
-def judge(pairs: Sequence[Pair], tests: int) -> list[Change]:
-    """Judge a row's first pair and its reruns. `tests` is the number of lines that are being compared."""
+def judge(pairs: Sequence[Pair], tests: int, least: float = 0) -> list[Change]:
+    """Judge a row's pairs, as one of `tests` lines. A move under `least`, a logarithm, is of no interest."""
     first = pairs[0].b[:1] + pairs[0].a[:1]
     roles: dict[str, Role] = {}
     for line in (line for attempt in first for line in attempt.measurements):
@@ -111,7 +121,8 @@ def judge(pairs: Sequence[Pair], tests: int) -> list[Change]:
         if obstacle := _obstacle(a, b):
             change.verdict, change.reason = obstacle
         else:
-            _weigh(change, [move for pair in pairs if (move := _move(pair, change.impl))], tests)
+            moves = [move for pair in pairs if (move := _move(pair, change.impl))]
+            _weigh(change, moves, tests, max(least, _SMALLEST[_is_rough(a)]))
     return changes
 
 
@@ -161,16 +172,11 @@ def _obstacle(a: _Lines, b: _Lines) -> tuple[Verdict, str | None] | None:
         return Verdict.NOT_COMPARABLE, "the inputs hold other values"
     if len({line.unit for _, line in a.timed + b.timed}) > 1:
         return Verdict.NOT_COMPARABLE, "the units differ"
-    if len({_devices_took_turns(attempt) for attempt, _ in a.timed + b.timed}) > 1:
-        return Verdict.NOT_COMPARABLE, "the CPU and the GPU took turns in only some attempts"
     return None
 
 
-def _devices_took_turns(attempt: Attempt) -> bool:
-    """Whether a CPU and a GPU side alternated. A launch takes longer right after the CPU's call."""
-    timed = [line for line in attempt.measurements if line.status == Status.OK]
-    on_cpu, on_gpu = ({line.tier for line in timed if line.on_cpu == side} for side in (True, False))
-    return bool(attempt.device_uuid and on_cpu & on_gpu)
+def _is_rough(side: _Lines) -> bool:
+    return side.timed[0][0].timer in _ROUGH_TIMERS
 
 
 def _move(pair: Pair, impl: str) -> _Speedup | None:
@@ -179,34 +185,33 @@ def _move(pair: Pair, impl: str) -> _Speedup | None:
         return None
     old, new = a.level, b.level
     shorter, sampling = min(old.value, new.value), math.hypot(old.margin, new.margin)
-    least = stats.margin_across_processes(shorter, wall=a.timed[0][0].timer in _ROUGH_TIMERS)
+    least = stats.process_margin(shorter, wall=_is_rough(a), paired=False)
     disturbed = a.timed[0][0].disturbed or b.timed[0][0].disturbed
-    # The usual spread is that of a quiet machine, so only a gross move can be confirmed on a busy one.
-    between = max(stats.margin_across_processes(shorter, wall=True), 3 * least) if disturbed else least
+    # The usual spread is that of a quiet machine, so a move on a busy one needs more pairs.
+    between = max(stats.process_margin(shorter, wall=True, paired=False), 3 * least) if disturbed else least
     return _Speedup(old.log - new.log, sampling, least, math.hypot(sampling, between), disturbed)
 
 
-def _weigh(change: Change, moves: Sequence[_Speedup], tests: int) -> None:
-    first, *reruns = moves
-    typical = statistics.median(move.log for move in moves)
-    margin = statistics.median(move.margin for move in moves)
+def _weigh(change: Change, moves: Sequence[_Speedup], tests: int, smallest: float) -> None:
+    kept, own = stats.trimmed([move.log for move in moves])
+    default = statistics.median_low(move.margin for move in moves)
+    typical, root = statistics.fmean(kept), math.sqrt(len(kept))
     change.speedup, change.runs = math.exp(typical), len(moves)
-    # A few pairs cannot narrow the interval, and where they disagree it must span them.
-    change.speedup_low = math.exp(min(typical - margin, *(move.log for move in moves)))
-    change.speedup_high = math.exp(max(typical + margin, *(move.log for move in moves)))
+    change.speedup_low, change.speedup_high = stats.Estimate(typical, own.margin(default) / root).bounds
     change.disturbed = next((move.disturbed for move in moves if move.disturbed), None)
 
-    sign, bar = math.copysign(1, typical), max(FLOOR, stats.allowance(tests) * first.least)
-    if abs(typical) <= bar:
-        return
-    change.verdict = Verdict.UNSURE
-    if not reruns:
-        change.reason = "it was not rerun"
-    elif sign * first.log <= bar or any(sign * move.log <= max(FLOOR, move.least) for move in reruns):
-        change.reason = "the reruns disagree"
-    elif abs(typical) <= stats.allowance(tests) * margin or any(abs(m.log) <= m.margin for m in reruns):
-        change.reason = change.disturbed or "its times scatter too widely"
-    elif change.role != Role.CANDIDATE:
-        change.verdict = Verdict.BASELINE_MOVED
-    else:
-        change.verdict = Verdict.IMPROVED if typical > 0 else Verdict.REGRESSED
+    size, error = abs(typical), own.pooled_with(default / stats.Z).deviation / root
+    # An alarm leans little on the default, since some machines scatter far more.
+    scatter = own.pooled_with(default / stats.Z, weight=1)
+    proof = t_quantile(scatter.freedom, _CHANCE_OF_A_FALSE_MOVE / max(tests, 1)) * scatter.deviation / root
+    if len(moves) > 1 and size > max(smallest, proof):
+        gain = Verdict.IMPROVED if typical > 0 else Verdict.REGRESSED
+        change.verdict = gain if change.role == Role.CANDIDATE else Verdict.BASELINE_MOVED
+    elif size >= smallest or size + _ERRORS_FOR_SAME * error >= 2 * smallest:
+        # What the most pairs would leave. Until they can be trimmed, one outlier may be all their scatter.
+        least_error = (error * root if len(kept) < len(moves) else default / stats.Z) / math.sqrt(MOST_PAIRS)
+        hopeful = len(moves) == 1 or _ERRORS_FOR_SAME * least_error < max(size, 2 * smallest)
+        change.verdict = Verdict.UNSURE
+        change.reason = (
+            TOO_FEW_PAIRS if hopeful and len(moves) < MOST_PAIRS else "its times scatter too widely"
+        )

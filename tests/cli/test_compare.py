@@ -44,7 +44,7 @@ class TestComparingTheWorkingTree:
 
     def test_the_sides_are_measured_in_turns(self, compared):
         turns = list(dict.fromkeys(compared.calls.splitlines()))
-        assert [turn[0] for turn in turns] == list("ABAB")  # two pairs of processes
+        assert [turn[0] for turn in turns] == list("AB" * max(2, len(turns) // 2))  # pairs of processes
         assert f"{turns[1]}\n{turns[0]}\n" in compared.calls  # A again, after B
 
     def test_the_page_names_the_uncommitted_changes_and_no_path(self, compared):
@@ -97,3 +97,19 @@ def test_the_bisect_flow_refuses_an_option_for_a_ref(project, prefect):
     project.repo.commit({"bench/b.py": benchmark()})
     state = final_state(project, "bisect", "main", "-x", "k")
     assert state.startswith("FAILED") and "'-x' is refused" in state
+
+
+def test_pairs_are_taken_until_five_percent_is_proved_or_ruled_out(project):
+    def commit(time_us):
+        line = json.dumps({"config": "n1", "impl": "ours", "time_us": time_us})
+        return project.repo.commit({"bench.sh": f"echo '{line}'"})
+
+    def found(*refs, code):
+        (line,) = json.loads(project.cli("compare", *refs, "--json", code=code).stdout)
+        return line["verdict"], line["runs"]
+
+    project.configure(f'{ONE_RERUN}\n[repos.mine.self_timed.gemm]\ncommand = "sh bench.sh"', benchmarks="[]")
+    first, equal, slower = map(commit, (100, 100, 105))
+    assert found(first, equal, code=0) == ("same", 2)
+    verdict, runs = found(first, slower, code=1)
+    assert verdict == "regressed" and runs > 3

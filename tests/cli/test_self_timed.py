@@ -171,3 +171,17 @@ def test_a_script_that_a_commit_lacks_costs_only_its_own_entry(project):
     assert "perf/softmax.py" in project.cli("run", code=3).stdout
     assert set(project.results().kernel) == {"gemm"}
     assert "there is no script" in project.cli("list", code=2).stderr
+
+
+def test_the_two_sides_of_a_comparison_never_run_their_command_at_once(project, tmp_path):
+    script = f"""mkdir {tmp_path}/running || touch {tmp_path}/overlapped
+sleep 0.2; rmdir {tmp_path}/running
+echo '{{"config": "n1", "impl": "ours", "time_us": 10}}'
+"""
+    project.repo.commit({"bench.sh": script})
+    project.repo.commit({"note": ""})
+    project.configure(
+        '[rerun]\ntimes = 0\n[repos.mine.self_timed.gemm]\ncommand = "sh bench.sh"', benchmarks="[]"
+    )
+    assert "1.000" in project.cli("compare", "main~1", "main").stdout
+    assert not (tmp_path / "overlapped").exists()

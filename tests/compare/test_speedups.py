@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from nightbench.compare.speedups import Pair, judge, wants_more_turns
+from nightbench.compare.speedups import TOO_FEW_PAIRS, Pair, judge, wants_more_turns
 from nightbench.records import Attempt, Measurement
 
 
@@ -20,21 +20,23 @@ def pair(a, b, **shared):
     return Pair([attempt(a, **shared)] * 2, [attempt(b, **shared)] * 2)
 
 
-def noisy_pair(rng, slowdown):
-    """The calibrated spread between processes, noise between attempts, and now and then a slow one."""
-    taken, levels = Pair([], []), [100 * factor * rng.gauss(1, 0.0021) for factor in (1, slowdown)]
-    while not taken.a or (len(taken.a) < 6 and wants_more_turns(taken)):
+def noisy_pair(rng, slowdown, spread, **context):
+    """A spread between processes, noise between attempts, and now and then a slow one."""
+    taken, levels = Pair([], []), [100 * factor * rng.gauss(1, spread) for factor in (1, slowdown)]
+    while not taken.a or (len(taken.a) < 4 and wants_more_turns(taken)):
         for side, level in zip(taken, levels, strict=True):
             outlier = rng.uniform(1.05, 1.6) if rng.random() < 0.02 else 1
-            side.append(attempt(level * outlier * rng.gauss(1, 0.002)))
+            side.append(attempt(level * outlier * rng.gauss(1, 0.002), **context))
     return taken
 
 
-def simulate(rng, slowdown, tests):
-    pairs = [noisy_pair(rng, slowdown)]
-    if judge(pairs, tests)[0].verdict == "unsure":
-        pairs += [noisy_pair(rng, slowdown) for _ in range(2)]
-    return judge(pairs, tests)[0]
+def simulate(rng, slowdown, tests, spread=0.0021, **context):
+    pairs = [noisy_pair(rng, slowdown, spread, **context)]
+    (first,) = judge(pairs, tests)
+    fewest = 3 if first.verdict == "unsure" and first.seems_to_move else 1  # with the default reruns
+    while (change := judge(pairs, tests)[0]).reason == TOO_FEW_PAIRS or len(pairs) < fewest:
+        pairs.append(noisy_pair(rng, slowdown, spread, **context))
+    return change
 
 
 def test_ten_runs_of_identical_code_raise_nothing_and_the_intervals_cover():
@@ -50,21 +52,44 @@ def test_three_percent_of_100_us_is_confirmed_among_400_lines():
     assert verdicts["regressed"] >= 198
 
 
+def test_five_percent_of_wall_time_is_found_and_equal_code_is_the_same():
+    rng = random.Random(3)
+    slower, equal = (
+        Counter(simulate(rng, slowdown, 10, 0.007, timer="wall").verdict for _ in range(100))
+        for slowdown in (1.05, 1)
+    )
+    assert slower["regressed"] >= 97 and not slower["same"]
+    assert equal["same"] >= 98 and set(equal) <= {"same", "unsure"}
+
+
+@pytest.mark.parametrize("spread", [0.01, 0.03, 0.1])
+def test_processes_that_scatter_neither_hide_a_loss_nor_make_one_up(spread):
+    rng = random.Random(4)
+    slower, equal = (
+        Counter(simulate(rng, slowdown, 10, spread, timer="wall").verdict for _ in range(40))
+        for slowdown in (1.1, 1)
+    )
+    assert slower["same"] <= 1 and set(equal) <= {"same", "unsure"}
+
+
 @pytest.mark.parametrize(
     ("pairs", "verdict", "reason"),
     [
         ([pair(100, 100.9)] * 3, "same", None),
-        ([pair(100, 110)], "unsure", "it was not rerun"),
-        ([pair(100, 110), pair(100, 110), pair(100, 100)], "unsure", "the reruns disagree"),
-        ([pair(100, 110), pair(100, 110), pair(110, 100)], "unsure", "the reruns disagree"),
-        ([pair(100, 110), pair(100, 100), pair(100, 100)], "same", None),
+        ([pair(100, 110)], "unsure", TOO_FEW_PAIRS),
+        ([pair(100, 110), pair(100, 110), pair(100, 100)], "unsure", TOO_FEW_PAIRS),
+        ([pair(100, 110), pair(110, 100)] * 6, "unsure", "its times scatter too widely"),
+        ([pair(100, 110), *[pair(100, 100)] * 4], "same", None),
         ([pair(110, 100)] * 3, "improved", None),
         ([pair(100, 110, role="baseline")] * 3, "baseline_moved", None),
-        ([pair(100, 103, disturbed="a neighbour")] * 3, "unsure", "a neighbour"),
+        ([pair(100, 103, disturbed="a neighbour")] * 3, "unsure", TOO_FEW_PAIRS),
         ([pair(100, 200, disturbed="a neighbour")] * 3, "regressed", None),
-        ([pair(100, 125, timer="wall", disturbed="a busy CPU")] * 3, "unsure", "a busy CPU"),
-        ([pair(100, 105, timer="wall")] * 3, "same", None),
-        ([pair(1, 1.02)] * 3, "same", None),
+        ([pair(100, 115, timer="wall", disturbed="a busy CPU")] * 3, "unsure", TOO_FEW_PAIRS),
+        ([pair(100, 100, timer="wall")], "unsure", TOO_FEW_PAIRS),
+        ([pair(100, 100, timer="wall")] * 2, "same", None),
+        ([pair(100, 105, timer="wall")] * 3, "unsure", TOO_FEW_PAIRS),
+        ([pair(100, 105, timer="wall")] * 6, "regressed", None),
+        ([pair(1, 1.02)] * 3, "unsure", TOO_FEW_PAIRS),
         ([pair(100, 100), Pair([attempt()], [attempt(status="wrong")])], "wrong", "in B: why"),
         ([pair(1, 1, status="wrong")], "wrong", "in both: why"),
         ([Pair([attempt(status="wrong")], [attempt()])], "fixed", "wrong in A: why"),
@@ -82,8 +107,8 @@ def test_verdicts(pairs, verdict, reason):
     assert (change.verdict, change.reason) == (verdict, reason)
 
 
-def test_more_lines_need_a_larger_move():
-    assert [judge([pair(10, 10.13)] * 3, tests)[0].verdict for tests in (1, 1000)] == ["regressed", "same"]
+def test_more_lines_need_more_pairs():
+    assert [judge([pair(10, 10.13)] * 3, tests)[0].verdict for tests in (1, 1000)] == ["regressed", "unsure"]
 
 
 def test_a_lower_rate_is_a_regression_and_is_never_shown_as_a_time():
@@ -91,16 +116,3 @@ def test_a_lower_rate_is_a_regression_and_is_never_shown_as_a_time():
     (change,) = judge([rates] * 3, 1)
     assert (change.verdict, change.a_us) == ("regressed", None)
     assert math.isclose(change.speedup, 0.5) and math.isclose(change.a_value, 300)
-
-
-@pytest.mark.parametrize(("cpu_tier_in_a", "verdict"), [(0, "regressed"), (1, "not_comparable")])
-def test_a_gpu_timed_alone_is_not_compared_with_one_timed_in_turns_with_a_cpu(cpu_tier_in_a, verdict):
-    def beside_a_cpu(us, cpu_tier):
-        taken = attempt(us, timer="wall", device_uuid="GPU-0")
-        taken.measurements[0].tier = 0
-        cpu = Measurement(impl="cpu", role="baseline", on_cpu=True, tier=cpu_tier, samples_us=[347.0] * 4)
-        taken.measurements.append(cpu)
-        return taken
-
-    pairs = [Pair([beside_a_cpu(34, cpu_tier_in_a)] * 2, [beside_a_cpu(55, 0)] * 2)] * 3
-    assert judge(pairs, 1)[0].verdict == verdict

@@ -122,7 +122,7 @@ def _moved_most(side_by_side: SideBySide, a: Side, b: Side, lines: Sequence[tupl
     return max(timed, key=lambda change: (bool(change.regressed_metrics), abs(math.log(change.speedup or 1))))
 
 
-def _why(impl: str, a: Described, b: Described) -> str:
+def _why(impl: str, a: Described, b: Described) -> str | None:
     """Where nothing moved, and so the comparison gave none."""
     before, after = (Outcome(impl=impl, role=Role.CANDIDATE, launch_details=each.launches) for each in (a, b))
     return why(before, after)
