@@ -70,6 +70,7 @@ def check_out_commit(
         root = _root(config, name, sha, earlier, overlay)
         with FileLock(root.with_suffix(".lock")):
             if not (ready := _is_ready(root)):
+                _warn_of_edits(name, root)
                 root.with_suffix(".ready").unlink(missing_ok=True)
                 shutil.rmtree(root, ignore_errors=True)
                 open_repo(url).check_out(sha, root)
@@ -147,6 +148,13 @@ def local_tree(config: Config, name: str) -> Path | None:
 def _state(root: Path) -> str:
     edits = Git(root).diff("HEAD", no_ext_diff=True, submodule="diff")
     return home.key(Git(root).rev_parse("HEAD"), edits, environment_of(root).exists())
+
+
+def _warn_of_edits(name: str, root: Path) -> None:
+    """A benchmark that writes to a tracked file would cost a build every time, unnoticed."""
+    was_ready = root.with_suffix(".ready").exists() and (root / ".git").exists()
+    if was_ready and (edited := Git(root, check=False).diff("HEAD", name_only=True).splitlines()):
+        log.warning("%s: checking out again, since these files were edited: %s", name, ", ".join(edited[:5]))
 
 
 def _is_ready(root: Path) -> bool:

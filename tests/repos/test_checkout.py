@@ -11,6 +11,13 @@ from nightbench.repos.repository import Mirror
 from nightbench.runner.workspace import Workspace
 
 
+@pytest.fixture
+def log(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("nightbench"), "propagate", True)  # A command turns it off.
+    caplog.set_level(logging.INFO, "nightbench")
+    return caplog
+
+
 def tree_of(project, pin=None, **settings):
     return check_out(project.configure(**{"benchmarks": "[]"} | settings), "mine", pin, [])
 
@@ -72,12 +79,10 @@ def test_an_unknown_ref_is_bad_usage_only_if_it_was_typed(project):
         assert caught.value.exit_code == code
 
 
-def test_a_commit_is_not_said_to_be_itself(project, caplog, monkeypatch):
+def test_a_commit_is_not_said_to_be_itself(project, log):
     sha = project.repo.commit({})
-    monkeypatch.setattr(logging.getLogger("nightbench"), "propagate", True)
-    with caplog.at_level(logging.INFO, "nightbench"):
-        tree_of(project, sha), tree_of(project, "main")
-    assert caplog.messages == [f"mine: main is {sha[:12]}"]
+    tree_of(project, sha), tree_of(project, "main")
+    assert log.messages == [f"mine: main is {sha[:12]}"]
 
 
 def test_a_pin_that_was_force_pushed_away_is_refused_even_from_the_cache(project):
@@ -160,10 +165,11 @@ def test_a_failed_build_is_reported_and_not_cached(project, build, message):
             tree_of(project, repo=build)
 
 
-def test_a_cached_checkout_that_was_edited_is_made_again(project):
+def test_a_cached_checkout_that_was_edited_is_made_again(project, log):
     project.repo.commit({"k.py": "pinned"})
     (tree_of(project).root / "k.py").write_text("edited")
     assert (tree_of(project).root / "k.py").read_text() == "pinned"
+    assert "these files were edited: k.py" in log.text
 
 
 def test_the_locks_of_a_killed_git_do_not_stop_the_next_fetch(project, ssh):
