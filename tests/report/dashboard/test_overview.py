@@ -48,7 +48,7 @@ def test_the_rows_that_one_commit_slowed_are_told_together_with_the_worst_first(
     page = visit()
     assert texts(page, STORIES) == [
         f'regressed 7 rows in the last run First bad commit: kernels {sha(77)[:10]} "Unroll less" '
-        f"{WHY} 50.0% slower gemm n6 3.0% slower gemm n0 3.0% slower gemm n1 3.0% slower gemm n2 3 more"
+        f"Why: {WHY} 50.0% slower gemm n6 3.0% slower gemm n0 3.0% slower gemm n1 3.0% slower gemm n2 3 more"
     ]
     assert page.locator(f"#news a[href='{REPO_URL}/commit/{sha(77)}']").count() == 1
 
@@ -62,7 +62,7 @@ def test_trouble_comes_first_whichever_gpu_has_it(store, visit):
     assert texts(page, STORIES) == [
         f"wrong 1 row in the last run on {H100} Commits: {span(0, 1)} gemm n1 cause of wrong",
         f"improved 1 row in the last run on {B200} Cause: a commit · Commits: {span(2, 3)} "
-        f"25.0% faster gemm n1 {WHY}",
+        f"25.0% faster gemm n1 Why: {WHY}",
     ]
     assert texts(page, "h2") == ["News", H100, B200]
     assert "No failures" not in page.inner_text("main")
@@ -76,7 +76,7 @@ def test_a_regression_stays_open_when_its_row_is_skipped(store, visit):
     assert texts(page, STORIES) == [
         f"skipped 1 row in the last run Commits: {span(1, 2)} gemm n1 cause of skipped",
         f"regressed 1 row since 2026-01-02 (1 day) Cause: a commit · Commits: {span(0, 1)} "
-        f"20.0% slower gemm n1 {WHY}",
+        f"20.0% slower gemm n1 Why: {WHY}",
     ]
     assert texts(go(page, show="regressed"), "tbody a") == ["gemm n1"]
 
