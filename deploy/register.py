@@ -4,6 +4,7 @@ The schedule and the queues come from nightbench.toml, from which the page also 
 """
 
 import contextlib
+import io
 import os
 import sys
 from pathlib import Path
@@ -53,7 +54,15 @@ def deploy(config: Config) -> None:
     )
     os.chdir(Path(__file__).parent)
     sys.argv[1:] = ["--no-prompt", "deploy", "--all"]
-    app()
+    # Prefect advises a worker for the whole pool, which would take every queue's runs at once.
+    try:
+        with contextlib.redirect_stdout(said := io.StringIO()):
+            app()
+    except SystemExit as ended:
+        if ended.code:
+            raise NightbenchError(f"Prefect did not deploy:\n{said.getvalue().strip()}") from None
+    workers = [*queues, FLEET_QUEUE] if queues else ["default"]
+    print(f"Registered. Start one nightbench-worker@QUEUE service for each queue: {', '.join(workers)}")
 
 
 def main() -> None:

@@ -57,7 +57,9 @@ class Team(contextlib.ExitStack):
 
     def register(self, config):
         env = self.host_env | {"NIGHTBENCH_CONFIG": str(config), "PREFECT_HOME": str(self.folder / "admin")}
-        subprocess.run([sys.executable, DEPLOY / "register.py"], env=os.environ | env, check=True)
+        return subprocess.check_output(
+            [sys.executable, DEPLOY / "register.py"], env=os.environ | env, text=True
+        )
 
     def start_worker(self, config, queue, *more_queues):
         """With a home, a cache and a copy of the config of its own, as on another machine."""

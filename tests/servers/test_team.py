@@ -15,6 +15,7 @@ from servers.team import Team
 from nightbench import load_results
 
 STORE = "s3://team/results"
+REGISTERED = "Registered. Start one nightbench-worker@QUEUE service for each queue: a, b, fleet"
 CONFIG = f"""
 [rerun]
 times = 0
@@ -45,6 +46,8 @@ def ours(run):
     return lines[lines.run_id == lines.run_id.unique()[run]].set_index("config")
 
 
+
+
 @pytest.fixture(scope="class")
 def team(shared, s3):
     project, config = shared.project, shared.project.folder / "nightbench.toml"
@@ -56,7 +59,7 @@ def team(shared, s3):
     project.configure(CONFIG + 'queues = [["a", "b"]]', repo=BUILD)
     with Team(shared.folder) as team:
         team.start_server()
-        team.register(config)
+        assert team.register(config).splitlines() == [REGISTERED]
         team.api.post("/work_pools/nightbench/queues", json={"name": "a2"}).raise_for_status()
         for queues in (["a", "a2"], ["b"], ["fleet"]):
             team.start_worker(config, *queues)
