@@ -24,6 +24,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from types import SimpleNamespace
 
+sys.path.append(str(Path(__file__).with_name("support")))
+
 import pyarrow.parquet as pq
 from fake_nvml import Card, install_nvml, run_workers_on_the_cpu
 from filelock import FileLock, Timeout

@@ -46,8 +46,6 @@ def ours(run):
     return lines[lines.run_id == lines.run_id.unique()[run]].set_index("config")
 
 
-
-
 @pytest.fixture(scope="class")
 def team(shared, s3):
     project, config = shared.project, shared.project.folder / "nightbench.toml"

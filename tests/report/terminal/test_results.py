@@ -10,7 +10,7 @@ from nightbench.report.terminal.calibration import show_calibration
 from nightbench.report.terminal.results import show_results
 from nightbench.store.store import Store
 
-RESULTS = Path(__file__).parents[2] / "results"
+RESULTS = Path(__file__).parents[3] / "results"
 
 
 def shown(show, *arguments, width):
