@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Step:
+class PastCommit:
     sha: str
     subject: str
     at: datetime
@@ -38,7 +38,9 @@ class Step:
     failed: bool = False
 
 
-def backfill(config: Config, repo: str | None, span: str, steps: int, selection: Selection) -> Iterator[Step]:
+def backfill(
+    config: Config, repo: str | None, span: str, steps: int, selection: Selection
+) -> Iterator[PastCommit]:
     """Newest first, so that one that is stopped has what matters most. Stored commits are passed over."""
     first, dots, last = span.partition("..")
     if not (first and dots) or last.startswith("."):
@@ -52,7 +54,7 @@ def backfill(config: Config, repo: str | None, span: str, steps: int, selection:
         log.info("commit %d of %d: %s", index + 1, len(commits), sha[:12])
         # The same request gives the same id, by which it is resumed.
         asked = home.key(sha, device, asdict(selection), asdict(config.measure.method()))
-        run_id, step = store.id_for(at, asked), Step(sha, ancestry.subject(sha), at, "stored before")
+        run_id, step = store.id_for(at, asked), PastCommit(sha, ancestry.subject(sha), at, "stored before")
         if store.run(run_id):
             yield step
             continue
