@@ -23,7 +23,11 @@ class Move:
         on_card = [sample for sample in track.samples if sample.card == tonight.card]
         alike = [sample for sample in on_card if sample.method_version == tonight.method_version]
         quiet = [sample for sample in alike if not sample.disturbed]
-        self.new_card, self.timed_otherwise, self.quiet_nights = not on_card, not alike, len(quiet)
+        self.new_card, self.new_method, self.quiet_nights = (
+            not on_card,
+            bool(on_card and not alike),
+            len(quiet),
+        )
         samples = quiet or on_card or track.samples
         self.ours = tonight.times[impl] - statistics.median_low(sample.times[impl] for sample in samples)
 

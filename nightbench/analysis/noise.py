@@ -16,12 +16,12 @@ _SUSPECT_DEVIATIONS = 1.4
 # What the times alone must show while a row has too few nights, and the chance a night of passing by luck.
 _CERTAIN_AT_FIRST, _FEWEST_CHANGES, _CHANCE_A_NIGHT = {False: math.log(1.05), True: math.log(1.2)}, 4, 0.02
 _MEDIAN_OF_SIZES = 0.6745  # of a standard normal
-_OUTLIER = 4.5
+_OUTLIER, _WILD = 4.5, 0.03
 
 
 @dataclass(frozen=True)
 class Noise:
-    own: Scatter  # what the row's nights have shown
+    own: Scatter  # what the row's nights have shown, for its interval
     deviation: float  # of one night, with what is assumed until they are many
     suspect: float  # A move this large is worth a rematch.
     certain: float  # A move this large is no noise, even without one.
@@ -30,8 +30,10 @@ class Noise:
 def noise_of(changes: Sequence[float], *, wall: bool, rows: int, least: float = 0) -> Noise:
     """Changes between nights, unlike distances from a mean, do not grow under slow creep."""
     rough = statistics.median([*map(abs, changes), _ASSUMED[wall]]) / _MEDIAN_OF_SIZES
-    own = Scatter.of_changes([change for change in changes if abs(change) <= _OUTLIER * rough])
-    deviation = own.pooled_with(_ASSUMED[wall], _ASSUMED_NIGHTS).deviation
+    usual = Scatter.of_changes([change for change in changes if abs(change) <= _OUTLIER * rough])
+    # An interval must cover a row's jumps too, though one wild night should not widen it for months.
+    own = Scatter.of_changes([min(abs(change), max(_OUTLIER * rough, _WILD)) for change in changes])
+    deviation = usual.pooled_with(_ASSUMED[wall], _ASSUMED_NIGHTS).deviation
     certain = _CERTAIN_AT_FIRST[wall]
     if len(changes) >= _FEWEST_CHANGES:
         # Neighbouring changes share a night, so three of them are worth two independent ones.

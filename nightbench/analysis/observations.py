@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..records import Bounds, Judgement, Key, Result, Role, Run, Source, Status, part
+from ..records import IMPORTED, SELF_TIMED, Bounds, Judgement, Key, Result, Role, Run, Source, Status, part
 from ..store.ledger import Sample
 
 TrackKey = tuple[Key, str, str]  # a row, a candidate and a setup
@@ -50,7 +50,7 @@ def observations(run: Run, results: Sequence[Result]) -> Iterator[Observation]:
             sample = Sample(
                 times=times,
                 card=ours.device_uuid,
-                method_version=ours.method_version,
+                method_version=0 if ours.timer in (IMPORTED, SELF_TIMED) else ours.method_version,
                 disturbed=bool(ours.disturbed),
                 ceilings=ceilings,
             )

@@ -38,6 +38,7 @@ def learn(before: Track, seen: Observation) -> Track:
     # A verdict against another reference is void: a run was forgotten or accepted since, or two overlapped.
     if result.reference_run not in (None, before.reference_run):
         return track
+    track.nights_unbridged = before.nights_unbridged + 1 if move.new_method else 0
     listed = any(step.since_run == result.since_run for step in before.steps)
     moved = result.verdict in (Verdict.REGRESSED, Verdict.IMPROVED) and not listed
     size = move.ours if result.slowdown is None else math.log1p(result.slowdown)  # Format 1 has no slowdown.

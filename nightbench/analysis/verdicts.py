@@ -8,7 +8,7 @@ from .moves import Move
 from .observations import differences
 
 _AS_EXPECTED = (Verdict.SAME, Verdict.MACHINE_MOVED)
-_FEWEST_NIGHTS = 3
+_FEWEST_NIGHTS = _NIGHTS_FOR_A_BRIDGE = 3
 _CARDS_DIFFER = math.log(1.05)  # and so do versions of the method
 
 
@@ -26,7 +26,7 @@ def judge(move: Move, rematch: Rematch | None, machine: float, *, suspect: bool)
     remarks = [_times(move), found.verdict_reason]
 
     # The baseline moved alone if it moved against the reference's code, and that code did not.
-    held = move.baseline and abs(move.ours - proven) < move.noise.certain
+    held = move.baseline and not move.new_method and abs(move.ours - proven) < move.noise.certain
     if (
         held
         and abs(move.ratio - proven) >= move.ratio_noise.certain
@@ -56,7 +56,9 @@ def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool
     no_rematch = rematch.obstacle if rematch else "it had no rematch"
     # Kernels feel a slow machine unevenly, so it explains from a quarter to 1.5 times its own move.
     low, high = sorted((machine / 4, 1.5 * machine))
-    least = max(move.noise.certain, _CARDS_DIFFER * move.timed_otherwise)
+    least = max(move.noise.certain, _CARDS_DIFFER * (move.new_card or move.new_method))
+    if move.new_method and move.ours < high + least:
+        return _across_methods(move, None if same_code else no_rematch)
     if low - least < move.ours < high + least or (same_code and (move.new_card or abs(move.ours) < least)):
         if abs(move.ours) >= move.noise.suspect and (abs(machine) >= move.noise.suspect or move.new_card):
             why = (
@@ -80,13 +82,25 @@ def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool
     return replace(found, slowdown=math.expm1(move.ours), confirmed=True)
 
 
+def _across_methods(move: Move, no_rematch: str | None) -> Judgement:
+    """Times alone cannot tell a small loss from what a new version of the method does to them."""
+    why = "its reference was timed by another version of the method"
+    loss = math.expm1(move.ours) if move.ours >= move.noise.certain else None
+    if not no_rematch and not (loss and differences(move.track.good, move.seen.environment)):
+        return Judgement(verdict=Verdict.SAME)
+    why += f", and {no_rematch or 'its environment changed too'}"
+    if move.track.nights_unbridged < _NIGHTS_FOR_A_BRIDGE:
+        return replace(_unsure(why), slowdown=loss)
+    return Judgement(verdict=Verdict.MACHINE_MOVED, verdict_reason=f"{why}; tonight's times replace it")
+
+
 def _doubt(move: Move, suspect: bool) -> str | None:
     doubts = {
         "an imported row cannot be rerun, so this is not confirmed": move.seen.result.timer == IMPORTED,
         "it was not rerun": not move.was_rerun,
         "the reruns disagree": not suspect,
         "it was disturbed": move.seen.sample.disturbed,
-        "its reference was disturbed, or timed otherwise": move.ours < 0 and not move.quiet_nights,
+        "its reference was disturbed": move.ours < 0 and not move.quiet_nights,
     }
     return next((doubt for doubt, holds in doubts.items() if holds), None)
 

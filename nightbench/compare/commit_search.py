@@ -21,7 +21,7 @@ from .suspects import Suspects
 
 log = logging.getLogger(__name__)
 
-_MOST_PAIRS = 3  # for a commit whose interval leaves it open which end it resembles
+_MOST_PAIRS = 5  # for a commit that may resemble either end; of so many, an outlier is trimmed
 _MOST_OF_IT = 0.75
 
 

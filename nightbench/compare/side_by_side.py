@@ -28,7 +28,7 @@ from .speedups import MOST_PAIRS, TOO_FEW_PAIRS, Change, Pair, judge, wants_more
 log = logging.getLogger(__name__)
 
 _MOST_TURNS = 4  # of each side, in one pair of processes
-_MORE_PAIRS_WITHIN_S = 120  # After this, no pair is begun beyond the configured reruns.
+_MORE_PAIRS_WITHIN_S = 120  # After this, only what looks like a loss gets more than the configured reruns.
 _COLD_PAIRS = 2  # few, since each compiles both sides anew
 _MOST_SIDES = 6  # kept for their spare workers, since a search comes back to its latest commits
 
@@ -129,8 +129,8 @@ class SideBySide(contextlib.ExitStack):
         moved = [c.key for c in unsure(in_cold=False) if c.seems_to_move or c.unsure_metrics - {TIME}]
         until = time.monotonic() + _MORE_PAIRS_WITHIN_S
         for index in range(max(reruns, MOST_PAIRS - 1) if reruns else 0):
-            more = metric in (None, TIME) and time.monotonic() < until
-            still_open = [c.key for c in unsure(in_cold=False) if more and _needs_a_pair(c)]
+            late, of_time = time.monotonic() > until, metric in (None, TIME)
+            still_open = [c.key for c in unsure(in_cold=False) if of_time and _needs_a_pair(c, late=late)]
             if not (rows := list(dict.fromkeys(moved * (index < reruns) + still_open))):
                 break
             log.info("rerun %d: %s", index + 1, ", ".join(dict.fromkeys(key[0] for key in rows)))
@@ -213,8 +213,9 @@ class SideBySide(contextlib.ExitStack):
         raise Stopped("the run was stopped")
 
 
-def _needs_a_pair(change: Change) -> bool:
-    return change.role == Role.CANDIDATE and change.reason == TOO_FEW_PAIRS
+def _needs_a_pair(change: Change, *, late: bool) -> bool:
+    wanted = change.is_unproven_loss if late else change.role == Role.CANDIDATE
+    return wanted and change.reason == TOO_FEW_PAIRS
 
 
 def _blank(side: Side, other: Side, key: Key, impls: Collection[str]) -> Attempt | None:

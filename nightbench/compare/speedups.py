@@ -71,6 +71,10 @@ class Change(Row):
     def seems_to_move(self) -> bool:
         return not (self.speedup_low or 1) <= 1 <= (self.speedup_high or 1)
 
+    @property
+    def is_unproven_loss(self) -> bool:
+        return self.role == Role.CANDIDATE and TIME in self.unsure_metrics and (self.speedup_high or 1) < 1
+
 
 @dataclass
 class _Lines:
@@ -204,10 +208,12 @@ def _weigh(change: Change, moves: Sequence[_Speedup], tests: int, smallest: floa
     # An alarm leans little on the default, since some machines scatter far more.
     scatter = own.pooled_with(default / stats.Z, weight=1)
     proof = t_quantile(scatter.freedom, _CHANCE_OF_A_FALSE_MOVE / max(tests, 1)) * scatter.deviation / root
+    # One pair shows nothing of the row's own scatter, so it must come closer.
+    close = size < (smallest if len(moves) > 1 else smallest / 2)
     if len(moves) > 1 and size > max(smallest, proof):
         gain = Verdict.IMPROVED if typical > 0 else Verdict.REGRESSED
         change.verdict = gain if change.role == Role.CANDIDATE else Verdict.BASELINE_MOVED
-    elif size >= smallest or size + _ERRORS_FOR_SAME * error >= 2 * smallest:
+    elif not close or size + _ERRORS_FOR_SAME * error >= 2 * smallest:
         # What the most pairs would leave. Until they can be trimmed, one outlier may be all their scatter.
         least_error = (error * root if len(kept) < len(moves) else default / stats.Z) / math.sqrt(MOST_PAIRS)
         hopeful = len(moves) == 1 or _ERRORS_FOR_SAME * least_error < max(size, 2 * smallest)

@@ -43,6 +43,7 @@ class PullRequest:
     def show(self, comparison: Comparison) -> None:
         moved = any(
             change.verdict not in _QUIET
+            or change.is_unproven_loss
             or (change.verdict == Verdict.SKIPPED and (change.a_us or change.a_value))
             for change in filter(has_figure, comparison.changes)
         )

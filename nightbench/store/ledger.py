@@ -16,7 +16,7 @@ class Sample:
 
     times: dict[str, float]  # of the candidate and its baselines
     card: str | None
-    method_version: int
+    method_version: int = 0  # 0 where another tool did the timing
     disturbed: bool
     ceilings: float | None  # a time in inverse proportion to the card's measured ceilings
 
@@ -68,6 +68,7 @@ class Track(Row):
     unproven: Finding | None = None  # a move that only the times show
     baseline_moves: list[Finding] = field(default_factory=list)
     levels: list[Level] = field(default_factory=list)
+    nights_unbridged: int = 0  # in a row, on which no rematch carried it over to a new method
     accepted_because: str | None = None  # until the next night
 
 

@@ -136,7 +136,7 @@ def _time(gate: Gate, harness: Harness) -> list[SampleSet]:
     """The sample sets, or none if an implementation failed on the way."""
     impls, repeats = gate.passing(), Repeats(gate, harness)
     peaks = [gate.results[impl.name].peak_bytes or 0 for impl in impls]
-    copies = copies_for(min(peaks), sum(peaks), gate.workload.device)
+    copies = copies_for(min(filter(None, peaks), default=0), sum(peaks), gate.workload.device)
     shared = [InputCopy(tensors.clone(gate.workload.inputs), TIMED_SEED) for _ in range(copies)]
     try:
         bindings = {impl.name: _bind(gate.workload, impl, shared) for impl in impls}

@@ -33,6 +33,14 @@ def test_nights_narrow_a_steady_row_and_widen_a_restless_one(tmp_path):
     assert margin(last[0]) < 0.7 * margin(first[0]) and margin(last[1]) > 2 * margin(first[1])
 
 
+def test_a_jump_widens_it_and_a_wild_night_only_so_far(tmp_path):
+    store = Store(tmp_path)
+    *_, (steady, jumpy, wild) = (
+        night_of(store, *([100 + by * (day == 2)] for by in (0, 1.5, 50))) for day in range(6)
+    )
+    assert 2 * margin(steady) < margin(jumpy) < margin(wild) < 0.04
+
+
 def test_reruns_that_disagree_widen_it_on_the_first_night(tmp_path):
     agreeing, scattered = night_of(Store(tmp_path), [100, 100, 100], [99, 100, 101])
     assert margin(scattered) > 0.012 > 3 * margin(agreeing)

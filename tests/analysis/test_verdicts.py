@@ -247,6 +247,31 @@ def test_what_a_new_method_moves_is_no_news_and_the_next_night_goes_by_it(night)
     assert night(106, code=103).outcome == ALARM
 
 
+def test_a_rematch_that_the_first_night_of_a_method_misses_is_made_up_for(night):
+    night(method_version=1)
+    assert night(100, code=104, obstacle="time ran out").outcome == ("unsure", 0, False)
+    assert night(100, commit=False).outcome == ALARM
+
+
+def test_a_row_that_cannot_be_rematched_takes_up_a_new_method_after_three_nights(night):
+    night(55, method_version=1)
+    verdicts = [night(us, obstacle="no repo").ours.verdict for us in (34, 34, 34, 34, 34, 45)]
+    assert verdicts == ["unsure"] * 3 + ["machine_moved", "same", "regressed"]
+
+
+def test_a_loss_with_both_a_new_method_and_a_new_driver_is_told(night):
+    for _ in range(8):
+        night(method_version=1, driver="580")
+    told = [night(104.5, commit=False, driver="590").outcome for _ in range(2)]
+    assert told == [("unsure", 0, True), ("unsure", 0, False)]
+
+
+def test_a_baseline_that_a_new_method_moves_is_not_listed(night):
+    for _ in range(8):
+        night(method_version=1)
+    assert [night(100, 125, commit=False).outcome for _ in range(2)] == [SAME, SAME]
+
+
 def test_an_open_regression_outlasts_the_method(night):
     night(method_version=1)
     night(110, method_version=1)

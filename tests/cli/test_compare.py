@@ -8,7 +8,12 @@ import httpx
 import pytest
 from projects import benchmark, cli
 
+from nightbench.compare import side_by_side
+from nightbench.compare.compare import compare
+from nightbench.runner.plan import Selection
+
 ONE_RERUN = "[rerun]\ntimes = 1"
+SELF_TIMED = f'{ONE_RERUN}\n[repos.mine.self_timed.gemm]\ncommand = "sh bench.sh"'
 
 
 @pytest.fixture(scope="class")
@@ -99,17 +104,26 @@ def test_the_bisect_flow_refuses_an_option_for_a_ref(project, prefect):
     assert state.startswith("FAILED") and "'-x' is refused" in state
 
 
-def test_pairs_are_taken_until_five_percent_is_proved_or_ruled_out(project):
-    def commit(time_us):
-        line = json.dumps({"config": "n1", "impl": "ours", "time_us": time_us})
-        return project.repo.commit({"bench.sh": f"echo '{line}'"})
+def commits_that_print(project, *times_us):
+    lines = (json.dumps({"config": "n1", "impl": "ours", "time_us": time_us}) for time_us in times_us)
+    return [project.repo.commit({"bench.sh": f"echo '{line}'"}) for line in lines]
 
+
+def test_when_time_is_up_only_a_loss_gets_more_pairs(project, monkeypatch):
+    monkeypatch.setattr(side_by_side, "_MORE_PAIRS_WITHIN_S", 0)
+    config = project.configure(SELF_TIMED, benchmarks="[]")
+    first, *later = commits_that_print(project, 100, 100, 110)
+    equal, slower = (compare(config, None, first, ref, Selection()).changes[0] for ref in later)
+    assert (equal.verdict, equal.runs, slower.verdict) == ("unsure", 1, "regressed") and slower.runs > 2
+
+
+def test_pairs_are_taken_until_five_percent_is_proved_or_ruled_out(project):
     def found(*refs, code):
         (line,) = json.loads(project.cli("compare", *refs, "--json", code=code).stdout)
         return line["verdict"], line["runs"]
 
-    project.configure(f'{ONE_RERUN}\n[repos.mine.self_timed.gemm]\ncommand = "sh bench.sh"', benchmarks="[]")
-    first, equal, slower = map(commit, (100, 100, 105))
+    project.configure(SELF_TIMED, benchmarks="[]")
+    first, equal, slower = commits_that_print(project, 100, 100, 105)
     assert found(first, equal, code=0) == ("same", 2)
     verdict, runs = found(first, slower, code=1)
     assert verdict == "regressed" and runs > 3

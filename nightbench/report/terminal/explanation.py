@@ -32,6 +32,7 @@ def show_explanation(console: Console, found: Explanation) -> None:
     if change := found.change:
         lost = f" in {', '.join(change.regressed_metrics)}" * bool(change.regressed_metrics)
         console.print(f"{change.verdict}{lost}: B is {in_words(change)}", style="bold")
+    if found.why:
         console.print(f"why: {found.why}", soft_wrap=True)
     tables = {
         "": _figures(versions),
