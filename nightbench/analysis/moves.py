@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ..metrics import least_slowdown
 from ..records import TIME, Attempt, Status
 from ..store.ledger import Track
-from .noise import noise_of
+from .noise import Noise, noise_of
 from .observations import Observation, differences
 
 _WORTH_A_RERUN = 0.6  # of the threshold, since a first attempt may understate a move
@@ -62,24 +62,28 @@ class Move:
         return bool(self._reruns)
 
     def worth_a_rerun(self, machine: float) -> bool:
-        return any(_passes(size, _WORTH_A_RERUN * least) for size, least, _ in self._signals(machine))
+        """With the reference's own code there is no rematch, so only a certain move could become a verdict."""
+        return any(
+            _passes(size, _WORTH_A_RERUN * (noise.suspect if self.pins_differ else noise.certain))
+            for size, noise, _ in self._signals(machine)
+        )
 
     def is_suspect(self, machine: float) -> bool:
         """Whether its own time or its ratio has left the reference, and every rerun leans the same way."""
         return any(
-            _passes(size, least)
+            _passes(size, noise.suspect)
             and self.was_rerun
             and all(rerun / size > 0.1 for rerun in self._rerun(size, over))
-            for size, least, over in self._signals(machine)
+            for size, noise, over in self._signals(machine)
         )
 
-    def _signals(self, machine: float) -> list[tuple[float, float, str | None]]:
-        """Each as its size, its threshold, and the baseline that it is taken over."""
-        signals: list[tuple[float, float, str | None]] = [(self.ours, self.noise.suspect, None)]
+    def _signals(self, machine: float) -> list[tuple[float, Noise, str | None]]:
+        """Each as its size, its noise, and the baseline that it is taken over."""
+        signals: list[tuple[float, Noise, str | None]] = [(self.ours, self.noise, None)]
         if abs(machine) > self.noise.suspect:  # A faster machine can hide a loss.
-            signals.append((self.ours - machine, self.noise.suspect, None))
+            signals.append((self.ours - machine, self.noise, None))
         if self.baseline and not self.seen.compares_devices:
-            signals.append((self.ratio, self.ratio_noise.suspect, self.baseline))
+            signals.append((self.ratio, self.ratio_noise, self.baseline))
         return signals
 
     def _rerun(self, size: float, over: str | None) -> list[float]:
