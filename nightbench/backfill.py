@@ -82,10 +82,7 @@ def backfill(
 
 def add_to_history(store: Store, run: Run, attempts: Sequence[Attempt]) -> None:
     """Store it with no verdict but `new`. It gives the rows their reference only if no night has."""
-    nights = (
-        other for other in store.runs() if not (other.trial or other.imported_from or other.backfilled_at)
-    )
-    after_nights = any(night.device == run.device for night in nights)
+    after_nights = any(other.is_night and other.device == run.device for other in store.runs())
     run = replace(run, backfilled_at=datetime.now(UTC), after_nights=after_nights, rerun_times=0)
     attempts = [replace(attempt, run_id=run.run_id) for attempt in attempts]
     # A kill may have left some files of this run. Its samples and its results must agree.

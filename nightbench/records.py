@@ -384,10 +384,9 @@ class Run(Machine):
     missed: list[datetime] = field(default_factory=list)  # due times since this model's last run
     next_due: datetime | None = None
     imported_from: str | None = None  # a file's name
-    backfilled_at: datetime | None = (
-        None  # when a past commit was measured; `started_at` is the commit's time
-    )
+    backfilled_at: datetime | None = None  # when a past commit was measured; `started_at` is the commit's
     after_nights: bool = False  # It was backfilled when nights had set the references, and leaves them alone.
+    catalog_is_partial: bool = False  # Some self-timed commands were not selected, and so not run.
 
     @property
     def position(self) -> tuple[int, datetime]:
@@ -396,8 +395,13 @@ class Run(Machine):
 
     @property
     def defines_all_rows(self) -> bool:
-        """Whether the catalog is complete: not after a file failed to load, and not for an import."""
-        return not (self.problems or self.imported_from)
+        """Whether a row that the catalog lacks is gone."""
+        return not (self.problems or self.imported_from or self.catalog_is_partial)
+
+    @property
+    def is_night(self) -> bool:
+        """Trials change nothing, and imports and backfills land anywhere in history."""
+        return not (self.trial or self.imported_from or self.backfilled_at)
 
 
 @dataclass(kw_only=True)

@@ -7,7 +7,7 @@ from nightbench.compare.bisect_regressions import bisect_regressions
 from nightbench.compare.rematch import rematch as rematch_suspects
 from nightbench.records import Run
 from nightbench.runner.leased import LeasedDevices
-from nightbench.runner.plan import PlannedBenchmark
+from nightbench.runner.plan import PlannedBenchmark, attempts_at
 from nightbench.store.store import Store
 
 
@@ -37,7 +37,4 @@ def bisect(
 
 
 def _judged(store: Store, run: Run, benchmarks: Sequence[PlannedBenchmark]) -> Night:
-    ours = {row.key for benchmark in benchmarks for row in benchmark.rows}
-    return judge_stored(
-        store, run, [attempt for attempt in store.attempts(run.run_id) if attempt.key in ours]
-    )
+    return judge_stored(store, run, attempts_at(benchmarks, store.attempts(run.run_id)))

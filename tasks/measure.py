@@ -8,7 +8,7 @@ from nightbench.runner import manifests
 from nightbench.runner.head_start import HeadStart
 from nightbench.runner.leased import LeasedDevice
 from nightbench.runner.pipeline import Pipeline, measure_benchmark
-from nightbench.runner.plan import PlannedBenchmark, Selection, share_of, still_to_measure
+from nightbench.runner.plan import PlannedBenchmark, Selection, attempts_at, share_of, still_to_measure
 from nightbench.runner.stopwatch import Stopwatch
 from nightbench.runner.workspace import Workspace
 from nightbench.store.store import Store
@@ -51,9 +51,8 @@ def choose_reruns(
     store: Store, run: Run, benchmarks: Sequence[PlannedBenchmark], after: object
 ) -> list[PlannedBenchmark]:
     """What each round still lacks. Only the first round decides, so that a resumed run chooses as before."""
-    ours, stored = {row.key for each in benchmarks for row in each.rows}, store.attempts(run.run_id)
-    first = [attempt for attempt in stored if attempt.key in ours and not attempt.round]
-    reasons = judge_stored(store, run, first).rerun_reasons()
+    stored = attempts_at(benchmarks, store.attempts(run.run_id))
+    reasons = judge_stored(store, run, [attempt for attempt in stored if not attempt.round]).rerun_reasons()
     return [
         missing
         for round_index in range(1, run.rerun_times + 1)

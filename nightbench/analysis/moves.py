@@ -62,7 +62,7 @@ class Move:
         return bool(self._reruns)
 
     def worth_a_rerun(self, machine: float) -> bool:
-        """With the reference's own code there is no rematch, so only a certain move could become a verdict."""
+        """At the reference's pins there is no rematch, so only a certain move could become a verdict."""
         return any(
             _passes(size, _WORTH_A_RERUN * (noise.suspect if self.pins_differ else noise.certain))
             for size, noise, _ in self._signals(machine)

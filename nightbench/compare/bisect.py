@@ -111,7 +111,8 @@ def _compare_lines(
 ) -> tuple[Side, list[Change]]:
     a, b = side_by_side.sides_at(old, new)
     reruns = confirming_reruns(side_by_side)
-    side_by_side.survey(a, b, len({key[0] for key, _ in lines}) * (1 + reruns))
+    kernels = list({key[0] for key, _ in lines})
+    side_by_side.survey(a, b, kernels, len(kernels) * (1 + reruns))
     keys = [key for key in dict.fromkeys(key for key, _ in lines) if a.blank(key) and b.blank(key)]
     changes = side_by_side.compare(a, b, keys, reruns, metric=metric)
     return b, [change for change in changes if (change.key, change.impl) in lines]

@@ -41,8 +41,9 @@ def compare_sides(
     devices: LeasedDevices, side_by_side: SideBySide, a: Side, b: Side, selection: Selection, reruns: int
 ) -> list[Change]:
     files = sum(len(tree.benchmarks) for tree in b.workspace.trees)
-    side_by_side.survey(a, b, (len(selection.kernels) or files) + reruns)
+    side_by_side.survey(a, b, selection.kernels, (len(selection.kernels) or files) + reruns)
     both = Plan(b.machine, [*b.kernels.values(), *a.kernels.values()], problems=[*b.problems, *a.problems])
+    both.not_run = b.not_run
     names = {kernel.name: name for name, kernel in a.kernels.items()}  # as B has renamed them
     rows = (row for kernel in selected(both, selection) for row in kernel.rows)
     keys = dict.fromkeys((names.get(row.kernel, row.kernel), row.config, row.mode) for row in rows)

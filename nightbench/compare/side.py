@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
@@ -21,6 +22,7 @@ class Side(LeasedDevice):
         super().__init__(replace(workspace, companions=1), machine, stop)
         self.kernels: dict[str, PlannedBenchmark] = {}
         self.problems: list[str] = []
+        self.not_run: list[str] = []
         self.sources: list[Source] = [tree.source for tree in workspace.trees]  # and what was seen in use
         self._supervisor: Supervisor | None = None
         self._loaded: Path | None = None  # the benchmark file of that supervisor's worker
@@ -39,15 +41,16 @@ class Side(LeasedDevice):
         """So many will be needed. They start together, on the cores that the other side leaves."""
         self.expected = [None] * min(workers, len(self.cores) // 2)
 
-    def survey(self) -> None:
+    def survey(self, wanted: Sequence[str]) -> None:
         self.rest()
         files = [(file, tree.root) for tree in self.workspace.trees for file in tree.benchmarks]
         if len(files) == 1:  # A worker that has imported no other file can go on to measure.
-            plan = survey(self._serve(*files[0]).worker, self.workspace)
+            plan = survey(self._serve(*files[0]).worker, self.workspace, wanted)
         else:
             with contextlib.closing(RestartingWorker(self)) as worker:
-                plan = survey(worker, self.workspace)
+                plan = survey(worker, self.workspace, wanted)
         self.kernels, self.problems = {kernel.name: kernel for kernel in plan.kernels}, plan.problems
+        self.not_run = plan.not_run
 
     def look_up(self, name: str, like: "Side") -> None:
         """Plan one kernel. If it is in the file where `like` has it, the worker that finds it stays."""
@@ -60,7 +63,7 @@ class Side(LeasedDevice):
                     found.name: found for found in kernels_in(worker, self.workspace, tree, file)
                 }
         if not {name, theirs.formerly} & self.kernels.keys():
-            self.survey()
+            self.survey([name])
         self.follow_renames(like)
 
     def follow_renames(self, newer: "Side") -> None:

@@ -92,11 +92,11 @@ class SideBySide(contextlib.ExitStack):
         if failures:
             raise failures[0]
 
-    def survey(self, a: Side, b: Side, workers: int) -> None:
-        """Plan both sides, each of which will then need about so many workers."""
+    def survey(self, a: Side, b: Side, wanted: Sequence[str], workers: int) -> None:
+        """Plan both sides for the `wanted` kernels, or for all. Each will then need about so many workers."""
         for side in (a, b):
             side.expect(1 + workers)
-        self.together(a.survey, b.survey)
+        self.together(partial(a.survey, wanted), partial(b.survey, wanted))
         a.follow_renames(b)
 
     def compare(

@@ -160,8 +160,7 @@ def _open(store: Store, request: Request) -> list[RunManifest]:
 
 
 def _nights(store: Store) -> list[Run]:
-    """Without imports and backfills, which land anywhere in history."""
-    return [run for run in store.runs() if not (run.trial or run.imported_from or run.backfilled_at)]
+    return [run for run in store.runs() if run.is_night]
 
 
 def _nights_since(store: Store, manifest: RunManifest) -> list[Run]:

@@ -57,6 +57,7 @@ class Plan:
     problems: list[str] = field(default_factory=list)
     ceilings: list[Ceiling] = field(default_factory=list)
     renamed: dict[str, str] = field(default_factory=dict)
+    not_run: list[str] = field(default_factory=list)  # self-timed commands, whose rows are therefore unknown
 
 
 def start_workers(device: LeasedDevice, selection: Selection, *, measuring: bool) -> None:
@@ -72,7 +73,7 @@ def make_plan(device: LeasedDevice, selection: Selection, *, measuring: bool, ju
     """The card's ceilings are measured where rates need them, or verdicts: they show a slow machine."""
     start_workers(device, selection, measuring=measuring)
     with contextlib.closing(RestartingWorker(device)) as worker:
-        plan = survey(worker, device.workspace)
+        plan = survey(worker, device.workspace, selection.kernels)
         plan.kernels = selected(
             _drawing(plan, selection) if device.workspace.exploration else plan, selection
         )
@@ -85,12 +86,18 @@ def make_plan(device: LeasedDevice, selection: Selection, *, measuring: bool, ju
     return plan
 
 
-def survey(worker: RestartingWorker, workspace: Workspace) -> Plan:
-    """Import every benchmark file in a worker. One that fails is a problem of the run, and the rest go on."""
+def survey(worker: RestartingWorker, workspace: Workspace, wanted: Sequence[str] = ()) -> Plan:
+    """Import every benchmark file in a worker. One that fails is a problem of the run, and the rest go on.
+
+    To find a self-timed command's rows is to run it, so given `wanted` kernels, other commands are left out.
+    """
+    commands = {file: name for file, (name, entry) in workspace.self_timed.items() if entry.command}
+    not_run = {file: name for file, name in commands.items() if wanted and name not in wanted}
+    files = [(tree, file) for tree, file in _files(workspace) if file not in not_run]
     kernels: list[PlannedBenchmark] = []
     problems, too_new = list[str](), list[str]()
     # A commit's own benchmark goes before a newer file's of the same name: the file may have been renamed.
-    for tree, file in sorted(_files(workspace), key=lambda each: workspace.is_borrowed(each[1])):
+    for tree, file in sorted(files, key=lambda each: workspace.is_borrowed(each[1])):
         borrowed = workspace.is_borrowed(file)
         taken = {kernel.name for kernel in kernels if borrowed}
         try:
@@ -103,7 +110,7 @@ def survey(worker: RestartingWorker, workspace: Workspace) -> Plan:
     _refuse_repeated_names(kernels)
     catalog = [Row(**part(row, Row)) for kernel in kernels for row in kernel.rows]
     renamed = {kernel.formerly: kernel.name for kernel in kernels if kernel.formerly}
-    return Plan(worker.machine, kernels, catalog, problems, renamed=renamed)
+    return Plan(worker.machine, kernels, catalog, problems, renamed=renamed, not_run=list(not_run.values()))
 
 
 def kernels_in(
@@ -127,6 +134,12 @@ def share_of(kernels: Sequence[PlannedBenchmark], index: int, count: int) -> lis
     """The rows of one of `count` shards."""
     keys = {row.key for row in slice_of([row for kernel in kernels for row in kernel.rows], index, count)}
     return _with_rows(kernels, lambda kernel: (row for row in kernel.rows if row.key in keys))
+
+
+def attempts_at(kernels: Sequence[PlannedBenchmark], attempts: Iterable[Attempt]) -> list[Attempt]:
+    """In a fleet, the store also has those of other hosts."""
+    keys = {row.key for kernel in kernels for row in kernel.rows}
+    return [attempt for attempt in attempts if attempt.key in keys]
 
 
 def still_to_measure(
@@ -166,6 +179,7 @@ def describe_run(workspace: Workspace, plan: Plan, run_id: str, started_at: date
         sources=[tree.source for tree in workspace.trees],
         ceilings=plan.ceilings,
         catalog=plan.catalog,
+        catalog_is_partial=bool(plan.not_run),
         renamed=plan.renamed,
         problems=plan.problems,
     )
@@ -219,7 +233,7 @@ def _refuse_repeated_names(kernels: Sequence[PlannedBenchmark]) -> None:
 
 
 def selected(plan: Plan, selection: Selection) -> list[PlannedBenchmark]:
-    names = [kernel.name for kernel in plan.kernels]
+    names = [*(kernel.name for kernel in plan.kernels), *plan.not_run]
     missing = [name for name in selection.kernels if name not in names]
     if plan.problems and missing:
         raise NightbenchError("\n".join(plan.problems))

@@ -30,7 +30,8 @@ def measure_rows(device: LeasedDevice, kernel: PlannedBenchmark) -> Iterator[lis
     supervisor = Supervisor(device, kernel)
     with contextlib.closing(supervisor.worker):
         for index, row in enumerate(kernel.rows, 1):
-            log.info("%s %s %s", kernel.name, row.config, row.mode, extra={"step": (index, len(kernel.rows))})
+            again = f", rerun {row.round}" if row.round else ""
+            log.info("%s %s %s%s", *row.key, again, extra={"step": (index, len(kernel.rows))})
             yield supervisor.measure(row)
 
 

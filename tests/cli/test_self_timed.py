@@ -185,3 +185,16 @@ echo '{{"config": "n1", "impl": "ours", "time_us": 10}}'
     )
     assert "1.000" in project.cli("compare", "main~1", "main").stdout
     assert not (tmp_path / "overlapped").exists()
+
+
+def test_a_command_that_is_not_selected_is_not_run_and_not_gone(project, prefect):
+    line = """echo '{"config": "n1", "impl": "ours", "time_us": 10}'"""
+    entries = (f'[repos.mine.self_timed.{name}]\ncommand = "sh {name}.sh"' for name in ("gemm", "scan"))
+    project.configure("\n".join(entries), benchmarks="[]")
+    project.repo.commit({"gemm.sh": line, "scan.sh": line})
+    project.cli("run")
+    project.repo.commit({"scan.sh": "exit 1"})
+    assert "gone" not in project.cli("run", "--kernel", "gemm").stdout
+    assert "### `scan`" in next(project.folder.glob("results/pages/*.md")).read_text()
+    assert "1 the same" in project.cli("compare", "main~1", "main", "--kernel", "gemm").stdout
+    assert "'gemm'" in project.cli("bench", "--kernel", "gem", code=2).stderr

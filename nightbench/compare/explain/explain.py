@@ -59,13 +59,13 @@ def explain(
         device, change = devices.held[0], None
         if len(versions) == 1:
             sides = [stack.enter_context(Side(devices.workspace, device.machine, device.stop))]
-            sides[0].survey()
+            sides[0].survey(wanted.selection.kernels)
             lines = _lines(sides[0], wanted)
             row, impl = lines[0]
         else:
             side_by_side = stack.enter_context(SideBySide(devices))
             a, b = sides = [side_by_side.side(each) for each in trees]
-            side_by_side.survey(a, b, 1 + config.rerun.times)
+            side_by_side.survey(a, b, wanted.selection.kernels, 1 + config.rerun.times)
             lines = _lines(b, wanted)
             change = _moved_most(side_by_side, a, b, lines)
             row, impl = next(line for line in lines if (line[0].key, line[1]) == (change.key, change.impl))

@@ -17,7 +17,7 @@ from .tolerance import Difference, Expected, count_nans, default_rtol, rounding_
 
 
 @dataclass
-class Source:
+class Reference:
     """An implementation whose answer others are compared with."""
 
     name: str
@@ -39,7 +39,7 @@ def _nudge(tensor: torch.Tensor) -> None:
 class _Part(NamedTuple):
     name: str
     got: torch.Tensor
-    source: Source
+    source: Reference
     pick: Callable[[Answer], torch.Tensor | None]  # the same part of the source's answer; None is zeros
     mask: torch.Tensor | None = None
     is_gradient: bool = False
@@ -54,8 +54,8 @@ class Expectation:
     atol: float | None = None
     compare: Callable[[Any, Any], object] | None = None
     masks: Sequence[torch.Tensor | None] = ()  # for each output, where it is specified
-    expected: Source | None = None  # the reference or else the baseline; None if neither gave an answer
-    baseline: Source | None = None
+    expected: Reference | None = None  # the reference or else the baseline; None if neither gave an answer
+    baseline: Reference | None = None
 
     def check(self, given: Answer, outcome: Outcome | None = None) -> None:
         """Raise Wrong unless `given` agrees. Its error is stored in `outcome`."""
@@ -151,7 +151,7 @@ class Expectation:
                 sizes.append((Expected(tensor).scale.rms, tensor.numel()))
         return max((rms * math.sqrt(max(1, count / part.got.numel())) for rms, count in sizes), default=0)
 
-    def _results(self, given: Answer, source: Source) -> Iterator[_Part]:
+    def _results(self, given: Answer, source: Reference) -> Iterator[_Part]:
         if self.compare:
             _ask_comparison(self.compare, given.result, source.answer.result)
             return
@@ -168,7 +168,7 @@ class Expectation:
         for index, (value, mask) in enumerate(zip(got, self._masks(count), strict=True)):
             yield _Part(output_name(index, count), value, source, functools.partial(_output, index), mask)
 
-    def _updates(self, given: Answer, expected: Source) -> Iterator[_Part]:
+    def _updates(self, given: Answer, expected: Reference) -> Iterator[_Part]:
         """What the baseline or the reference leaves in an input, beside its result, is part of the work."""
         owed = {p: side for side in (self.baseline, expected) if side for p in side.answer.side_effects}
         for position, source in owed.items():
@@ -178,7 +178,7 @@ class Expectation:
                 name = f"updated input {position}" + (f", tensor {index}," if index else "")
                 yield _Part(name, got, source, functools.partial(_update, position, index))
 
-    def _gradients(self, given: Answer, source: Source) -> Iterator[_Part]:
+    def _gradients(self, given: Answer, source: Reference) -> Iterator[_Part]:
         if given.differentiable != source.answer.differentiable:
             raise Wrong(
                 f"its outputs {given.differentiable} are differentiable, and {source.name}'s "

@@ -18,7 +18,7 @@ from ..process import ProcessState
 from ..workload import TIMED_SEED, Workload
 from . import input_values, layout
 from .answer import Answer, StrayWrite, Wrong, answer, seen
-from .expectation import Expectation, Source, output_name
+from .expectation import Expectation, Reference, output_name
 from .guards import Guards
 from .poison import NAN, poisoned_allocations
 
@@ -144,7 +144,7 @@ class Gate:
                 given = self.accepted[impl.name]
                 if not reference and any(expectation.nans(given)):
                     self._refuse_unexplained_nan(impl, given)
-                expectation.expected = expectation.baseline = Source(
+                expectation.expected = expectation.baseline = Reference(
                     impl.name, given, functools.partial(_run_changed, self.workload, impl)
                 )
             if expectation.baseline:
@@ -154,7 +154,7 @@ class Gate:
             given = _run_source(self.workload, impl)
             if any(expectation.nans(given)) and self._leaves_unwritten(impl, given):
                 raise NightbenchError("the reference's result has unwritten elements; declare a @mask")
-            expectation.expected = Source(
+            expectation.expected = Reference(
                 impl.name, given, functools.partial(_run_changed, self.workload, impl)
             )
 
