@@ -5,6 +5,7 @@ Here it is given a signature in which descriptors are already encoded, and point
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,13 +15,15 @@ from triton.backends.nvidia import driver as nvidia
 
 from ._releases import why_portable
 
+_NO_HOOKS = (None, None, None)
+
 
 class Binary:
     def __init__(self, compiled: Any, grid: tuple[int, int, int], device_index: int | None) -> None:
         self.launch = compiled[grid]
         self.can_bind = why_portable(compiled.metadata.target.arch, triton.__version__) is None
         self._compiled, self._grid, self._device_index = compiled, grid, device_index
-        self._launcher: Callable[..., None] | None = None
+        self._launcher: Any = None
 
     def bind(self, arguments: Sequence[Any]) -> Callable[[], None]:
         """A function that launches on the current stream. It holds addresses, and keeps no tensor alive."""
@@ -37,10 +40,14 @@ class Binary:
         if self._launcher is None:
             source = SimpleNamespace(signature=dict(enumerate(types)))
             self._launcher = driver.launcher_cls(source, compiled.metadata._replace(tensordesc_meta=None))
-        launcher, grid, index = self._launcher, self._grid, self._device_index
-        current_stream, no_hooks = driver.get_current_stream, (None, None, None)
-        rest = (compiled.function, compiled.packed_metadata, *no_hooks, *values)
-        return lambda: launcher(*grid, current_stream(index), *rest)
+        # The launcher's Python half only arranges the arguments of its C half, so it need run just once.
+        arranged: list[Any] = []
+        recorder = copy(self._launcher)
+        recorder.launch = lambda *given: arranged.extend(given)
+        recorder(*self._grid, 0, compiled.function, compiled.packed_metadata, *_NO_HOOKS, *values)
+        launch, grid, rest = self._launcher.launch, self._grid, tuple(arranged[4:])
+        current_stream, index = driver.get_current_stream, self._device_index
+        return lambda: launch(*grid, current_stream(index), *rest)
 
 
 def _encode(descriptor: Any, layout: Any) -> Any:

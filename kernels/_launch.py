@@ -10,6 +10,7 @@ from triton import knobs
 from ._binary import Binary
 
 _MOST_KEPT = 512  # sets of operands: the layers of a model share a shape, but not their weights
+_current_device = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)  # without the lazy start
 
 
 class Launch:
@@ -39,7 +40,7 @@ class Launch:
 
     def __call__(self, *operands: Tensor | float | None) -> None:
         """Launch on the device's current stream. No operand may change its type, dtype or shape."""
-        if self._index is not None and self._index != torch.cuda.current_device():
+        if self._index is not None and self._index != _current_device():
             with torch.cuda.device(self._index):
                 self(*operands)
             return

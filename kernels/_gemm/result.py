@@ -31,9 +31,10 @@ def plan_result(
         *schedule.jobs,
         *(tile.height, first, second, tile.swapped, _VECTORS),
     )
+    like = torch.empty(0, dtype=dtype, device=device)  # `new_empty` is the quickest way to allocate.
 
     def run(*operands: torch.Tensor | None) -> torch.Tensor:
-        out = torch.empty(shape, dtype=dtype, device=device)
+        out = like.new_empty(*shape)
         if rest:
             sums = torch.empty((schedule.splits, rest, tile.m, tile.n), dtype=torch.float32, device=device)
             multiply(out, sums, *operands)
