@@ -216,6 +216,8 @@ def _attend_to_keys(
     ring, blocks = queue
     MIXTURE: gl.constexpr = sums_layout(query.shape[1], 16)
     WEIGHTS: gl.constexpr = gl.DotOperandLayout(0, MIXTURE, 2)
+    # Times 1. Straight from a load, ptxas 13 keeps it where wgmma cannot read, and copies it in every turn.
+    query *= (scale > 0).to(query.dtype)
     blank = gl.zeros((64, BLOCK), gl.float32, sums_layout(BLOCK, 16))
 
     first = receive(ring.filled, turn)
