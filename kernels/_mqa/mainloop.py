@@ -81,7 +81,8 @@ def write_logits(
     HALF: tl.constexpr = q.shape[0] // 2
     DEPTH: tl.constexpr = q.shape[1]
     # Half the heads at a time leaves registers for twice the keys, over which a step's fixed cost is spread.
-    q_first, q_second = q.reshape(2, HALF, DEPTH).permute(1, 2, 0).split()
+    # They are transposed here: from the loop, Triton 3.9 would store them to shared memory in every step.
+    q_first, q_second = q.reshape(2, HALF, DEPTH).permute(2, 1, 0).split()
     weights_first, weights_second = weights.reshape(2, HALF).T.split()
     lane = tl.arange(0, KEYS)[:, None]
     places = lane * DEPTH + tl.arange(0, DEPTH)[None, :]
@@ -89,14 +90,9 @@ def write_logits(
         key = step + lane
         scale = 1.0 if k_scale is None else tl.load(k_scale + key, key < end)
         block = tl.load(k + tl.cast(step, tl.int64) * DEPTH + places, lane < end - step)
-        logits = weighted_sums(tl.dot(block, q_first.T), weights_first, QUERIES, RUN)
-        logits += weighted_sums(tl.dot(block, q_second.T), weights_second, QUERIES, RUN)
+        logits = weighted_sums(tl.dot(block, q_first), weights_first, QUERIES, RUN)
+        logits += weighted_sums(tl.dot(block, q_second), weights_second, QUERIES, RUN)
         tl.store(out[None, :] + key, logits * scale, (low[None, :] <= key) & (key < high[None, :]))
-
-
-@triton.jit
-def relu(scores: tl.tensor) -> tl.tensor:
-    return tl.maximum(scores, 0.0, propagate_nan=tl.PropagateNan.ALL)
 
 
 @triton.jit
@@ -104,6 +100,23 @@ def weighted_sums(
     scores: tl.tensor, weights: tl.tensor, QUERIES: tl.constexpr, RUN: tl.constexpr
 ) -> tl.tensor:
     """The weighted sums of relu(scores) over the heads, as [keys, queries]."""
-    terms = relu(scores) * weights[None, :]
-    by_query = terms.reshape(scores.shape[0], scores.shape[1] // (QUERIES * RUN), QUERIES, RUN)
-    return tl.sum(tl.sum(by_query, 1), 2)
+    terms = tl.maximum(scores, 0.0, propagate_nan=tl.PropagateNan.ALL)
+    terms, factors = tl.broadcast(terms, weights[None, :])
+    total = _add_products(None, terms, factors, QUERIES * RUN)
+    return tl.sum(total.reshape(scores.shape[0], QUERIES, RUN), 2)
+
+
+@triton.jit
+def _add_products(
+    total: "tl.tensor | None", terms: tl.tensor, factors: tl.tensor, WIDTH: tl.constexpr
+) -> tl.tensor:
+    """One chain of fused multiply-adds. Triton 3.9's `sum` is a tree, and fuses only half of them."""
+    if terms.shape[1] > WIDTH:
+        left, right = terms.reshape(terms.shape[0], 2, terms.shape[1] // 2).permute(0, 2, 1).split()
+        first, second = factors.reshape(terms.shape[0], 2, terms.shape[1] // 2).permute(0, 2, 1).split()
+        result = _add_products(_add_products(total, left, first, WIDTH), right, second, WIDTH)
+    elif total is None:
+        result = terms * factors
+    else:
+        result = total + terms * factors
+    return result

@@ -7,8 +7,10 @@ from .._gpu import Gpu
 from .problem import Problem
 
 FIRST_FP8_ARCH = 89
+WIDE_KEYS = 64  # in a step on bf16, whose queries take twice the shared memory
 _FEWEST_HEADS = 32
-_FEWEST_KEYS = 512  # Below this, loading the queries again costs more than another program gains.
+_START_KEYS = 100  # Loading a program's queries takes as long as this many keys.
+_ALONE = 0.3  # what a program loses when no other fills its gaps
 
 
 class Tile(NamedTuple):
@@ -22,13 +24,13 @@ class Tile(NamedTuple):
     stages: int
 
 
-# A step is four products of 64 keys, and the pipeline of products drains after each step.
-GLUON = Tile(keys=256, queries=4, heads=64, run=2, warps=4, stages=2)
-
-
 def suits_gluon(gpu: Gpu, heads: int, depth: int) -> bool:
-    """With padded heads, its registers would spill."""
-    return gpu.has_gluon and heads == GLUON.heads and depth == 128
+    return gpu.has_gluon and heads in (32, 64) and depth == 128
+
+
+def gluon_tile(heads: int) -> Tile:
+    """A step is four products of 64 keys, and the pipeline of products drains after each step."""
+    return Tile(keys=256, queries=256 // heads, heads=heads, run=2, warps=4, stages=2)
 
 
 def choose_tile(gpu: Gpu, heads: int) -> Tile:
@@ -44,6 +46,15 @@ def choose_tile(gpu: Gpu, heads: int) -> Tile:
 
 
 def choose_parts(gpu: Gpu, tile: Tile, problem: Problem) -> int:
-    """Into how many programs a tile's keys are split: more than one only if the card would not be full."""
-    wanted = ceil(2 * gpu.multiprocessors / ceil(problem.queries / tile.queries))
-    return min(wanted, ceil(min(problem.keys, problem.width) / _FEWEST_KEYS))
+    """Into how many programs a tile's keys are split, so that the multiprocessors have even shares.
+
+    The host never reads the ranges, so they are taken to be as long as they may be.
+    """
+    tiles, steps = ceil(problem.queries / tile.queries), ceil(min(problem.keys, problem.width) / tile.keys)
+
+    def duration(parts: int) -> float:
+        programs = ceil(tiles * parts / gpu.multiprocessors)  # on one multiprocessor, two at a time
+        return (programs + programs % 2 * _ALONE) * (ceil(steps / parts) * tile.keys + _START_KEYS)
+
+    most = min(steps, 8 * gpu.multiprocessors // tiles, 2 * gpu.multiprocessors)
+    return min(range(1, max(most, 1) + 1), key=duration)

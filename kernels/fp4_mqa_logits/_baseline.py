@@ -11,7 +11,7 @@ from .._widen import from_e2m1
 from ._decode import extremes, power_of_two
 from ._format import DEPTH
 
-_ROWS = 32  # in one program
+_ROWS = 16  # in one program
 _HEADROOM = tl.constexpr(6)  # e4m3 holds the largest code times 2**6.
 
 

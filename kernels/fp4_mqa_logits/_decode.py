@@ -1,7 +1,8 @@
 """Device code: MXFP4 rows as e5m2 or bf16, both exactly.
 
 A row is 16 int32 words of eight codes. Each word comes out as its even elements and then its odd ones,
-which leaves the product of two decoded rows as it was.
+which leaves the product of two decoded rows as it was. Gluon gives every range a layout, so the caller makes
+`word`, the range from 0 to 16.
 """
 
 import triton
@@ -9,6 +10,7 @@ import triton.language as tl
 
 from ._format import WIDEST_SPAN
 
+GROUP = tl.constexpr(32)  # keys that one program decodes, and that share a flag for wide rows
 _WIDEST_SPAN = tl.constexpr(WIDEST_SPAN)
 _TRUE_BIAS = tl.constexpr(14)  # Added to the exponent of a code, this gives the same value in e5m2.
 _TOP_BIAS = tl.constexpr(27)  # This takes the largest code to the largest finite exponent.
@@ -16,8 +18,8 @@ _TOP_TO_TRUE = tl.constexpr(2.0 ** (_TRUE_BIAS.value - _TOP_BIAS.value))
 
 
 @triton.jit
-def load_words(codes: tl.tensor, rows: tl.tensor, present: tl.tensor) -> tl.tensor:
-    return tl.load(codes + rows[:, None] * 16 + tl.arange(0, 16)[None, :], present[:, None], other=0)
+def load_words(codes: tl.tensor, rows: tl.tensor, word: tl.tensor, present: tl.tensor) -> tl.tensor:
+    return tl.load(codes + rows[:, None] * 16 + word[None, :], present[:, None], other=0)
 
 
 @triton.jit
@@ -28,10 +30,21 @@ def any_wide(scales: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def as_e5m2(words: tl.tensor, scales: tl.tensor) -> tl.tensor:
+def any_wide_key(wide: tl.tensor, begin: tl.tensor, end: tl.tensor, lanes: tl.tensor) -> tl.tensor:
+    """The same of the groups that hold these keys. `lanes` is a range, as long as one step."""
+    found, stop = 0 * lanes, tl.cdiv(end, GROUP)
+    for step in range(begin // GROUP, stop, lanes.shape[0]):
+        found |= tl.load(wide + step + lanes, step + lanes < stop, other=0)
+    return tl.max(found)
+
+
+@triton.jit
+def as_e5m2(words: tl.tensor, scales: tl.tensor, word: tl.tensor) -> tl.tensor:
     """The rows, each divided by its `e5m2_factors`."""
     _, most = extremes(scales)
-    return _rebiased(words, _exponents(scales, 16) - most[:, None] + _TOP_BIAS).to(tl.float8e5, bitcast=True)
+    return _rebiased(words, _exponents(scales, word) - most[:, None] + _TOP_BIAS).to(
+        tl.float8e5, bitcast=True
+    )
 
 
 @triton.jit
@@ -41,10 +54,13 @@ def e5m2_factors(scales: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def as_bf16(words: tl.tensor, scales: tl.tensor) -> tl.tensor:
+def as_bf16(words: tl.tensor, scales: tl.tensor, word: tl.tensor) -> tl.tensor:
     # e5m2 is the upper byte of fp16. sm_80 has no instruction that converts it.
     values = (_rebiased(words, _TRUE_BIAS).to(tl.int16) << 8).to(tl.float16, bitcast=True)
-    return (values.to(tl.float32) * power_of_two(_exponents(scales, 128))).to(tl.bfloat16)
+    factors = power_of_two(_exponents(scales, word))
+    for _ in tl.static_range(3):
+        factors = tl.join(factors, factors)
+    return (values.to(tl.float32) * factors.reshape(values.shape)).to(tl.bfloat16)
 
 
 @triton.jit
@@ -66,9 +82,9 @@ def _low_nibbles(words: tl.tensor, nonzero: tl.tensor, bias: tl.tensor) -> tl.te
 
 
 @triton.jit
-def _exponents(scales: tl.tensor, COLUMNS: tl.constexpr) -> tl.tensor:
-    """The ue8m0 byte that applies to each of the columns of a row."""
-    return scales[:, None] >> (tl.arange(0, COLUMNS) // (COLUMNS // 4) * 8)[None, :] & 0xFF
+def _exponents(scales: tl.tensor, word: tl.tensor) -> tl.tensor:
+    """The ue8m0 byte that applies to each word of each row."""
+    return scales[:, None] >> (word // 4 * 8)[None, :] & 0xFF
 
 
 @triton.jit

@@ -16,12 +16,11 @@ from .._launch import Launch
 from .._mqa.launch import logits_launch
 from .._mqa.mainloop import SIZES, first_query, head_rows, key_ranges, own_keys, write_logits
 from .._mqa.problem import Problem, check_beside, checked_problem
-from .._mqa.tiles import FIRST_FP8_ARCH, choose_tile
-from ._decode import any_wide, as_bf16, as_e5m2, e5m2_factors, load_words
+from .._mqa.tiles import FIRST_FP8_ARCH, choose_tile, suits_gluon
+from ._decode import GROUP, any_wide, any_wide_key, as_bf16, as_e5m2, e5m2_factors, load_words
 from ._format import DEPTH
 
 _NAME = "mqa_logits_fp4"
-_GROUP = tl.constexpr(32)  # keys that one program decodes, and that share a flag for wide rows
 
 
 def mqa_logits_fp4(
@@ -64,10 +63,14 @@ def _plan(problem: Problem) -> Callable[..., None]:
     gpu = describe(_NAME, problem.device)
     if problem.is_empty:
         return lambda *_: None
-    n, groups, has_fp8 = problem.keys, ceil(problem.keys / _GROUP.value), has_fp8_on(problem.device)
-    tile = choose_tile(gpu, problem.heads)
+    n, groups, has_fp8 = problem.keys, ceil(problem.keys / GROUP.value), has_fp8_on(problem.device)
     decode = Launch(_decode_keys, problem.device, groups, n, num_warps=4)
-    multiply = logits_launch(_fp4_logits, gpu, tile, problem)
+    if suits_gluon(gpu, problem.heads, DEPTH):
+        from ._hopper import plan_gluon
+
+        multiply = plan_gluon(gpu, problem)
+    else:
+        multiply = logits_launch(_fp4_logits, gpu, choose_tile(gpu, problem.heads), problem)
 
     def run(
         q: torch.Tensor, q_scale: torch.Tensor, k: torch.Tensor, k_scale: torch.Tensor, *others: torch.Tensor
@@ -95,25 +98,15 @@ def _decode_keys(
     n: tl.tensor,
 ) -> None:
     """Write both forms, since which is needed depends on the queries too."""
-    rows = tl.program_id(0).to(tl.int64) * _GROUP + tl.arange(0, _GROUP)
-    present = rows < n
-    words, scales = load_words(k, rows, present), tl.load(k_scale + rows, present, other=0)
+    rows = tl.program_id(0).to(tl.int64) * GROUP + tl.arange(0, GROUP)
+    word, present = tl.arange(0, 16), rows < n
+    words, scales = load_words(k, rows, word, present), tl.load(k_scale + rows, present, other=0)
     places = rows[:, None] * 128 + tl.arange(0, 128)[None, :]
-    tl.store(k16 + places, as_bf16(words, scales), present[:, None])
+    tl.store(k16 + places, as_bf16(words, scales, word), present[:, None])
     if k8 is not None:
-        tl.store(k8 + places, as_e5m2(words, scales), present[:, None])
+        tl.store(k8 + places, as_e5m2(words, scales, word), present[:, None])
         tl.store(k8_factors + rows, e5m2_factors(scales), present)
         tl.store(wide + tl.program_id(0), any_wide(scales))
-
-
-@triton.jit
-def _any_wide_key(wide: tl.tensor, begin: tl.tensor, end: tl.tensor) -> tl.tensor:
-    found = tl.zeros((256,), tl.int32)
-    stop = tl.cdiv(end, _GROUP)
-    for step in range(begin // _GROUP, stop, 256):
-        groups = step + tl.arange(0, 256)
-        found |= tl.load(wide + groups, groups < stop, other=0)
-    return tl.max(found)
 
 
 @triton.jit(do_not_specialize=SIZES)
@@ -142,14 +135,15 @@ def _fp4_logits(
     first = first_query(parts, QUERIES)
     low, high, origin = key_ranges(starts, ends, first + tl.arange(0, QUERIES), m, n, width, compressed)
     rows, present = head_rows(tl.arange(0, QUERIES * HEADS), first, m, heads, QUERIES, RUN)
-    words, scales = load_words(q, rows, present), tl.load(q_scale + rows, present, other=0)
+    word = tl.arange(0, 16)
+    words, scales = load_words(q, rows, word, present), tl.load(q_scale + rows, present, other=0)
     factors = tl.load(weights + rows, present, other=0.0)
     begin, end = own_keys(low, high, parts, KEYS)
     out += origin
-    if k8 is None or any_wide(scales) | _any_wide_key(wide, begin, end):
+    if k8 is None or any_wide(scales) | any_wide_key(wide, begin, end, tl.arange(0, 256)):
         # Shared memory is set aside for the larger branch, so this one takes few keys in few stages.
-        q16 = as_bf16(words, scales)
+        q16 = as_bf16(words, scales, word)
         write_logits(q16, factors, k16, None, out, low, high, begin, end, KEYS=64, RUN=RUN, STAGES=2)
     else:
-        q8, scaled = as_e5m2(words, scales), factors * e5m2_factors(scales)
+        q8, scaled = as_e5m2(words, scales, word), factors * e5m2_factors(scales)
         write_logits(q8, scaled, k8, k8_factors, out, low, high, begin, end, KEYS, RUN)

@@ -7,12 +7,11 @@ import torch
 import triton
 import triton.language as tl
 
-from .._gemm.operands import tiled
-from .._gpu import Gpu, describe
+from .._gpu import describe
 from .._mqa.launch import logits_launch
 from .._mqa.mainloop import SIZES, first_query, head_rows, key_ranges, own_keys, write_logits
 from .._mqa.problem import Problem, check_beside, checked_problem
-from .._mqa.tiles import FIRST_FP8_ARCH, GLUON, choose_tile, suits_gluon
+from .._mqa.tiles import FIRST_FP8_ARCH, choose_tile, suits_gluon
 
 _NAME = "mqa_logits_fp8"
 
@@ -61,18 +60,10 @@ def _plan(problem: Problem) -> Callable[..., None]:
     if problem.is_empty:
         return lambda *_: None
     if suits_gluon(gpu, problem.heads, problem.depth):
-        return _plan_gluon(gpu, problem)
+        from ._hopper import plan_gluon
+
+        return plan_gluon(gpu, problem)
     return logits_launch(_fp8_logits, gpu, choose_tile(gpu, problem.heads), problem, problem.depth)
-
-
-def _plan_gluon(gpu: Gpu, problem: Problem) -> Callable[..., None]:
-    from .._hopper.operands import swizzled
-    from ._hopper import fp8_logits
-
-    def wrap(q: torch.Tensor, k: torch.Tensor, *others: torch.Tensor) -> tuple[object, ...]:
-        return q, swizzled(tiled(k, GLUON.keys, problem.depth)), *others
-
-    return logits_launch(fp8_logits, gpu, GLUON, problem, GLUON.stages, wrap=wrap)
 
 
 @triton.jit(do_not_specialize=SIZES)

@@ -10,7 +10,8 @@ from gating import bundled
 
 from nightbench.definition import evaluate
 from nightbench.kernels import mqa_logits_fp4, mqa_logits_fp8
-from nightbench.kernels._mqa import chunked, workload
+from nightbench.kernels._mqa import chunked, tiles, workload
+from nightbench.kernels._mqa.problem import Problem
 from nightbench.kernels.fp4_mqa_logits import _format as mxfp4
 from nightbench.kernels.fp8_mqa_logits import _format as e4m3
 
@@ -69,6 +70,15 @@ def test_sizes_and_layouts_share_their_binaries(function, compile_for):
     dense = compile_for(HOPPER, function, **operands(function))
     compressed = compile_for(HOPPER, function, **operands(function, s=1, n=8191), compressed_width=4095)
     assert [binary.hash for binary in dense] == [binary.hash for binary in compressed]
+
+
+@pytest.mark.parametrize("queries", [4, 100, 540, 1100, 4096])
+def test_keys_are_split_so_that_the_last_wave_is_nearly_full(queries):
+    tile, slots = tiles.gluon_tile(64), HOPPER.multiprocessors
+    problem = Problem(torch.device("meta"), queries, 64, 2**16, 128, 2**16, False, torch.float32)
+    programs = queries // tile.queries * tiles.choose_parts(HOPPER, tile, problem)
+    assert programs >= 0.85 * (programs + -programs % slots)
+    assert tiles.choose_parts(HOPPER, tile, problem._replace(width=tile.keys)) == 1
 
 
 def test_fp8_is_refused_where_the_card_lacks_it(compile_for):

@@ -1,6 +1,7 @@
 """The MQA logits against float64. These run on a GPU, and again in the interpreter."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -70,7 +71,11 @@ class Fp4:
 
 
 def both_formats(test):
-    kernels = [(Fp8, "portable"), (Fp4, "portable"), *([] if INTERPRETED else [(Fp8, "gluon")])]
+    kernels = [
+        (Fp8, "portable"),
+        (Fp4, "portable"),
+        *([] if INTERPRETED else [(Fp8, "gluon"), (Fp4, "gluon")]),
+    ]
     test = pytest.mark.usefixtures("each_language")(test)
     return pytest.mark.parametrize(("make", "each_language"), kernels, indirect=["each_language"])(test)
 
@@ -103,8 +108,9 @@ def check(case, ranges, width=None):
 
 @both_formats
 @pytest.mark.parametrize("width", [None, 200, 37, 0])
-def test_ranges_of_every_kind(make, width):
-    check(make(len(RANGES), 150), RANGES, width)
+@pytest.mark.parametrize("heads", [64] if INTERPRETED else [32, 64])
+def test_ranges_of_every_kind(make, width, heads):
+    check(make(len(RANGES), 150, heads), RANGES, width)
 
 
 @both_formats
@@ -124,9 +130,13 @@ def test_few_queries_share_their_keys_among_programs(make):
 
 
 @pytest.mark.gpu
-def test_long_ranges_agree_with_themselves():
-    s, n = 1100, 1500  # enough queries that one program takes all the keys
-    case, ranges = Fp8(s, n), [(i % 7 * 31, n - i // 2) for i in range(s)]
+@pytest.mark.parametrize(
+    "make", [Fp8, Fp4, partial(Fp4, k_exponents=[0, -40, 0, 0])], ids=["fp8", "fp4", "wide"]
+)
+@pytest.mark.parametrize("heads", [32, 64])
+def test_long_ranges_agree_with_themselves(make, heads):
+    s, n = 1050, 1500  # enough queries that one program takes most of the keys
+    case, ranges = make(s, n, heads), [(i % 7 * 31, n - i // 2) for i in range(s)]
     first = called(case, ranges, fill=True)
     assert all(torch.equal(called(case, ranges, fill=True), first) for _ in range(20))
     case.q, case.operands[-1] = case.q[::37], case.operands[-1][::37]
@@ -171,14 +181,15 @@ def test_the_tiles_of_other_cards(make, gpu, each_language, force_tile):
     check(make(7, 150), RANGES[:7])
 
 
-def test_fp4_on_a_card_without_fp8(force_tile, monkeypatch):
+@pytest.mark.parametrize("each_language", ["portable"], indirect=True)
+def test_fp4_on_a_card_without_fp8(each_language, force_tile, monkeypatch):
     force_tile("fp4_mqa_logits", tiles.choose_tile(AMPERE, 64))
     monkeypatch.setattr(fp4_kernel, "has_fp8_on", lambda _: False)
     check(Fp4(7, 150), RANGES[:7])
 
 
 @pytest.mark.parametrize("span", [14, 26, 27, 100])
-def test_fp4_keeps_small_blocks_beside_large_ones(span):
+def test_fp4_keeps_small_blocks_beside_large_ones(span, each_language):
     # Each side's small blocks meet the other's large ones, so all four count alike.
     exponents = torch.tensor([0, span, span // 2, 0]) - span // 2
     check(Fp4(2, 70, q_exponents=exponents, k_exponents=-exponents, jitter=1), [(0, 70), (5, 66)])
@@ -186,15 +197,15 @@ def test_fp4_keeps_small_blocks_beside_large_ones(span):
 
 @pytest.mark.parametrize("side", ["q", "k"])
 @pytest.mark.parametrize("place", [0, -1])
-def test_fp4_finds_a_single_wide_row(side, place):
+def test_fp4_finds_a_single_wide_row(side, place, each_language):
     q_exponents, k_exponents = torch.zeros(5, 64, 4, dtype=int), torch.zeros(97, 4, dtype=int)
     (q_exponents[place, 9] if side == "q" else k_exponents[31:][place])[2] = -40
     check(Fp4(5, 97, q_exponents=q_exponents, k_exponents=k_exponents), [(31, 97)] * 5)
 
 
 @pytest.mark.gpu
-def test_fp4_finds_a_wide_key_at_the_end_of_a_long_range():
-    s, n = 1200, 8300  # enough queries that one program takes all the keys
+def test_fp4_finds_a_wide_key_at_the_end_of_a_long_range(each_language):
+    s, n = 1056, 16500  # as many queries as make one program take all the keys
     exponents = torch.zeros(n, 4, dtype=int)
     exponents[-1, 2] = -40
     case, ranges = Fp4(s, n, k_exponents=exponents), [(0, n)] * s
@@ -267,7 +278,11 @@ def test_the_fp4_baselines_decode_exactly(span):
 
 
 def test_the_fp4_benchmark_takes_the_path_that_it_names(tmp_path):
-    without_bf16 = ("fp4_mqa_logits/_kernel.py", "q16 = as_bf16(words,", "q16 = as_bf16(words * 0,")
+    without_bf16 = (
+        "fp4_mqa_logits/_decode.py",
+        "_rebiased(words, _TRUE_BIAS)",
+        "_rebiased(words * 0, _TRUE_BIAS)",
+    )
     bench = broken("fp4_mqa_logits", *without_bf16, tmp_path)
     line = gated(bench, DEVICE, "triton", **config(4, 100, 64, "f32", "dense", "nocp"))["triton"]
     assert (line.status, line.path) == ("ok", IN_FP8)

@@ -1,0 +1,143 @@
+"""Device code: the main loop on Hopper, in Gluon. Half of the heads is summed while the other is multiplied.
+
+A program is one warp group, which issues its own loads. Two share a multiprocessor, to fill its gaps.
+"""
+
+from typing import NamedTuple
+
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia.hopper import (
+    fence_async_shared,
+    mbarrier,
+    tma,
+    warpgroup_mma_wait,
+)
+
+from .._hopper.renamed import barrier, tma_load
+from .._hopper.ring import make_barriers, make_blocks, receive
+from .._hopper.sums import pinned, start_product, sums_layout
+from .mainloop import key_ranges, own_keys, weighted_sums
+
+_HALF = gl.constexpr(128)  # columns of one product
+_PLAIN = gl.constexpr(gl.SwizzledSharedLayout(1, 1, 1, [0]))
+
+
+class Ranges(NamedTuple):
+    out: gl.tensor  # for each query, where its key 0 would lie
+    low: gl.tensor
+    high: gl.tensor
+    begin: gl.tensor  # This program's keys are from `begin` to `end`.
+    end: gl.tensor
+
+
+class Keys(NamedTuple):
+    source: tma.tensor_descriptor
+    blocks: gl.shared_memory_descriptor
+    filled: gl.shared_memory_descriptor
+
+
+@gluon.constexpr_function
+def _logits_layout(queries: int) -> gl.DistributedLinearLayout:
+    """How 64 keys by 4 or 8 queries lie in registers once the heads are summed."""
+    registers = [[8, 0], [0, 4]] if queries == 8 else [[8, 0]]
+    lanes = [[0, 1], [0, 2], [1, 0], [2, 0], [4, 0]]
+    return gl.DistributedLinearLayout(registers, lanes, [[16, 0], [32, 0]], [], [64, queries])
+
+
+@gluon.jit
+def load_ranges(
+    starts: gl.tensor,
+    ends: gl.tensor,
+    out: gl.tensor,
+    first: gl.tensor,
+    m: gl.tensor,
+    n: gl.tensor,
+    width: gl.tensor,
+    compressed: gl.tensor,
+    parts: gl.tensor,
+    KEYS: gl.constexpr,
+    QUERIES: gl.constexpr,
+) -> Ranges:
+    queries = first + gl.arange(0, QUERIES, gl.SliceLayout(0, _logits_layout(QUERIES)))
+    low, high, origin = key_ranges(starts, ends, queries, m, n, width, compressed)
+    begin, end = own_keys(low, high, parts, KEYS)
+    return Ranges(out + origin, low, high, begin, end)
+
+
+@gluon.jit
+def first_keys(source: tma.tensor_descriptor, ranges: Ranges, STAGES: gl.constexpr) -> Keys:
+    keys = Keys(source, make_blocks(source, STAGES), make_barriers(STAGES, 1))
+    fence_async_shared()
+    for stage in gl.static_range(STAGES):
+        _request(keys, stage, ranges.begin + stage * source.block_shape[0], ranges.end)
+    return keys
+
+
+@gluon.jit
+def write_logits(
+    q: gl.tensor,
+    weights: gl.tensor,
+    keys: Keys,
+    k_scale: gl.tensor | None,
+    ranges: Ranges,
+    n: gl.tensor,
+    RUN: gl.constexpr,
+) -> None:
+    """`q` and `weights` are values, in the order of `head_rows`."""
+    STAGES: gl.constexpr = keys.blocks.shape[0]
+    KEYS: gl.constexpr = keys.blocks.shape[1]
+    QUERIES: gl.constexpr = ranges.out.shape[0]
+    SCORES: gl.constexpr = sums_layout(_HALF, q.dtype.primitive_bitwidth)
+    held = gl.allocate_shared_memory(q.dtype, q.shape, keys.source.layout, q)
+    factors = gl.allocate_shared_memory(gl.float32, weights.shape, _PLAIN, weights)
+    fence_async_shared()
+    barrier()
+    first_heads, second_heads = held.slice(0, _HALF), held.slice(_HALF, _HALF)
+    first_weights = factors.slice(0, _HALF).load(gl.SliceLayout(0, SCORES))
+    second_weights = factors.slice(_HALF, _HALF).load(gl.SliceLayout(0, SCORES))
+
+    out, low, high, begin, end = ranges
+    for step in range(gl.cdiv(end - begin, KEYS)):
+        stage, start = receive(keys.filled, step), begin + step * KEYS
+        scores = gl.zeros((64, _HALF), gl.float32, SCORES)
+        other_scores = scores
+        strip = _strip(keys, stage, 0, SCORES)
+        first_half = start_product(strip, first_heads, scores)
+        for top in gl.static_range(0, KEYS, 64):
+            second_half = start_product(strip, second_heads, other_scores)
+            key = start + top + gl.arange(0, 64, gl.SliceLayout(1, _logits_layout(QUERIES)))[:, None]
+            # With a mask, Triton 3.9 would spill.
+            scale = 1.0 if k_scale is None else gl.load(k_scale + gl.minimum(key, n - 1))
+            scores = warpgroup_mma_wait(1, deps=[first_half])
+            if top + 64 < KEYS:  # Any earlier, Triton 3.9 would spill 30 registers.
+                strip = _strip(keys, stage, top + 64, SCORES)
+            logits = _head_sums(scores, first_weights, QUERIES, RUN)
+            if top + 64 < KEYS:
+                first_half = start_product(strip, first_heads, scores)
+                other_scores = warpgroup_mma_wait(1, deps=[second_half])
+            else:
+                other_scores = warpgroup_mma_wait(0, deps=[second_half])
+                barrier()
+                _request(keys, stage, start + STAGES * KEYS, end)
+            logits += _head_sums(other_scores, second_weights, QUERIES, RUN)
+            gl.store(out[None, :] + key, logits * scale, (low[None, :] <= key) & (key < high[None, :]))
+
+
+@gluon.jit
+def _request(keys: Keys, stage: gl.tensor, start: gl.tensor, end: gl.tensor) -> None:
+    mbarrier.expect(keys.filled.index(stage), keys.source.block_type.nbytes, start < end)
+    tma_load(keys.source, [start, 0], keys.filled.index(stage), keys.blocks.index(stage), start < end)
+
+
+@gluon.jit
+def _strip(keys: Keys, stage: gl.tensor, TOP: gl.constexpr, SCORES: gl.constexpr) -> gl.tensor:
+    """64 keys, in registers: both halves of the heads read them."""
+    OPERAND: gl.constexpr = gl.DotOperandLayout(0, SCORES, 32 // keys.blocks.dtype.primitive_bitwidth)
+    return keys.blocks.index(stage).slice(TOP, 64).load(OPERAND)
+
+
+@gluon.jit
+def _head_sums(scores: gl.tensor, weights: gl.tensor, QUERIES: gl.constexpr, RUN: gl.constexpr) -> gl.tensor:
+    sums = weighted_sums(scores, weights, QUERIES, RUN)
+    return pinned(gl.convert_layout(sums, _logits_layout(QUERIES), assert_trivial=True))
