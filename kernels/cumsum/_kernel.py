@@ -17,7 +17,7 @@ import triton.language as tl
 from .._checks import FLOATS, WITH_BACKWARD, check_contiguous, check_operands
 from .._gpu import describe
 from .._launch import Launch
-from ._look_back import Segment, Slots, look_back, open_segment
+from ._look_back import Segment, Slots, look_back, open_segment, publish
 from ._tiles import VECTOR_BYTES, Tile, choose_tile, count_steps
 
 
@@ -92,14 +92,15 @@ def plan_tile(
 
 
 class _Step(NamedTuple):
-    blocks: tuple[tl.tensor, ...]  # in the order of the scan
-    columns: tuple[tl.tensor, ...]  # of each block, within the step
+    columns: tuple[tl.tensor, ...]  # of each block within the step, in the order of the scan
+    x: tl.tensor
+    blocks: tuple[tl.tensor, ...]
     out: tl.tensor
     low: tl.tensor  # The row's own columns are from `low` to `high`.
     high: tl.tensor
 
 
-@triton.jit(do_not_specialize=["rows", "columns"])
+@triton.jit(do_not_specialize=["rows", "columns"], do_not_specialize_on_alignment=["steps"])
 def _scan(
     x: tl.tensor,
     slots: tl.tensor | None,
@@ -144,18 +145,31 @@ def _scan(
         start = tl.cast(steps - 1 - own_step - step if REVERSE else own_step + step, tl.int64) * STEP
         low = tl.maximum(shift - start, 0).to(tl.int32)
         high = tl.where(row < rows, tl.minimum(shift + columns - start, STEP), 0).to(tl.int32)
-        blocks, places = (), ()  # type: tuple[tl.tensor, ...], tuple[tl.tensor, ...]
+        places = ()  # type: tuple[tl.tensor, ...]
         for held in tl.static_range(HELD):
-            column = place + (HELD - 1 - held if REVERSE else held) * BLOCK
-            blocks += (
-                tl.load(x + origin + start + column, column < tl.cdiv(high, VECTOR) * VECTOR, other=0.0),
-            )
-            places += (column,)
-        loaded = _Step(blocks, places, out + origin + start, low, high)
+            places += (place + (HELD - 1 - held if REVERSE else held) * BLOCK,)
+        at = origin + start
+        loaded = _Step(places, x + at, _load(x + at, places, high, VECTOR), out + at, low, high)
         if RAGGED and ((start == 0) | (start + STEP > columns)):
             carry = _scan_step(loaded, carry, segment, True, ROWS, VECTOR, THREADS, REVERSE)
         else:
             carry = _scan_step(loaded, carry, segment, False, ROWS, VECTOR, THREADS, REVERSE)
+
+
+@triton.jit
+def _load(x: tl.tensor, columns: tl.tuple, high: tl.tensor, VECTOR: tl.constexpr) -> tuple[tl.tensor, ...]:
+    blocks = ()  # type: tuple[tl.tensor, ...]
+    for held in tl.static_range(len(columns)):
+        blocks += (tl.load(x + columns[held], columns[held] < tl.cdiv(high, VECTOR) * VECTOR, other=0.0),)
+    return blocks
+
+
+@triton.jit
+def _own(step: _Step, column: tl.tensor, block: tl.tensor, HAS_EDGE: tl.constexpr) -> tl.tensor:
+    """In fp32, and without the elements of other rows."""
+    if HAS_EDGE:
+        block = tl.where((step.low <= column) & (column < step.high), block, 0.0)
+    return block.to(tl.float32)
 
 
 @triton.jit
@@ -171,39 +185,61 @@ def _scan_step(
 ) -> tl.tensor:
     """Write a step's sums, and return the next carry. With `HAS_EDGE`, a row may start or end in a vector."""
     HELD: tl.constexpr = len(step.blocks)
-    blocks, totals = (), ()  # type: tuple[tl.tensor, ...], tuple[tl.tensor, ...]
+    blocks, vectors = (), ()  # type: tuple[tl.tensor, ...], tuple[tl.tensor, ...]
+    totals = ()  # type: tuple[tl.tensor, ...]
     for held in tl.static_range(HELD):
         block, column = step.blocks[held], step.columns[held]
         if segment is not None and held == 0:
             # It is never negative. Unless it is needed here, ptxas loads it only once the data is in.
             block = tl.where(segment.launches < 0, 0.0, block)
-        if HAS_EDGE:
-            block = tl.where((step.low <= column) & (column < step.high), block, 0.0)
-        blocks += (block.to(tl.float32),)
-        totals += (tl.sum(blocks[held], 1, keep_dims=True),)
+        blocks += (_own(step, column, block, HAS_EDGE),)
+        vectors += (_vector_totals(blocks[held], VECTOR),)
+        # Summed anew, the smallest tile fits in 32 registers. With more, 4096 rows would not be one wave.
+        terms = blocks[held] if HELD == 2 and THREADS == 64 else vectors[held]
+        totals += (tl.sum(terms, 1, keep_dims=True),)
     total = totals[0]
     for held in tl.static_range(1, HELD):
         total += totals[held]
 
     before = carry
     if ROWS == 1:
-        above, total = _sum_above(total), tl.sum(tl.sum(total, 0))
+        by_chunk, total = total, tl.sum(tl.sum(total, 0))
         if segment is not None:
-            carry += look_back(segment, total, THREADS)
-        before = above + carry
-
+            publish(segment, segment.place, total)
+        before += _sum_above(by_chunk)
+    starts = ()  # type: tuple[tl.tensor, ...]
     for held in tl.static_range(HELD):
-        column, scanned = (
-            step.columns[held],
-            _sum_before(blocks[held], before, VECTOR, REVERSE) + blocks[held],
-        )
-        whole = column < step.high // VECTOR * VECTOR
-        if HAS_EDGE:
-            whole &= column >= tl.cdiv(step.low, VECTOR) * VECTOR
-            tl.store(step.out + column, scanned, (step.low <= column) & (column < step.high) & ~whole)
-        tl.store(step.out + column, scanned, whole)
+        starts += (_before_vectors(vectors[held]) + before,)
+        if segment is None:
+            _write(step, step.columns[held], blocks[held], starts[held], HAS_EDGE, VECTOR, REVERSE)
         before += totals[held]
+    if segment is not None:
+        # Read again, from L1: kept in fp32, the blocks would leave registers for fewer programs.
+        again = _load(step.x, step.columns, step.high, VECTOR)
+        # Only now, so that the other segments' totals have been on their way during the scan.
+        earlier = look_back(segment, total, THREADS)
+        for held in tl.static_range(HELD):
+            block = _own(step, step.columns[held], again[held], HAS_EDGE)
+            _write(step, step.columns[held], block, starts[held] + earlier, HAS_EDGE, VECTOR, REVERSE)
     return carry + total
+
+
+@triton.jit
+def _write(
+    step: _Step,
+    column: tl.tensor,
+    block: tl.tensor,
+    starts: tl.tensor,
+    HAS_EDGE: tl.constexpr,
+    VECTOR: tl.constexpr,
+    REVERSE: tl.constexpr,
+) -> None:
+    sums = _before_elements(block, starts, VECTOR, REVERSE) + block
+    whole = column < step.high // VECTOR * VECTOR
+    if HAS_EDGE:
+        whole &= column >= tl.cdiv(step.low, VECTOR) * VECTOR
+        tl.store(step.out + column, sums, (step.low <= column) & (column < step.high) & ~whole)
+    tl.store(step.out + column, sums, whole)
 
 
 @triton.jit
@@ -215,17 +251,33 @@ def _sum_above(column: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _sum_before(
-    values: tl.tensor, carry: tl.tensor, VECTOR: tl.constexpr, REVERSE: tl.constexpr
-) -> tl.tensor:
-    """The exclusive scan, starting from `carry`. Neighbours are paired until each vector is one total."""
+def _vector_totals(values: tl.tensor, VECTOR: tl.constexpr) -> tl.tensor:
+    """Neighbours are paired until each vector is one total."""
     if VECTOR == 1:
-        # Scanning (exclusive, inclusive) pairs avoids a subtraction, which would lose digits and infinities.
-        before, _ = tl.associative_scan((tl.zeros_like(values), values), 1, _concatenate)
-        before += carry
+        totals = values
     else:
         left, right = values.reshape(values.shape[0], values.shape[1] // 2, 2).split()
-        pairs = _sum_before(left + right, carry, VECTOR // 2, REVERSE)
+        totals = _vector_totals(left + right, VECTOR // 2)
+    return totals
+
+
+@triton.jit
+def _before_vectors(totals: tl.tensor) -> tl.tensor:
+    # Scanning (exclusive, inclusive) pairs avoids a subtraction, which would lose digits and infinities.
+    before, _ = tl.associative_scan((tl.zeros_like(totals), totals), 1, _concatenate)
+    return before
+
+
+@triton.jit
+def _before_elements(
+    values: tl.tensor, starts: tl.tensor, VECTOR: tl.constexpr, REVERSE: tl.constexpr
+) -> tl.tensor:
+    """The sum before each element, from that before each vector. The pairing is undone."""
+    if VECTOR == 1:
+        before = starts
+    else:
+        left, right = values.reshape(values.shape[0], values.shape[1] // 2, 2).split()
+        pairs = _before_elements(left + right, starts, VECTOR // 2, REVERSE)
         both = tl.join(pairs + right, pairs) if REVERSE else tl.join(pairs, pairs + left)
         before = both.reshape(values.shape)
     return before

@@ -14,6 +14,20 @@ import torch
 import triton
 import triton.language as tl
 
+_INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+# Each thread waits for its own slot, so none that has arrived is read again.
+_AWAIT = tl.constexpr("""{
+    .reg .b64 word; .reg .b32 tag; .reg .pred arrived;
+    mov.b64 word, $1;
+AGAIN:
+    mov.b64 {tag, $0}, word;
+    setp.eq.b32 arrived, tag, $3;
+    @arrived bra DONE;
+    ld.relaxed.gpu.global.b64 word, [$2];
+    bra AGAIN;
+DONE:
+}""")
+
 
 class Slots:
     """Launches on one stream follow each other, so each stream needs one set."""
@@ -50,40 +64,46 @@ def open_segment(slots: tl.tensor, place: tl.tensor, segments: tl.tensor) -> Seg
 
 
 @triton.jit
+def publish(segment: Segment, slot: tl.tensor, total: tl.tensor) -> None:
+    word = total.to(tl.int32, bitcast=True).to(tl.int64) << 32 | _launch(segment).to(tl.int64)
+    tl.atomic_xchg(segment.slots + slot, word, sem="relaxed")
+
+
+@triton.jit
 def look_back(segment: Segment, total: tl.tensor, GROUP: tl.constexpr) -> tl.tensor:
     """The sum before a segment. Programs start in order, so those that it waits for are running."""
-    slots, place, segments, launches = segment
-    launch = (launches + 1) & 0x7FFFFFFF
-    _publish(slots + place, total, launch)
-    group = place // GROUP
+    place, segments = segment.place, segment.segments
+    group, lane = place // GROUP, tl.arange(0, GROUP)
+    own = _read(segment, group * GROUP + lane, lane < place % GROUP)
+    previous = _read(segment, (group - 1) * GROUP + lane, group > 0)
+    older = _read(segment, segments + lane, lane < group - 1)
+    before = _await(segment, own)
     if place % GROUP == GROUP - 1:
-        others = _await_sum(slots + group * GROUP, GROUP - 1, launch, 2 * GROUP)
-        _publish(slots + segments + group, others + total, launch)
-    older = tl.maximum(group - 1, 0)
-    before = _await_sum(slots + segments, older, launch, 2 * GROUP)
-    return before + _await_sum(slots + older * GROUP, place - older * GROUP, launch, 2 * GROUP)
+        publish(segment, segments + group, tl.sum(before) + total)
+    before += _await(segment, previous) + _await(segment, older)
+    for first in range(GROUP, group - 1, GROUP):
+        before += _await(segment, _read(segment, segments + first + lane, first + lane < group - 1))
+    return tl.sum(before)
 
 
 @triton.jit
-def _await_sum(slots: tl.tensor, count: tl.tensor, launch: tl.tensor, WIDTH: tl.constexpr) -> tl.tensor:
-    total, first = 0.0, 0
-    while first < count:
-        places = first + tl.arange(0, WIDTH)
-        words = tl.load(slots + places, places < count, other=0, volatile=True)
-        values = (words >> 32).to(tl.int32).to(tl.float32, bitcast=True)
-        missing = ((places < count) & (words.to(tl.int32) != launch)).to(tl.int32)
-        found, late = tl.reduce((values, missing), 0, _add_both)
-        total += tl.where(late == 0, found, 0.0)
-        first += tl.where(late == 0, WIDTH, 0)
-    return total
+def _launch(segment: Segment) -> tl.tensor:
+    return (segment.launches + 1) & 0x7FFFFFFF
 
 
 @triton.jit
-def _publish(slot: tl.tensor, total: tl.tensor, launch: tl.tensor) -> None:
-    word = total.to(tl.int32, bitcast=True).to(tl.int64) << 32 | launch.to(tl.int64)
-    tl.atomic_xchg(slot, word, sem="relaxed")
+def _read(segment: Segment, slots: tl.tensor, wanted: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    """The slots' words and addresses. One that is not wanted reads as a total of 0 that has arrived."""
+    addresses = segment.slots + slots
+    return tl.load(addresses, wanted, other=_launch(segment).to(tl.int64), volatile=True), addresses
 
 
 @triton.jit
-def _add_both(a: tl.tensor, b: tl.tensor, c: tl.tensor, d: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
-    return a + c, b + d
+def _await(segment: Segment, read: "tuple[tl.tensor, tl.tensor]") -> tl.tensor:
+    words, addresses = read
+    if _INTERPRETED:  # It has no assembly, and runs one program after another.
+        bits = (words >> 32).to(tl.int32)
+    else:
+        operands = [words, addresses.to(tl.int64), _launch(segment)]
+        bits = tl.inline_asm_elementwise(_AWAIT, "=r,l,l,r", operands, tl.int32, False, 1)
+    return bits.to(tl.float32, bitcast=True)

@@ -14,7 +14,7 @@ _LINE_BYTES = 128
 _ONE_WARP = 96
 _SEGMENT = 512
 _ONE_STEP = 1024
-_FEW_STEPS = 4096  # Split, such a row would leave much of its last segment empty.
+_FEW_STEPS = 4096  # Split, such a row may leave much of its last segment empty.
 
 
 class Tile(NamedTuple):
@@ -46,19 +46,21 @@ def count_steps(tile: Tile, rows: int, row_bytes: int) -> int:
 
 def choose_tile(gpu: Gpu, rows: int, row_bytes: int) -> Tile:
     vectors = count_vectors(rows, row_bytes, VECTOR_BYTES)
+    if 8 < vectors <= 16 and row_bytes % VECTOR_BYTES:
+        return Tile(4, 1, 16, rows=8)  # Each block that a thread holds repeats the masks of a row's ends.
     if vectors <= _ONE_WARP:
         lanes = next_power_of_2(cdiv(vectors, 3))
         return Tile(2, cdiv(vectors, lanes), lanes, rows=64 // lanes)
     if vectors <= _ONE_STEP * (2 if rows <= gpu.multiprocessors else 1):
         warps = max(next_power_of_2(cdiv(vectors, 32 * 6)), 2)
         return Tile(warps, cdiv(vectors, 32 * warps))
-    if rows >= 3 * gpu.multiprocessors and vectors < _FEW_STEPS and vectors % _SEGMENT:
+    segments = cdiv(vectors, _SEGMENT)
+    if rows >= 3 * gpu.multiprocessors and vectors < _FEW_STEPS and vectors < 0.9 * segments * _SEGMENT:
         return Tile(4, 2, stages=4, boundary=_LINE_BYTES)
     # Small segments spread a small tensor over the card, and large ones have fewer others to wait for.
-    segments = cdiv(vectors, _SEGMENT)
-    if rows * segments < 2 * gpu.multiprocessors:
-        return Tile(4, 2, split=True, boundary=_LINE_BYTES)
-    if segments >= 128 and row_bytes % _LINE_BYTES == 0:
-        return Tile(4, 8, split=True, boundary=_LINE_BYTES)
-    # Only a ragged row's first and last segment need more registers. Let them spill, so that more fit.
-    return Tile(4, 4, split=True, boundary=_LINE_BYTES, registers=64)
+    # A program that waits moves no data, so registers are capped to fit more of them.
+    if segments >= 128 and rows * segments >= 2 * gpu.multiprocessors:
+        warps, held, registers = (8, 8, 80) if rows * segments > 2048 else (8, 4, 48)
+    else:
+        warps, held, registers = (4, 4, 48) if rows * segments > 6 * gpu.multiprocessors else (4, 2, 40)
+    return Tile(warps, held, split=True, boundary=_LINE_BYTES, registers=registers)
