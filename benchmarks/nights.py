@@ -2,7 +2,7 @@
 
     python benchmarks/nights.py results
 
-It reads the latest runs that have the last one's pins, device and rows.
+It reads the latest runs that have the last one's pins, device and regime, and the rows that all of them have.
 """
 
 import argparse
@@ -18,8 +18,8 @@ from nightbench.store.store import Store
 
 def like_nights(store: Store, count: int) -> list[Run]:
     def kind(run: Run) -> object:
-        rows = {(result.key, result.regime) for result in store.results(run.run_id)}
-        return run.device, [source.sha for source in run.sources], rows
+        regimes = {result.regime for result in store.results(run.run_id)} - {None}
+        return run.device, [source.sha for source in run.sources], regimes
 
     runs = sorted(store.runs(), key=lambda run: run.started_at)
     return [run for run in runs if kind(run) == kind(runs[-1])][-count:]
@@ -51,14 +51,15 @@ def main() -> None:
     runs = like_nights(store, arguments.nights)
     if len(runs) < 3:
         parser.error(f"only {len(runs)} of its runs are alike, and a range needs three")
-    rows = defaultdict(list)
+    found = defaultdict(list)
     for run in runs:
         results = store.results(run.run_id)
         for result in (result for result in results if result.ratio):
-            rows[result.kernel, result.key, result.impl].append(result)
+            found[result.kernel, result.key, result.impl].append(result)
         moved = sum(result.verdict not in (None, Verdict.SAME, Verdict.NEW) for result in results)
         phases = ", ".join(f"{phase.name} {phase.seconds:.1f}" for phase in run.phases)
         print(f"{run.run_id}: {moved} verdicts of a move; seconds: {phases}")
+    rows = {key: nights for key, nights in found.items() if len(nights) == len(runs)}
     print("\n| family | rows | pairs that agree | median margin | range of three nights, 95th percentile |")
     print("|---|---:|---:|---:|---:|")
     for kernel in sorted({key[0] for key in rows}):
