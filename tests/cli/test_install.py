@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import venv
 import zipfile
 from pathlib import Path
@@ -17,7 +16,7 @@ from projects import Repo, benchmark, cli
 from nightbench import load_results
 
 ROOT = Path(__file__).parents[2]
-SITE = Path(sysconfig.get_path("purelib"))
+SITE = Path(importlib.metadata.distribution("torch").locate_file(""))
 
 
 def environment(folder):

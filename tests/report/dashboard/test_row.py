@@ -102,7 +102,7 @@ def test_a_loss_in_another_metric_has_its_figures_its_reason_and_a_mark_on_its_o
     )
     assert "Why: 1 launch became 2: a copy (21 µs) now runs before gemm" in finding
     assert [page.locator(f"#{chart} .shape").count() for chart in ("time", "ratio", "memory")] == [0, 0, 1]
-    assert "peak memory 80.0 to 120.0 MiB gemm n1 1 launch became 2" in texts(go(page), "#news")[0]
+    assert "peak memory 80.0 to 120.0 MiB gemm n1 Why: 1 launch became 2" in texts(go(page), "#news")[0]
     assert texts(go(page, view="table"), "td[data-title=Moved]") == ["peak memory 80.0 to 120.0 MiB"]
 
 
@@ -111,7 +111,7 @@ def test_lines_stop_where_results_are_not_comparable_and_failures_have_no_height
         night(store, day, row(ours=ours))
     night(store, 4, problems=["the build failed"])
     night(store, 5, row())
-    changes = [{"timer": "events"}, {"cache": "warm"}, {"regime": "sustained"}, {"method_version": 2}]
+    changes = [{"timer": "events"}, {"cache": "warm"}, {"regime": "sustained"}, {"method_version": 1}]
     method = {}
     for day, change in enumerate([*changes, {"params": {"n": 2}}, {"inputs": "float16[2]"}], 6):
         night(store, day, row(**(method := method | change)))
