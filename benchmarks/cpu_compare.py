@@ -47,7 +47,7 @@ def commit(repo: Path, products: int, tag: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--equal", type=int, default=20, help="runs on equal code")
-    parser.add_argument("--slower", type=int, default=5, help="runs on the slower code")
+    parser.add_argument("--slower", type=int, default=10, help="runs on the slower code")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         repo = Path(folder, "repo")

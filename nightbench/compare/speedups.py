@@ -13,7 +13,7 @@ from ..records import FAILURES, SELF_TIMED, TIME, Attempt, Measurement, Role, Ro
 
 MOVED = (Verdict.REGRESSED, Verdict.IMPROVED, Verdict.BASELINE_MOVED)
 _ROUGH_TIMERS = ("wall", SELF_TIMED)
-MOST_PAIRS = 12
+MOST_PAIRS = 20
 # No smaller move is reported, and `same` rules out twice as much. By whether the timer is a rough one.
 _SMALLEST = {False: SMALLEST, True: math.log(1.05) / 2}
 _CHANCE_OF_A_FALSE_MOVE = 0.002  # at each look, for all lines together

@@ -80,7 +80,7 @@ def test_processes_that_scatter_neither_hide_a_loss_nor_make_one_up(spread):
         ([pair(100, 100.9)], "unsure", TOO_FEW_PAIRS),
         ([pair(100, 110)], "unsure", TOO_FEW_PAIRS),
         ([pair(100, 110), pair(100, 110), pair(100, 100)], "unsure", TOO_FEW_PAIRS),
-        ([pair(100, 110), pair(110, 100)] * 6, "unsure", "its times scatter too widely"),
+        ([pair(100, 110), pair(110, 100)] * 10, "unsure", "its times scatter too widely"),
         ([pair(100, 110), *[pair(100, 100)] * 4], "same", None),
         ([pair(110, 100)] * 3, "improved", None),
         ([pair(100, 110, role="baseline")] * 3, "baseline_moved", None),
