@@ -17,6 +17,7 @@ class Reading(NamedTuple):
     value: float
     matters: bool  # A move counts only if this holds before it or after it.
     basis: str | None  # Figures on different bases do not compare.
+    control: float | None = None  # what fixed work took at that moment
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,7 @@ class Metric:
     amount: float = 0  # in that unit
     matters: Callable[[Outcome], object] = lambda _: True
     basis: Callable[[Outcome], str | None] = lambda _: None
+    control: Callable[[Outcome], float | None] = lambda _: None
     without_rematch: float = 1  # times the bounds, at which a night's figures alone show a move
     from_empty_caches: bool = False  # Only then do two figures compare. Others merely name suspects.
     column: str | None = None  # its title on the page, where it has no column already
@@ -38,7 +40,7 @@ class Metric:
     def read(self, lines: Iterable[Outcome]) -> Reading | None:
         """Over some attempts. Of those in one process, only the first meets empty caches."""
         found = [
-            Reading(value, bool(self.matters(line)), self.basis(line))
+            Reading(value, bool(self.matters(line)), self.basis(line), self.control(line))
             for line in lines
             if (value := self.figure(line)) is not None
         ]
@@ -46,12 +48,19 @@ class Metric:
         return found[-1 if self.from_empty_caches else (len(found) - 1) // 2] if found else None
 
     def direction(self, before: Reading, after: Reading, share: float = 1) -> int:
-        """1 for a loss, -1 for a gain, and 0 for a move within this share of the bounds."""
-        low, high = sorted((before.value, after.value))
-        passes = high > low * (1 + self.percent / 100) ** share and high - low > self.amount * share
-        if not (passes and (before.matters or after.matters) and before.basis == after.basis):
+        """1 for a loss, -1 for a gain, and 0 within this share of the bounds or as the control moved."""
+        if not (before.matters or after.matters) or before.basis != after.basis:
             return 0
-        return 1 if after.value > before.value else -1
+        slower = after.control / before.control if before.control and after.control else 1
+        seen, net = (
+            self._direction(before.value, value, share) for value in (after.value, after.value / slower)
+        )
+        return seen if seen == net else 0
+
+    def _direction(self, before: float, after: float, share: float) -> int:
+        low, high = sorted((before, after))
+        passes = high > low * (1 + self.percent / 100) ** share and high - low > self.amount * share
+        return passes * (1 if after > before else -1)
 
     def describe(self, before: float, after: float) -> str:
         return f"{self.words} {self.form.format(before)} to {self.form.format(after)}"
@@ -67,6 +76,7 @@ METRICS = {
             form="{:.1f}us",
             percent=20,
             matters=lambda line: line.host_bound,
+            control=lambda line: line.host_loop_us,
             without_rematch=4,  # A busy host is slower all night.
         ),
         Metric(

@@ -26,7 +26,7 @@ def expected(metric: Metric, level: Level, tonight: Reading) -> Reading:
         value = (
             max(figures) if level.steps else statistics.median([min(figures), tonight.value, max(figures)])
         )
-    return Reading(value, level.matters, level.basis)
+    return Reading(value, level.matters, level.basis, statistics.median(level.controls or [0]) or None)
 
 
 def levels_after(before: list[Level], seen: Observation) -> list[Level]:
@@ -51,6 +51,7 @@ def _started(metric: Metric, seen: Observation, tonight: Reading) -> Level:
         figures=[tonight.value],
         matters=tonight.matters,
         basis=tonight.basis,
+        controls=[tonight.control] if tonight.control else [],
     )
 
 
@@ -74,6 +75,9 @@ def _learn(metric: Metric, level: Level, seen: Observation, tonight: Reading, *,
     return replace(
         level,
         figures=_figures_after(metric, level.figures, tonight.value, cleared=bool(found)),
+        controls=_figures_after(metric, level.controls, tonight.control, cleared=bool(found))
+        if tonight.control
+        else level.controls,
         good=level.good if metric.direction(usual, tonight, SUSPECT / 2) else seen.provenance,
         unproven=None,
     )

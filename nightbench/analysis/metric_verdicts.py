@@ -38,7 +38,10 @@ class Departure:
 
     @property
     def worth_a_rerun(self) -> bool:
-        return bool(self._direction) and not self._rule.from_empty_caches
+        """At the reference's pins there is no rematch, so only a larger move could become a verdict."""
+        share = 1 if self.pins_differ else self._rule.without_rematch
+        moved = self._direction and self._rule.direction(self._before, self._after, share)
+        return bool(moved) and not self._rule.from_empty_caches
 
     def judged(self, rematch: Rematch | None) -> Iterator[MetricMove]:
         """Tonight's verdict if it was a suspect, and the latest step of a loss that stays open."""

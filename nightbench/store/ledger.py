@@ -46,6 +46,7 @@ class Level:
     figures: list[float]  # the latest few that the code at those pins is known to give
     matters: bool
     basis: str | None
+    controls: list[float] = field(default_factory=list)  # of those figures, where the metric has any
     steps: list[MetricFinding] = field(default_factory=list)  # of the open regression, oldest first
     unproven: MetricFinding | None = None
 

@@ -157,8 +157,8 @@ def _time(gate: Gate, harness: Harness) -> list[SampleSet]:
             cupti.detach()
         if harness.on_gpu and not any(impl.on_cpu for impl in impls):
             for name, time_us in times_us.items():
-                timed = host_time(bindings[name][0].call, time_us, harness)
-                gate.results[name].host_us, gate.results[name].host_bound = timed
+                result, timed = gate.results[name], host_time(bindings[name][0].call, time_us, harness)
+                result.host_us, result.host_bound, result.host_loop_us = timed
         for impl in impls:
             current_impl.report(impl.name)
             if impl.role == Role.CANDIDATE:
@@ -193,7 +193,7 @@ def _filled(row: Measured, sampled: SampleSet, harness: Harness, *, replaced: bo
     attempt.method_note = "; ".join(sampled.notes) or None
     for result in attempt.measurements:
         if result.status != Status.OK:
-            result.host_us = result.host_bound = None
+            result.host_us = result.host_bound = result.host_loop_us = None
             continue
         result.samples_us = sampled.samples[result.impl]
         result.tier, result.stopped = sampled.tiers[result.impl], sampled.stopped[result.impl]

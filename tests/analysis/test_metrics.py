@@ -4,7 +4,7 @@ import random
 import shutil
 
 import pytest
-from nights import Morning, attempt, store_night, thrice
+from nights import Morning, attempt, new_run, store_night, thrice
 
 from nightbench.analysis import history
 from nightbench.analysis.decisions import accept, forget
@@ -104,6 +104,24 @@ def test_a_loss_is_proven_told_once_and_listed_until_it_is_undone(night, metric)
 )
 def test_what_is_within_the_bounds_or_unknown_is_the_same(night, code):
     assert [night(code).outcome for _ in range(3)] == [QUIET] * 3
+
+
+def test_a_slower_or_faster_host_makes_no_suspect_and_hides_no_loss(tmp_path):
+    night = Nights(Store(tmp_path))
+    night(tonight={"host_loop_us": 50})
+    for factor in (1.6, 0.6, 1, 1):
+        assert night(tonight={"host_us": 30 * factor, "host_loop_us": 50 * factor}).outcome == QUIET
+    assert night.rematched == []
+    assert night({"host_us": 40}, {"host_us": 64, "host_loop_us": 80}).outcome == NEWS
+
+
+@pytest.mark.parametrize(("sha", "host_us", "rerun"), [("0", 45, False), ("0", 90, True), ("1", 45, True)])
+def test_host_time_is_rerun_only_where_a_verdict_could_follow(tmp_path, sha, host_us, rerun):
+    store = Store(tmp_path)
+    store_night(store, [attempt(outcomes={"ours": USUAL})], sources=[Source(name="mine", sha="0")])
+    tonight = [attempt(outcomes={"ours": USUAL | {"host_us": host_us}})]
+    run = new_run(tonight, day=1, sources=[Source(name="mine", sha=sha)])
+    assert bool(judge_stored(store, run, tonight).rerun_reasons()) == rerun
 
 
 def test_host_time_counts_only_where_the_host_sets_the_pace_before_or_after(tmp_path):

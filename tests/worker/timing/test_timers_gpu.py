@@ -68,7 +68,7 @@ def test_launches_memory_host_time_and_conditions_are_stored():
     assert ours.launch_count == 6 and "Memcpy DtoD" in ours.launches[-1]
     assert sum(launch.count for launch in ours.launch_details) == 6 and ours.launch_details[0].registers
     assert ours.extra_bytes == 3 * 65536 and ours.peak_bytes == 4 * 65536
-    assert ours.host_bound and ours.host_us > statistics.median(ours.samples_us)
+    assert ours.host_loop_us > 0 and ours.host_bound and ours.host_us > statistics.median(ours.samples_us)
     assert attempt.clock_mhz > 0 and attempt.power_w > 0 and attempt.temperature_c > 0
     assert (attempt.timer, attempt.cache, attempt.regime) == ("cupti", "cold", "burst")
 
