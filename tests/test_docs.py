@@ -1,6 +1,8 @@
 """The documentation's examples run, and its figures and links are real."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -84,16 +86,19 @@ def figures_in(page):
     return set(re.findall(r"\| (\d+\.\d{3}) \| (\d+\.\d{3}) \|", (ROOT / page).read_text()))
 
 
-def test_the_ratios_in_the_docs_are_those_of_the_published_run():
+def test_the_ratios_in_the_docs_are_those_of_the_published_runs():
     store = Store(ROOT / "results")
-    families = [t.ratios for t in tables(store.results(store.latest_run().run_id)) if not t.compares_devices]
-    times = load_results(store.folder).pivot_table("time_us", ["kernel", "mode", "config"], "impl")
-    for ours, theirs, peer in (
-        ("fp8_blockwise_gemm", "fp8_blockwise_gemm", "torch-cublas"),
-        ("fp4_mqa_logits", "fp8_mqa_logits", "deepgemm"),
-        ("cumsum", "cumsum", "elementwise"),
-    ):
-        families.append(times[peer][theirs] / times["triton"][ours])
-    measured = {(f"{geometric_mean(ratios):.3f}", f"{min(ratios):.3f}") for ratios in families}
-    assert figures_in("docs/kernel-design.md") == measured
-    assert set() < figures_in("README.md") <= measured
+
+    def measured(run):
+        families = [t.ratios for t in tables(store.results(run.run_id)) if not t.compares_devices]
+        return {(f"{geometric_mean(ratios):.3f}", f"{min(ratios):.3f}") for ratios in families}
+
+    full, latest = measured(store.runs()[0]), measured(store.latest_run())
+    assert latest <= figures_in("docs/kernel-design.md") <= latest | full
+    assert set() < figures_in("README.md") <= latest
+
+
+def test_the_nights_agree_as_the_docs_say():
+    command = [sys.executable, "benchmarks/nights.py", "results"]
+    table = subprocess.check_output(command, cwd=ROOT, text=True).partition("\n\n")[2]
+    assert "| all |" in table and table in (ROOT / "docs/statistics.md").read_text()

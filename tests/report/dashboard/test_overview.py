@@ -148,14 +148,15 @@ def test_a_row_that_joins_a_family_is_no_trend(store, visit):
 def test_a_clone_shows_the_published_charts_with_nothing_built(published, visit):
     page = visit()
     page.goto((published.folder / "pages/dashboard/index.html").as_uri())
-    settled(page).get_by_role("link", name="flash_attention4", exact=True).click()
+    settled(page).get_by_role("link", name="flash_attention4", exact=True).first.click()
     assert settled(page).locator("#roofline circle").count() > 0
     page.loaded.clear()  # They lie outside the fixture's folder.
 
 
-def test_the_published_run_has_the_pages_means_marks_and_notes(published, visit):
-    results = published.results(published.latest_run().run_id)
-    page = visit(store=published)
+def test_the_published_run_has_the_pages_means_marks_and_notes(published, store, visit):
+    run = published.runs()[0]  # It has every family.
+    store.finish(run, results := published.results(run.run_id))
+    page = visit()
     means = [f"{table.geometric_mean:.3f}" for table in tables(results) if table.geometric_mean]
     assert list(filter(None, texts(page, "td[data-title=Mean]"))) == means
     (fp4,) = texts(page, ".families tr:has-text('fp4_mqa_logits')")

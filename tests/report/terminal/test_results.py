@@ -21,7 +21,7 @@ def shown(show, *arguments, width):
 
 def test_a_narrow_terminal_drops_whole_columns_and_says_which():
     store = Store(RESULTS)
-    run = store.latest_run()
+    run = store.runs()[0]  # It has every family.
     results = [result for result in store.results(run.run_id) if result.kernel in ("cumsum", "addmm")]
     narrow, wide = ("\n".join(shown(show_results, run, results, width=width)) for width in (80, 200))
     assert "also shows: " in narrow and "also shows" not in wide and "95% interval TFLOP/s" in wide

@@ -76,7 +76,7 @@ function rowStory(cases, device, where) {
 
 function remarkOf({ finding }) {
   const { why, reason } = finding.steps.at(-1);
-  return withMicroSign(why ?? reason);
+  return withMicroSign(why ? `Why: ${why}` : reason);
 }
 
 function caseItem({ row, finding }, remark) {
