@@ -24,7 +24,7 @@ ROW, SISTER, BYSTANDER = (("k", label, "fwd") for label in ("row", "sister", "by
 class Modelled(Side):
     """A call takes 100 us times each NAME.factor. A wrong file makes it wrong, and two halves slow it."""
 
-    def survey(self):
+    def survey(self, wanted):
         line = Measurement(impl="ours", role="candidate")
         rows = [
             Attempt(kernel="k", config=key[1], mode="fwd", device="", measurements=[line])
@@ -35,7 +35,7 @@ class Modelled(Side):
         }
 
     def look_up(self, name, like):
-        self.survey()
+        self.survey([name])
 
     def start(self, name, *, fresh):
         pass

@@ -15,7 +15,10 @@ def row(n, cpu, gpu, *, theirs=(), ours=(), **fields):
         f"n{n}",
         "race",
         times={"theirs": cpu, "ours": gpu},
-        outcomes={"theirs": {**checked, "on_cpu": True, **dict(theirs)}, "ours": checked | dict(ours)},
+        outcomes={
+            "theirs": {**checked, "on_cpu": True, "tier": 1, **dict(theirs)},
+            "ours": checked | dict(ours),
+        },
         **{"params": {"n": n}, "views": {"cpu_vs_gpu": "n"}, "timer": "wall"} | fields,
     )
 
@@ -31,7 +34,7 @@ def test_the_page_gives_the_break_even_the_advice_and_the_checks(tmp_path):
         "| `race` | n8 to n16 | n64 | n32 |",
         "between n = 16, where the CPU is faster, and n = 64, where the GPU is. At n = 32 the two are too",
         "is about 10.00us or less",
-        "| `n64` | 48.00us | 12.00us | 4.00x | 3.63-4.41 | GPU | 6.4e-05 | 6.4e-05 | 0 B | 0 B |",
+        "| `n64` | 48.00us | 12.00us | 4.00x | 3.77-4.24 | GPU | 6.4e-05 | 6.4e-05 | 0 B | 0 B |",
         "`ours`: within tolerance on 4 of 4 rows, where the largest difference from the reference is 6.4e-05",
         "`ours`: no growth on 4 of 4 rows.",
     ):
@@ -67,7 +70,7 @@ def test_what_failed_or_was_not_checked_never_counts_as_passing(tmp_path):
 
 def test_the_speed_up_is_the_gpus_even_when_the_candidate_is_on_the_cpu(tmp_path):
     swapped = row(8, 10, 40, theirs={"on_cpu": False}, ours={"on_cpu": True})
-    assert "| 40.00us | 10.00us | 4.00x | 3.63-4.41 | GPU |" in files(tmp_path, [swapped])[PAGE]
+    assert "| 40.00us | 10.00us | 4.00x | 3.77-4.24 | GPU |" in files(tmp_path, [swapped])[PAGE]
 
 
 def test_of_several_implementations_each_devices_fastest_is_named(tmp_path):
