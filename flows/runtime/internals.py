@@ -14,8 +14,9 @@ NO_BACKGROUND_SERVICES = {"PREFECT__SERVER_EPHEMERAL": "1"}  # no scheduler besi
 
 
 def import_engine() -> None:
-    """Prefect would import it only at a flow's first call."""
-    importlib.import_module("prefect.flow_engine")
+    """Prefect would import these only at a flow's first call."""
+    for module in ("prefect.flow_engine", "fastapi.encoders"):
+        importlib.import_module(module)
 
 
 def send_last_records(timeout_s: float) -> bool:

@@ -24,10 +24,11 @@ _DRAIN_S = 10
 
 
 def require_server() -> None:
-    if error := get_client(sync_client=True).api_healthcheck():
+    client = get_client(sync_client=True)
+    if error := client.api_healthcheck():
         raise NightbenchError(f"cannot reach {_server(error)}")
     with failures_explained():
-        get_client(sync_client=True).read_flows(limit=1)  # The health check asks for no password.
+        client.read_flows(limit=1)  # The health check asks for no password.
 
 
 def launch(parameters: dict[str, Any], head_start: HeadStart) -> Delivery:

@@ -20,11 +20,12 @@ import threading
 from pathlib import Path
 
 LIBRARIES = {
-    "worker": ["torch"],
+    "worker": ["torch", "numpy.random", "statistics"],
     "command": [
         *("prefect.main", "prefect.flow_engine", "prefect.task_engine", "prefect.artifacts"),
         *("pandas", "pyarrow.parquet", "pyarrow.dataset", "scipy.special", "matplotlib.figure"),
-        *("apprise", "git", "jinja2", "typer"),
+        *("fastapi.encoders", "pydantic.v1", "anyio._backends._asyncio", "prefect.utilities.visualization"),
+        *("apprise", "filelock", "git", "jinja2", "typer"),
     ],
 }
 
@@ -121,6 +122,7 @@ if __name__ == "__main__":
     for library in LIBRARIES[sys.argv[1]]:
         importlib.import_module(library)
     if "prefect" in sys.modules:
+        sys.modules["apprise"].Apprise().add("json://127.0.0.1")  # The first URL imports every service.
         sys.meta_path.insert(0, HiddenPrefect())
     gc.freeze()
     gc.enable()
