@@ -41,15 +41,18 @@ class InputCopy:
         self.result = function()
         return self.result
 
-    def changed_from(self, originals: tuple[Any, ...], ignoring: Any) -> list[int]:
-        """Positions of the inputs that differ from `originals`, other than in the tensors of `ignoring`."""
-        ignored = tensors.addresses(ignoring)
-        return [
-            position
+    def changed_from(self, originals: tuple[Any, ...], ignoring: Any) -> list[tuple[int, torch.Tensor]]:
+        """The tensors that differ from `originals`, each with its position, other than in `ignoring`."""
+        ignored = tensors.tensors(ignoring)
+        suspects = [
+            (position, after, tensors.same_bits(after, before))
             for position, (used, original) in enumerate(zip(self._tensors, originals, strict=True))
             for after, before in zip(used, tensors.tensors(original), strict=True)
-            if tensors.address(after) not in ignored and not tensors.identical(after, before)
+            if not (any(tensors.overlap(after, x) for x in ignored) or tensors.identical(after, before))
         ]
+        # A write to one view of a buffer shows in the storage of all the others.
+        explained = tensors.addresses((ignored, [x for _, x, intact in suspects if not intact]))
+        return [(p, x) for p, x, intact in suspects if not (intact and tensors.address(x) in explained)]
 
     def output_gradient(self, index: int, output: torch.Tensor) -> torch.Tensor:
         """The same values for every side and every call, even after a backward pass has written over them."""

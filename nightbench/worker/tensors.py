@@ -144,6 +144,21 @@ def _bytes(tensor: torch.Tensor) -> torch.Tensor:
     return bytes_of(tensor.untyped_storage())
 
 
+def overlap(one: torch.Tensor, other: torch.Tensor) -> bool:
+    """Whether they have a byte in common. The q, k and v of one packed buffer have none."""
+    if address(one) != address(other) or one.data_ptr() == other.data_ptr():
+        return address(one) == address(other)
+    marks = torch.zeros_like(_bytes(one))
+
+    def marks_of(x: torch.Tensor) -> torch.Tensor:
+        size = x.element_size()
+        strides = [size * stride for stride in x.stride()]
+        return marks.as_strided((*x.shape, size), (*strides, 1), size * x.storage_offset())
+
+    marks_of(one).fill_(1)
+    return bool(marks_of(other).any())
+
+
 def identical(one: torch.Tensor, other: torch.Tensor) -> bool:
     """In layout, and in every byte of their storage."""
     return _layout(one) == _layout(other) and same_bits(_bytes(one), _bytes(other))

@@ -35,12 +35,17 @@ def normal(*shapes, dtype=torch.float32):
     return lambda device: tuple(torch.randn(shape, device=device).to(dtype) for shape in shapes)
 
 
+def packed(device):
+    """q and k as views of one buffer, with their rows interleaved."""
+    return torch.randn(64, 256, device=device).chunk(2, 1)
+
+
 def pair(ours, theirs=lambda x: x * 2, inputs=None, *, reference=None, modes="fwd", both=None, **options):
-    """`options` are the candidate's, and `both` is a `prepare` for both sides."""
-    bench = Benchmark("zoo", modes=modes)
+    """`options` are the candidate's, and those of `both` hold for both sides."""
+    bench, both = Benchmark("zoo", modes=modes), both or {}
     bench.inputs(inputs or normal((64, 256)))
-    bench.candidate("ours", **{"prepare": both} | options)(ours)
-    bench.baseline("torch", prepare=both)(theirs)
+    bench.candidate("ours", **both | options)(ours)
+    bench.baseline("torch", **both)(theirs)
     if reference:
         bench.reference(reference)
     return bench

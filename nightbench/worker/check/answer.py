@@ -101,17 +101,19 @@ def answer(
 def _forward_answer(binding: Binding, output: Any, originals: tuple[Any, ...], declared: bool) -> Answer:
     updated = _updated(binding, originals, declared)
     result = _result(output, updated)
-    in_result = tensors.addresses(result)
+    in_result, written = tensors.tensors(result), tensors.addresses(updated)
     changed = binding.input_copy.changed_from(originals, ignoring=()) if updated else []
-    side_effects = {p for p in changed if p in updated and not tensors.addresses(updated[p]) & in_result}
-    read_only = {p: value for p, value in enumerate(binding.input_copy.inputs) if p not in updated}
+    side_effects = {
+        p for p, x in changed if p in updated and not any(tensors.overlap(x, y) for y in in_result)
+    }
+    read_only = {p: x for p, x in enumerate(binding.input_copy.inputs) if not tensors.addresses(x) & written}
     kept_result, kept_updates = _kept((result, updated), binding)
     return Answer(kept_result, kept_updates, side_effects, layouts_of(result, read_only))
 
 
 def _updated(binding: Binding, originals: tuple[Any, ...], declared: bool) -> dict[int, Any]:
     updated = dict(binding.updated)
-    for position in binding.input_copy.changed_from(originals, ignoring=updated):
+    for position, _ in binding.input_copy.changed_from(originals, ignoring=updated):
         if declared:
             raise Wrong(f"it changed input {position}; if that is meant, declare updates={position}")
         updated[position] = binding.input_copy.inputs[position]

@@ -124,7 +124,7 @@ class Repeats:
     def refuse_changed_inputs(self, binding: Binding) -> None:
         """The sides share their timed inputs, so the fault may lie with whoever was called before."""
         impl, input_copy = binding.impl, binding.input_copy
-        for position in input_copy.changed_from(self._gate.workload.inputs_of(impl), binding.updated):
+        for position, _ in input_copy.changed_from(self._gate.workload.inputs_of(impl), binding.updated):
             callers = (*input_copy.checked_for, *self._gate.passing())
             sharing = (each for each in callers if each.role == Role.CANDIDATE and not each.updates)
             current_impl.report((impl if impl.updates else next(sharing, impl)).name)

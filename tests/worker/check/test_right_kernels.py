@@ -10,7 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import triton
-from zoo import Wrapper, Zoo, add_twice, custom, graphed, normal, on_side_stream, pair, replay, run
+from zoo import Wrapper, Zoo, add_twice, custom, graphed, normal, on_side_stream, packed, pair, replay, run
 
 RIGHT = Zoo()
 BF16, E4M3 = torch.bfloat16, torch.float8_e4m3fn
@@ -551,7 +551,7 @@ def modules_that_each_side_initialises(device):
             )
         return x
 
-    return pair(ours, lambda m, x: m(x), modes="bwd", both=prepare)
+    return pair(ours, lambda m, x: m(x), modes="bwd", both={"prepare": prepare})
 
 
 @RIGHT.case()
@@ -560,6 +560,28 @@ def parameter_copied_from_an_input(device):
         return x, torch.nn.Parameter(weight.detach().clone())
 
     return pair(torch.mul, torch.mul, normal((8, 99), (99,)), modes="bwd", prepare=prepare)
+
+
+@RIGHT.case("the output has strides [256, 1], and the baseline's [128, 1]")
+def in_place_on_one_of_two_packed_inputs(device):
+    return pair(torch.Tensor.add_, torch.add, packed, updates=0)
+
+
+@RIGHT.case()
+def reference_in_place_on_one_of_two_packed_inputs(device):
+    def add(q, k):
+        q += k
+
+    return pair(add, add, packed, reference=add, both={"updates": 0})
+
+
+@RIGHT.case()
+def in_place_on_an_input_that_another_overlaps(device):
+    def inputs(device):
+        x = torch.randn(64, 256, device=device)
+        return x, x[-1]
+
+    return pair(lambda x, row: x.sub_(row / 2), lambda x, row: x - row / 2, inputs, updates=0)
 
 
 @pytest.mark.parametrize("case", RIGHT)

@@ -10,7 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from measuring import lines
-from zoo import Wrapper, Zoo, add_twice, custom, graphed, normal, on_side_stream, pair, replay, run
+from zoo import Wrapper, Zoo, add_twice, custom, graphed, normal, on_side_stream, packed, pair, replay, run
 
 WRONG = Zoo()
 BF16, E4M3 = torch.bfloat16, torch.float8_e4m3fn
@@ -369,7 +369,10 @@ def with_linear(x):
 @WRONG.case("gradients of parameters are missing: it has them for 8 elements, and torch for 2056")
 def no_gradient_for_a_weight_made_in_prepare(device):
     return pair(
-        lambda m, x: F.linear(x, m.weight.detach(), m.bias), lambda m, x: m(x), modes="bwd", both=with_linear
+        lambda m, x: F.linear(x, m.weight.detach(), m.bias),
+        lambda m, x: m(x),
+        modes="bwd",
+        both={"prepare": with_linear},
     )
 
 
@@ -377,7 +380,10 @@ def no_gradient_for_a_weight_made_in_prepare(device):
 def wrong_gradient_for_a_bias_made_in_prepare(device):
     halved = custom(torch.clone, lambda grad, *_: grad / 2)
     return pair(
-        lambda m, x: F.linear(x, m.weight, halved(m.bias)), lambda m, x: m(x), modes="bwd", both=with_linear
+        lambda m, x: F.linear(x, m.weight, halved(m.bias)),
+        lambda m, x: m(x),
+        modes="bwd",
+        both={"prepare": with_linear},
     )
 
 
@@ -406,6 +412,31 @@ def a_real_gradient_where_there_is_none_in_theory(device):
         return x + b - (x + b.detach()).mean(0)
 
     return pair(ours, lambda x, b: x + b - (x + b).mean(0), normal((128, 64), (64,)), modes="bwd")
+
+
+@WRONG.case("it changed input 1")
+def writes_to_the_neighbour_of_a_packed_input(device):
+    return pair(lambda q, k: (q.add_(k), k[-1].zero_())[0], torch.Tensor.add_, packed, both={"updates": 0})
+
+
+def doubles_both(q, k):
+    k.mul_(2)
+    return q.mul_(2)
+
+
+@WRONG.case("updated input 1 has")
+def updates_only_the_packed_input_that_it_returns(device):
+    return pair(lambda q, k: q.mul_(2), doubles_both, packed, both={"updates": (0, 1)})
+
+
+@WRONG.case("updated input 0, tensor 1, has")
+def updates_only_the_part_of_a_state_that_it_returns(device):
+    def inputs(device):
+        return (normal((99,), (99,))(device),)
+
+    return pair(
+        lambda state: state[0].mul_(2), lambda state: doubles_both(*state), inputs, both={"updates": 0}
+    )
 
 
 @pytest.mark.parametrize("case", WRONG)
