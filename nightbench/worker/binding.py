@@ -61,7 +61,9 @@ class InputCopy:
             device = self._row_device or output.device  # Each kind of device draws other numbers.
             generator = torch.Generator(device).manual_seed(self.seed + 2 + index)
             # Rounded to bfloat16, so that a reference in a wider dtype is given the same values.
-            drawn = torch.randn(output.shape, generator=generator, device=device).bfloat16().to(output.device)
+            shape = (*output.shape, 2) if output.is_complex() else output.shape
+            drawn = torch.randn(shape, generator=generator, device=device).bfloat16().to(output.device)
+            drawn = torch.view_as_complex(drawn.float()) if output.is_complex() else drawn
             like = torch.empty_like(drawn, dtype=output.dtype)
             self._gradients[key] = drawn, like if self.dense_gradients else _strided_like(like)
         drawn, handed_out = self._gradients[key]

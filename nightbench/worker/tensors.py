@@ -75,10 +75,16 @@ def readable(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device).copy_(tensor)
 
 
+def _as_stored(tensor: torch.Tensor) -> torch.Tensor:
+    """Without the conjugation that a view such as `x.mH` puts off."""
+    return _plain(tensor).conj() if tensor.is_conj() else _plain(tensor)
+
+
 def scalable(tree: Any) -> list[torch.Tensor]:
-    """The floating-point tensors that can be written in place, unseen by autograd."""
-    floats = (x for x in tensors(tree) if x.is_floating_point() and not is_coded(x.dtype))
-    return [_plain(x) for x in floats if 0 not in x.stride() and not x.is_inference()]
+    """The floating-point tensors that can be written in place, unseen by autograd. Complex ones are pairs."""
+    writable = (_as_stored(x) for x in tensors(tree) if 0 not in x.stride() and not x.is_inference())
+    real = (torch.view_as_real(x) if x.is_complex() else x for x in writable)
+    return [x for x in real if x.is_floating_point() and not is_coded(x.dtype)]
 
 
 def sampled(tensor: torch.Tensor, about: int) -> torch.Tensor:
@@ -111,7 +117,8 @@ def clone(tree: Any, allocate: Callable[[torch.Tensor], torch.UntypedStorage] | 
         storage = tensor.untyped_storage()
         if allocate and storage.nbytes() and id(storage) not in memo:
             memo[id(storage)] = allocate(tensor).copy_(storage)
-    copies = copy.deepcopy(list(map(_plain, originals)), memo)
+    stored = copy.deepcopy(list(map(_as_stored, originals)), memo)
+    copies = [new.conj() if old.is_conj() else new for old, new in zip(originals, stored, strict=True)]
     return rebuilt(tree, originals, list(map(_with_attributes_of, originals, copies)))
 
 
@@ -173,7 +180,9 @@ def same_bits(one: Any, other: Any, mask: torch.Tensor | None = None) -> bool:
     if (one.shape, one.dtype, one.device) != (other.shape, other.dtype, other.device):
         return False
     one, other = _plain(one), _plain(other)
-    if one.is_complex() or one.is_neg() or other.is_neg():
+    if one.is_complex():
+        one, other = (torch.view_as_real(x.resolve_conj()) for x in (one, other))
+    if one.is_neg() or other.is_neg():
         return torch.equal(one, other)
     size = one.element_size()
     if mask is not None and mask.shape == one.shape:

@@ -25,7 +25,8 @@ def check(workload: Workload, binding: Binding, timer: Timer) -> None:
     """
     binding.restore()
     # A workspace of integers or bytes is left alone: a count in it may have to keep up with one on the host.
-    floats = [x for x in binding.prepared if x.is_floating_point() and x.nbytes == tensors.size_bytes(x)]
+    whole = (x for x in binding.prepared if x.nbytes == tensors.size_bytes(x))
+    floats = [x for x in whole if x.is_floating_point() or x.is_complex()]
     targets = tensors.tensors((binding.input_copy.inputs, binding.updated, floats))
     saved, variant = tensors.clone(targets), random.SystemRandom().randrange(1, 2**30)
 

@@ -584,6 +584,27 @@ def in_place_on_an_input_that_another_overlaps(device):
     return pair(lambda x, row: x.sub_(row / 2), lambda x, row: x - row / 2, inputs, updates=0)
 
 
+@RIGHT.case()
+def backward_of_a_complex_output(device):
+    ours = custom(torch.fft.fft, lambda grad, *_: torch.fft.fft(grad.conj()).real)
+    return pair(ours, torch.fft.fft, modes="bwd")
+
+
+@RIGHT.case()
+def conjugate_transpose_as_input(device):
+    return pair(
+        lambda x: x + x, inputs=lambda device: torch.randn(9, 9, dtype=torch.cfloat, device=device).mH
+    )
+
+
+@RIGHT.case()
+def complex_halves_as_output(device):
+    def theirs(x):
+        return torch.view_as_complex(x.half())
+
+    return pair(lambda x: torch.view_as_complex(x).chalf(), theirs, normal((99, 2)))
+
+
 @pytest.mark.parametrize("case", RIGHT)
 def test_it_passes(case):
     found, remark = run(case)

@@ -439,6 +439,17 @@ def updates_only_the_part_of_a_state_that_it_returns(device):
     )
 
 
+@WRONG.case("gradient 0 has")
+def backward_drops_the_imaginary_part_of_its_gradient(device):
+    return pair(custom(torch.fft.fft, lambda g, *_: torch.fft.fft(g.real).real), torch.fft.fft, modes="bwd")
+
+
+@WRONG.case(KEEPS)
+def cached_by_complex_content_under_prepare(device):
+    inputs = normal((99,), dtype=torch.complex64)
+    return pair(memoised(lambda x: x.sum().item()), slow, inputs, prepare=torch.clone)
+
+
 @pytest.mark.parametrize("case", WRONG)
 def test_it_is_wrong_for_the_right_reason(case):
     found, reason = run(case)
