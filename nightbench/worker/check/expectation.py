@@ -105,7 +105,7 @@ class Expectation:
         expected = {name: each for name, each in self.expected.ready.items() if each.tensor.numel()}
         gradients = [each for name, each in expected.items() if "gradient" in name]
         what, parts = ("gradients are", gradients) if gradients else ("output is", list(expected.values()))
-        if parts and not any(each.scale.rms for each in parts):
+        if parts and not any(each.scale.rms or each.scale.constants for each in parts):
             filling = (
                 "all zeros" if all(each.scale.finite for each in parts) else "without a finite value but 0"
             )

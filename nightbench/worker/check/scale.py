@@ -12,6 +12,7 @@ Block = tuple[slice, slice]
 
 _BLOCK = 1 << 25  # elements; it bounds the memory that a comparison takes
 _MASK_BELOW = -9000.0  # -1e4, -1e9 and finfo.min all stand for minus infinity
+_MASK_FROM = 1e9  # and 1e9, 1e10 and finfo.max for infinity, as in the distance to a point that is not there
 _SAMPLED = 1 << 14
 _FEWEST_IN_A_LINE = 16
 _ALIKE = 4  # Rows within this factor of the whole count as being of its size.
@@ -31,12 +32,14 @@ class Scale:
 
     def __init__(self, shape: torch.Size, count: int, piece: Callable[[Block], torch.Tensor]) -> None:
         self._shape, self._piece = shape, piece
-        self.finite, self._lowest = True, 0.0
+        self.finite, lowest, highest = True, 0.0, 0.0
         for values in map(piece, blocks(shape)):
-            low, high = torch.stack((values.abs() if values.is_complex() else values).aminmax()).tolist()
+            values = values.abs() if values.is_complex() else values
+            low, high = torch.stack(values.aminmax()).tolist()
             if not math.isfinite(low + high):
-                self.finite, low = False, values.real.nan_to_num(0, 0, 0).min().item()
-            self._lowest = min(self._lowest, low)
+                self.finite, (low, high) = False, torch.stack(values.nan_to_num(0, 0, 0).aminmax()).tolist()
+            lowest, highest = min(lowest, low), max(highest, high)
+        self.constants = [x for x in (lowest, highest) if not _MASK_BELOW <= x < _MASK_FROM]
         squares = 0.0
         for block in blocks(shape):
             values, left_out = self._usable(block)
@@ -112,11 +115,9 @@ class Scale:
         values = (
             values.abs() if values.is_complex() else values if values.is_floating_point() else values.double()
         )
-        if self.finite and self._lowest >= _MASK_BELOW:
+        if self.finite and not self.constants:
             return values, 0
-        left_out = (
-            ~values.isfinite() | (values == self._lowest)
-            if self._lowest < _MASK_BELOW
-            else ~values.isfinite()
-        )
+        left_out = ~values.isfinite()
+        for constant in self.constants:
+            left_out |= values == constant
         return values.masked_fill(left_out, 0), int(left_out.sum())

@@ -75,7 +75,9 @@ class Expected:
         self._noise = Scale(
             one.shape, self._count, lambda at: self._piece(one, at, dtype) - self._piece(other, at, dtype)
         )
-        if self._noise.rms > 0.3 * self.scale.rms or (self._cancels and not self.scale.rms):
+        # A single large number, such as a loss, is taken for a mask constant and leaves no rms.
+        size = self.scale.rms or max(map(abs, self.scale.constants), default=0)
+        if self._noise.rms > 0.3 * size or (self._cancels and not size):
             self._terms = terms
 
     def difference(self, got: torch.Tensor) -> Difference:

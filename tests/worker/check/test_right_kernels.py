@@ -605,6 +605,11 @@ def complex_halves_as_output(device):
     return pair(lambda x: torch.view_as_complex(x).chalf(), theirs, normal((99, 2)))
 
 
+@RIGHT.case()
+def a_single_number_as_large_as_a_mask_constant(device):
+    return pair(lambda x: -x.square().sum(0).sum(), lambda x: -x.square().sum())
+
+
 @pytest.mark.parametrize("case", RIGHT)
 def test_it_passes(case):
     found, remark = run(case)

@@ -450,6 +450,27 @@ def cached_by_complex_content_under_prepare(device):
     return pair(memoised(lambda x: x.sum().item()), slow, inputs, prepare=torch.clone)
 
 
+@WRONG.case("outside rtol")
+def zeros_beside_the_largest_float_as_padding(device):
+    def padded(x):
+        return x.masked_fill(x < 0, torch.finfo(x.dtype).max)
+
+    return pair(lambda x: padded(x.clamp(max=0)), padded)
+
+
+@WRONG.case("scaled throughout")
+def a_few_percent_off_in_a_sum_as_large_as_a_mask_constant(device):
+    def total(x):
+        return -x.double().square().sum()
+
+    return pair(
+        lambda x: (total(x) * 1.027).to(BF16),
+        lambda x: total(x).to(BF16),
+        normal((64, 256), dtype=BF16),
+        reference=total,
+    )
+
+
 @pytest.mark.parametrize("case", WRONG)
 def test_it_is_wrong_for_the_right_reason(case):
     found, reason = run(case)
