@@ -128,9 +128,12 @@ class Expectation:
             if part.mask is not None and part.mask.shape != tensor.shape:
                 shapes = f"{list(part.mask.shape)}, and the output {list(tensor.shape)}"
                 raise NightbenchError(f"@mask has shape {shapes}")
-            source.ready[part.name] = Expected(
-                tensor, self.rtol, self.atol, part.mask, cancels=part.is_gradient
+            # Beside floats, wide integers are indices or counts, and `rtol` was not set for them.
+            is_index = tensor.dtype in (torch.int32, torch.int64) and any(
+                x.is_floating_point() for x in tensors.tensors(source.answer.result)
             )
+            rtol = None if is_index else self.rtol
+            source.ready[part.name] = Expected(tensor, rtol, self.atol, part.mask, cancels=part.is_gradient)
         expected = source.ready[part.name]
         found = expected.difference(part.got)
         # It may be rounding noise on both sides. Asking costs another run, so only a mismatch does.

@@ -11,7 +11,6 @@ from ..tensors import dtype_name, is_coded, readable
 from .scale import Block, Scale, blocks
 
 _FEWEST_TO_AVERAGE = 256
-_CURE = "if that is meant, set rtol or atol"
 
 
 @dataclass
@@ -111,7 +110,8 @@ class Expected:
             problem: str | None = outliers.describe(self._count, got.dtype, rtol, max_abs_error)
         else:
             problem = averages.problem(self._count, rtol) if averaged else None
-        return Difference(problem and f"{problem}; {_CURE}", max_error, max_abs_error)
+        cure = f"if that is meant, set {'rtol or atol' if rtol else 'atol'}"
+        return Difference(problem and f"{problem}; {cure}", max_error, max_abs_error)
 
     def _around(self, block: Block, dtype: torch.dtype, rtol: float) -> torch.Tensor | float:
         if self._terms:

@@ -308,6 +308,17 @@ def test_integers_are_exact_and_masks_of_infinity_agree():
     assert [line.status for line in lines(bench).values()] == ["ok", "ok", "wrong"]
 
 
+def test_an_rtol_for_the_values_does_not_excuse_their_indices():
+    bench = Benchmark("top", rtol=0.02)
+    bench.inputs(lambda: torch.randn(64, 4096))
+    bench.baseline("torch")(lambda x: x.max(1))
+    bench.candidate("rounds")(lambda x: (x.amax(1).half(), x.argmax(1)))
+    bench.candidate("off by one")(lambda x: (x.amax(1), x.argmax(1) + 1))
+    found = lines(bench)
+    assert [line.status for line in found.values()] == ["ok", "ok", "wrong"]
+    assert found["off by one"].reason.startswith("output 1 has 64 of 64 int64 elements")
+
+
 def test_strides_and_aliasing_of_the_inputs_survive_copying():
     bench = Benchmark("views")
     bench.inputs(lambda: torch.randn(8, 12)[:, 1:].chunk(2, dim=1))
