@@ -9,6 +9,7 @@ from .. import tensors
 
 
 class Layout(NamedTuple):
+    dtype: torch.dtype
     strides: tuple[int, ...]
     order: tuple[int, ...]  # of the dimensions longer than 1, outermost first
     dense: bool
@@ -47,7 +48,7 @@ def layouts_of(result: Any, read_only_inputs: Mapping[int, Any]) -> list[Layout 
         elif span < output.numel():
             shared = "repeats its elements in memory, as expand does"
         order = tuple(sorted(dims, key=output.stride, reverse=True))
-        found.append(Layout(output.stride(), order, span == output.numel(), shared))
+        found.append(Layout(output.dtype, output.stride(), order, span == output.numel(), shared))
     return found
 
 
@@ -59,6 +60,10 @@ def shortcut(ours: Layout, theirs: Sequence[Layout]) -> str | None:
 
 
 def mismatch(ours: Layout, theirs: Sequence[Layout]) -> str | None:
+    if all(other.dtype != ours.dtype and other.dtype.itemsize >= ours.dtype.itemsize for other in theirs):
+        return (
+            f"is {tensors.dtype_name(ours.dtype)}, and the baseline's {tensors.dtype_name(theirs[0].dtype)}"
+        )
     if any(other.order == ours.order and (ours.dense or not other.dense) for other in theirs):
         return None
     return f"has strides {list(ours.strides)}, and the baseline's {list(theirs[0].strides)}"

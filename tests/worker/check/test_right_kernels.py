@@ -610,6 +610,16 @@ def a_single_number_as_large_as_a_mask_constant(device):
     return pair(lambda x: -x.square().sum(0).sum(), lambda x: -x.square().sum())
 
 
+@RIGHT.case("the output is int32, and the baseline's int64")
+def narrower_indices(device):
+    return pair(lambda x: x.argmax(1).int(), lambda x: x.argmax(1))
+
+
+@RIGHT.case("the output is float16, and the baseline's bfloat16")
+def another_dtype_of_the_same_width(device):
+    return pair(lambda x: (x * 2).half(), inputs=normal((64, 256), dtype=BF16))
+
+
 @pytest.mark.parametrize("case", RIGHT)
 def test_it_passes(case):
     found, remark = run(case)
