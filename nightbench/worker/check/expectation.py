@@ -112,6 +112,18 @@ class Expectation:
             return f"the expected {what} {filling}, so the check proves nothing"
         return None
 
+    def unseen_update(self, given: Answer) -> str | None:
+        """An optimiser's step may be smaller than the tolerance of the weights that it moves."""
+        ready, outputs = self.expected.ready if self.expected else {}, given.outputs
+        parts = {id(x): ready.get(output_name(index, len(outputs))) for index, x in enumerate(outputs)}
+        for position, value in enumerate(self.inputs):
+            updated = tensors.tensors(given.updated.get(position))
+            for before, after in zip(tensors.tensors(value), updated, strict=False):
+                found = (expected := parts.get(id(after))) and expected.difference(before)
+                if found and found.max_error and not found.problem:
+                    return f"input {position} would pass without its update, so the check proves nothing"
+        return None
+
     def unmatched_parameters(self, given: Answer) -> str | None:
         if self.baseline and (count := len(given.parameters) - len(_matched(given, self.baseline.answer))):
             return f"{count} of its parameters equal none of the baseline's, so their gradients go unchecked"

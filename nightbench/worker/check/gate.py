@@ -212,6 +212,7 @@ class Gate:
         """What a reader should know of a right answer. A layout that spares the work is wrong."""
         given = self.accepted[impl.name]
         yield self.expectation.proves_nothing()
+        yield self.expectation.unseen_update(given)
         yield self.expectation.unmatched_parameters(given)
         others = [self.accepted[other.name].layouts for other in self.passing(Role.BASELINE)]
         for index, ours in enumerate(given.layouts if self.workload.mode == "fwd" else ()):

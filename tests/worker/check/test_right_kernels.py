@@ -620,6 +620,14 @@ def another_dtype_of_the_same_width(device):
     return pair(lambda x: (x * 2).half(), inputs=normal((64, 256), dtype=BF16))
 
 
+@RIGHT.case("input 0 would pass without its update, so the check proves nothing")
+def a_step_that_is_smaller_than_the_tolerance(device):
+    def step(weights, gradient):
+        weights.sub_(gradient, alpha=1e-5)
+
+    return pair(step, step, normal((999,), (999,)), both={"updates": 0})
+
+
 @pytest.mark.parametrize("case", RIGHT)
 def test_it_passes(case):
     found, remark = run(case)
