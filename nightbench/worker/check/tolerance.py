@@ -124,8 +124,9 @@ class Expected:
         # An FFT spreads its accumulator's error over all elements, and a gradient's terms may dwarf its rms.
         eps = torch.finfo(torch.float64 if dtype == torch.float64 else torch.float32).eps
         spread = (512 if self._cancels else 32) * eps * self.scale.rms / rtol
-        least = max(spread, 0.0 if _is_exact(dtype) else torch.finfo(dtype).tiny)  # Steps get no finer.
-        rows, columns = (each.clamp(least, self.scale.rms) for each in (rows, columns))
+        tiny = 0.0 if _is_exact(dtype) else torch.finfo(dtype).tiny  # Steps get no finer.
+        most = max(self.scale.rms, tiny * min(1, default_rtol(dtype) / rtol))
+        rows, columns = (each.clamp(max(spread, tiny), most) for each in (rows, columns))
         kept = torch.float32 if _common_dtype(self.tensor) == torch.float32 else torch.float64
         around = rows.to(kept).minimum(columns.to(kept))
         return around.maximum(self.scale.in_large_lines(block).to(kept)) if self._noise else around

@@ -628,6 +628,14 @@ def a_step_that_is_smaller_than_the_tolerance(device):
     return pair(step, step, normal((999,), (999,)), both={"updates": 0})
 
 
+@RIGHT.case()
+def rounded_to_subnormal_halves(device):
+    def small(x):
+        return (x * 2e-6).half()
+
+    return pair(small, small, reference=lambda x: x.double() * 2e-6)
+
+
 @pytest.mark.parametrize("case", RIGHT)
 def test_it_passes(case):
     found, remark = run(case)

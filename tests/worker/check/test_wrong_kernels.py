@@ -12,6 +12,8 @@ import torch.nn.functional as F
 from measuring import lines
 from zoo import Wrapper, Zoo, add_twice, custom, graphed, normal, on_side_stream, packed, pair, replay, run
 
+from nightbench import Benchmark
+
 WRONG = Zoo()
 BF16, E4M3 = torch.bfloat16, torch.float8_e4m3fn
 
@@ -468,6 +470,22 @@ def a_few_percent_off_in_a_sum_as_large_as_a_mask_constant(device):
         lambda x: total(x).to(BF16),
         normal((64, 256), dtype=BF16),
         reference=total,
+    )
+
+
+@WRONG.case("outside rtol")
+def subnormal_halves_flushed_to_zero_under_a_wide_rtol(device):
+    bench = Benchmark("zoo", rtol=0.05)
+    bench.inputs(normal((64, 256)))
+    bench.candidate("ours")(lambda x: torch.zeros_like(x).half())
+    bench.baseline("torch")(lambda x: (x * 2e-7).half())
+    return bench
+
+
+@WRONG.case("off throughout")
+def subnormal_halves_five_percent_too_large(device):
+    return pair(
+        lambda x: (x * 1.05e-6).half(), lambda x: (x * 1e-6).half(), reference=lambda x: x.double() * 1e-6
     )
 
 
