@@ -29,7 +29,8 @@ class Move:
             len(quiet),
         )
         samples = quiet or on_card or track.samples
-        self.ours = tonight.times[impl] - statistics.median_low(sample.times[impl] for sample in samples)
+        expected = statistics.median_low(sample.times[impl] for sample in samples)
+        self.ours, self.last_night = tonight.times[impl] - expected, track.last.times[impl] - expected
 
         self.expected_ratios = {
             name: statistics.median(known)
@@ -51,6 +52,7 @@ class Move:
         self.noise = noise_of(track.time_changes, wall=wall, rows=rows, least=self.least)
         self.ratio_noise = noise_of(track.ratio_changes, wall=wall, rows=rows, least=self.least)
         self.pins_differ = bool(differences(track.pins, seen.pins))
+        self.upgraded = bool(differences(track.good, seen.environment))
         self._reruns = attempts[1:]
 
     @property

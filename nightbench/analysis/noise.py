@@ -9,6 +9,7 @@ from ..stats import Scatter
 
 SMALLEST = math.log(1.01)  # Nobody could act on less.
 CHANGES_KEPT = 60
+NIGHTS_FOR_A_BRIDGE = 3  # that a row waits for the rematch that carries it over to a new card or method
 
 # A row's standard deviation until its own nights outweigh this, by whether it is timed by the wall clock.
 _ASSUMED, _ASSUMED_NIGHTS = {False: 0.005, True: 0.02}, 2

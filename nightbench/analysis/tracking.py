@@ -7,7 +7,7 @@ from ..records import Cause, Judgement, Result, Row, Verdict, part
 from ..store.ledger import Finding, Sample, Track
 from .levels import levels_after
 from .moves import Move
-from .noise import CHANGES_KEPT
+from .noise import CHANGES_KEPT, NIGHTS_FOR_A_BRIDGE
 from .observations import Observation
 
 _SAMPLES_A_CARD = 15
@@ -95,8 +95,6 @@ def _add_sample(track: Track, move: Move) -> None:
     track.unproven = None
     if result.verdict == Verdict.SAME:
         track.steps = []  # Only in format 1, whose judge closed regressions so.
-    if result.rematch is not None or abs(move.ours) < move.noise.suspect / 2:
-        track.good = move.seen.provenance
     # A baseline that is new to the row joins the older samples at tonight's ratio.
     ratios = {name: time - tonight.times[impl] for name, time in tonight.times.items()}
     samples = [
@@ -105,12 +103,16 @@ def _add_sample(track: Track, move: Move) -> None:
     ]
     here = [old for old in samples if old.card == tonight.card]
     same_code = not move.pins_differ or result.rematch is not None
-    since_last = abs(tonight.times[impl] - track.last.times[impl])
-    lasting = same_code and since_last < max(abs(move.ours), abs(move.ratio)) / 2
-    if not here or (not tonight.disturbed and not move.quiet_nights):
+    lasting = same_code and abs(move.ours - move.last_night) < max(abs(move.ours), abs(move.ratio)) / 2
+    rematch_due = not (same_code or move.quiet_nights or move.new_method) and len(here) < NIGHTS_FOR_A_BRIDGE
+    if not rematch_due and (result.rematch is not None or abs(move.ours) < move.noise.suspect / 2):
+        track.good = move.seen.provenance
+    if tonight.disturbed:
+        here = here or [tonight]
+    elif rematch_due:  # These times may hold a loss. Until a night counts as quiet, the row stays a suspect.
+        here = [*here, replace(tonight, disturbed=True)]
+    elif not move.quiet_nights:
         here = [tonight]
-    elif tonight.disturbed:
-        pass
     elif abs(move.ours) >= move.noise.certain:
         here = [tonight] if lasting else here  # The machine's speed counts from its second night.
     elif len(here) < _SAMPLES_A_CARD or lasting:  # After that they stand, so that creep adds up.

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from ..records import IMPORTED, Cause, FirstBad, Judgement, Rematch, Result, Verdict, part
 from .moves import Move
+from .noise import NIGHTS_FOR_A_BRIDGE
 from .observations import differences
 
 _AS_EXPECTED = (Verdict.SAME, Verdict.MACHINE_MOVED)
-_FEWEST_NIGHTS = _NIGHTS_FOR_A_BRIDGE = 3
+_FEWEST_NIGHTS = 3
 _CARDS_DIFFER = math.log(1.05)  # and so do versions of the method
 
 
@@ -59,7 +60,8 @@ def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool
     least = max(move.noise.certain, _CARDS_DIFFER * (move.new_card or move.new_method))
     if move.new_method and move.ours < high + least:
         return _across_methods(move, None if same_code else no_rematch)
-    if low - least < move.ours < high + least or (same_code and (move.new_card or abs(move.ours) < least)):
+    only_the_card = move.new_card and not move.upgraded
+    if low - least < move.ours < high + least or (same_code and (only_the_card or abs(move.ours) < least)):
         if abs(move.ours) >= move.noise.suspect and (abs(machine) >= move.noise.suspect or move.new_card):
             why = (
                 "it is another card" if move.new_card else f"the machine moved by {math.expm1(machine):+.1%}"
@@ -73,10 +75,14 @@ def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool
     if same_code and move.ours < 0 and move.quiet_nights < _FEWEST_NIGHTS:
         return Judgement(verdict=Verdict.SAME)  # Noise only slows, so it is the first nights that were off.
     if doubt := _doubt(move, suspect):
-        return _unsure(doubt)
+        # On a card that is never quiet, a loss would stay in doubt for good.
+        lasts = move.seen.sample.disturbed and min(move.ours, move.last_night) >= least
+        told = move.track.unproven and move.track.unproven.verdict == Verdict.REGRESSED
+        news = lasts and not told and (move.upgraded or not same_code)
+        return replace(_unsure(doubt), slowdown=math.expm1(move.ours) if news else None)
     if not same_code:
         return _moved(move.ours - machine, f"judged by its times, since {no_rematch}", None)
-    if move.ours * (move.ours - machine) > 0 and differences(move.track.good, move.seen.environment):
+    if move.ours * (move.ours - machine) > 0 and move.upgraded:
         return _moved(move.ours, "its code is not the cause", Cause.ENVIRONMENT)
     found = _unsure("neither its code, its environment nor the machine explains that")
     return replace(found, slowdown=math.expm1(move.ours), confirmed=True)
@@ -86,10 +92,10 @@ def _across_methods(move: Move, no_rematch: str | None) -> Judgement:
     """Times alone cannot tell a small loss from what a new version of the method does to them."""
     why = "its reference was timed by another version of the method"
     loss = math.expm1(move.ours) if move.ours >= move.noise.certain else None
-    if not no_rematch and not (loss and differences(move.track.good, move.seen.environment)):
+    if not no_rematch and not (loss and move.upgraded):
         return Judgement(verdict=Verdict.SAME)
     why += f", and {no_rematch or 'its environment changed too'}"
-    if move.track.nights_unbridged < _NIGHTS_FOR_A_BRIDGE:
+    if move.track.nights_unbridged < NIGHTS_FOR_A_BRIDGE:
         return replace(_unsure(why), slowdown=loss)
     return Judgement(verdict=Verdict.MACHINE_MOVED, verdict_reason=f"{why}; tonight's times replace it")
 

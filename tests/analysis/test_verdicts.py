@@ -95,6 +95,48 @@ def test_a_new_card_hides_no_loss_and_raises_no_alarm(night, card):
     assert night.outcomes((104, 120)) == [STILL_OPEN]
 
 
+@pytest.mark.parametrize("card", [1, 1 / 1.04])
+def test_a_rematch_that_a_new_card_misses_is_made_up_for(night, card):
+    night.outcomes(*[100] * 6)
+    on_it = {"ours": 104 * card, "theirs": 120 * card, "machine": card, "device_uuid": "GPU-1"}
+    assert not any(night(**on_it, obstacle="the budget was spent").message for _ in range(2))
+    proven = night(**on_it)
+    assert proven.outcome == ALARM and f"mine {5:012d}..{8:012d}" in proven.ours.changed
+    assert [night(**on_it).outcome for _ in range(2)] == [STILL_OPEN] * 2
+
+
+def test_a_row_that_cannot_be_rematched_takes_up_a_new_card_after_three_nights(night):
+    night()
+    for _ in range(6):
+        assert not night(103, device_uuid="GPU-1", obstacle="no repo").message
+    assert night.rematched.count("n1") == 4
+
+
+@pytest.mark.parametrize(
+    ("ours", "driver", "told"), [(150, "590", True), (103, "590", False), (150, "580", False)]
+)
+def test_a_new_card_hides_no_large_loss_after_an_upgrade(night, ours, driver, told):
+    night(driver="580")
+    found = night(ours, commit=False, device_uuid="GPU-1", driver=driver)
+    assert (found.ours.cause, bool(found.message)) == ("environment" if told else "machine", told)
+
+
+@pytest.mark.parametrize(
+    ("since", "told"),
+    [({"obstacle": "no repo"}, True), ({"commit": False, "driver": "590"}, True), ({"commit": False}, False)],
+)
+def test_a_loss_that_is_always_disturbed_is_told_on_its_second_night_if_anything_changed(night, since, told):
+    night(driver="580")
+    found = night.outcomes(200, 200, 200, **{"disturbed": "a neighbour", "driver": "580"} | since)
+    assert found == [("unsure", 0, False), ("unsure", 0, told), ("unsure", 0, False)]
+
+
+def test_a_disturbed_night_does_not_make_a_told_loss_news_again(night):
+    night()
+    found = [night(200, obstacle="no repo", disturbed=by) for by in (None, "a neighbour", None)]
+    assert [each.outcome for each in found] == [ALARM, ("unsure", 0, False), STILL_OPEN]
+
+
 def test_a_card_that_is_known_is_held_to_its_own_times(night):
     night()
     for _ in range(2):
