@@ -12,6 +12,7 @@ from ..analysis.moves import Move
 from ..analysis.night import Suspect
 from ..analysis.rematches import MOST_PAIRS, decide
 from ..errors import NightbenchError
+from ..metrics import needs_empty_caches
 from ..records import TIME, Key, Rematch, Row, Source, Verdict, part
 from ..repos.checkout import resolve
 from ..runner.leased import LeasedDevices
@@ -27,17 +28,34 @@ log = logging.getLogger(__name__)
 
 _SPARE_WORKERS = 4  # on each side, since most suspects are settled in fewer pairs
 
+_Commits = tuple[str | None, ...]
+
 
 def rematch(
     devices: LeasedDevices, benchmarks: Sequence[PlannedBenchmark], suspects: Sequence[Suspect]
 ) -> Iterator[Rematch]:
     """One for each suspect, as soon as it is settled. It raises only if the run is stopped."""
-    budget_s = devices.workspace.config.rematch.budget_s
+    began, budget_s = time.monotonic(), devices.workspace.config.rematch.budget_s
+    of_time = [suspect for suspect in suspects if suspect.metric == TIME]
+    others = [suspect for suspect in suspects if suspect.metric != TIME]
+    others.sort(key=lambda suspect: needs_empty_caches(suspect.metric))  # One of those can take all the rest.
+    failed: dict[_Commits, str] = {}
+    yield from _until(began + budget_s / (2 if others else 1), devices, benchmarks, of_time, failed)
+    yield from _until(began + budget_s, devices, benchmarks, others, failed)
+
+
+def _until(
+    deadline: float,
+    devices: LeasedDevices,
+    benchmarks: Sequence[PlannedBenchmark],
+    suspects: Sequence[Suspect],
+    failed: dict[_Commits, str],
+) -> Iterator[Rematch]:
+    config = devices.workspace.config
     batches: dict[tuple[str | None, ...], list[Suspect]] = {}
     for move in suspects:  # Those of a batch share their workers.
         batch = (move.seen.sample.card, move.track.kernel, move.metric, *(pin.sha for pin in move.track.pins))
         batches.setdefault(batch, []).append(move)
-    deadline, failed = time.monotonic() + budget_s, dict[tuple[str | None, ...], str]()
     with contextlib.ExitStack() as stack:
         on_card: dict[str | None, SideBySide] = {}
         for (card, _, metric, *commits), moves in batches.items():
@@ -50,7 +68,8 @@ def rematch(
                 try:
                     sides = _sides(on_card[card], devices, moves[0].track.pins)
                 except NightbenchError as error:
-                    failed[tuple(commits)] = str(error)  # A build that fails is tried once.
+                    if not isinstance(error, Stopped):
+                        failed[tuple(commits)] = str(error)  # A build that fails is tried once.
                     raise
                 sides[1].kernels = {benchmark.name: benchmark for benchmark in benchmarks}
                 _load(on_card[card], *sides, moves[0])
@@ -58,9 +77,9 @@ def rematch(
             except (NightbenchError, OSError) as error:
                 if devices.held[0].stop.is_set():
                     raise
-                why = f"its reference could not be measured: {briefly(error, devices.workspace.config)}"
+                why = f"its reference could not be measured: {briefly(error, config)}"
                 if time.monotonic() >= deadline:
-                    why = f"the rematches' budget of {budget_s:g} s was spent"
+                    why = f"its share of the rematches' budget of {config.rematch.budget_s:g} s was spent"
                 log.warning("%s: no rematch, since %s", moves[0].track.kernel, why)
                 yield from (_record(move, obstacle=why) for move in left)
 
