@@ -49,13 +49,15 @@ class Metric:
 
     def direction(self, before: Reading, after: Reading, share: float = 1) -> int:
         """1 for a loss, -1 for a gain, and 0 within this share of the bounds or as the control moved."""
-        if not (before.matters or after.matters) or before.basis != after.basis:
-            return 0
-        slower = after.control / before.control if before.control and after.control else 1
-        seen, net = (
-            self._direction(before.value, value, share) for value in (after.value, after.value / slower)
-        )
+        seen, net = self.directions(before, after, share)
         return seen if seen == net else 0
+
+    def directions(self, before: Reading, after: Reading, share: float = 1) -> list[int]:
+        """As measured, and net of the control."""
+        if not (before.matters or after.matters) or before.basis != after.basis:
+            return [0, 0]
+        slower = after.control / before.control if before.control and after.control else 1
+        return [self._direction(before.value, value, share) for value in (after.value, after.value / slower)]
 
     def _direction(self, before: float, after: float, share: float) -> int:
         low, high = sorted((before, after))

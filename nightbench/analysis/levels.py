@@ -9,7 +9,7 @@ from ..records import IMPORTED, MetricMove, Verdict, part
 from ..store.ledger import Level, MetricFinding
 from .observations import Observation
 
-SUSPECT = 0.6  # of the bounds, since a night's figure may understate a move
+SUSPECT = 0.6  # of the bounds, since one figure may understate a move
 
 _FIGURES_KEPT, _EXTREMES_KEPT = 5, 10
 
@@ -27,6 +27,10 @@ def expected(metric: Metric, level: Level, tonight: Reading) -> Reading:
             max(figures) if level.steps else statistics.median([min(figures), tonight.value, max(figures)])
         )
     return Reading(value, level.matters, level.basis, statistics.median(level.controls or [0]) or None)
+
+
+def size_of(loss: MetricMove) -> float:
+    return math.log(loss.after / max(loss.before, loss.after / 1000))
 
 
 def levels_after(before: list[Level], seen: Observation) -> list[Level]:
@@ -65,33 +69,35 @@ def _learn(metric: Metric, level: Level, seen: Observation, tonight: Reading, *,
         left[-1:] = [replace(step, after=min(step.after, now.value)) for step in left[-1:]]
         return replace(_started(metric, seen, tonight), steps=left)
     if found and found.verdict != Verdict.SAME:
-        step = _finding(found, seen, level.unproven)
+        step = MetricFinding(
+            **part(found, MetricMove), impl=seen.result.impl, at=seen.result.started_at, size=size_of(found)
+        )
+        first = level.unproven if level.unproven and level.unproven.since_run == found.since_run else step
         if found.confirmed:
-            return replace(_started(metric, seen, tonight), steps=[*level.steps, step])
-        return replace(level, unproven=step)
+            return replace(_started(metric, seen, tonight), steps=[*level.steps, replace(step, at=first.at)])
+        return replace(level, unproven=first)
     usual = expected(metric, level, tonight)
-    if unchecked or (not found and metric.direction(usual, tonight, SUSPECT)):
+    if unchecked or (not found and metric.direction(usual, tonight, SUSPECT) > 0):
         return level
-    return replace(
-        level,
-        figures=_figures_after(metric, level.figures, tonight.value, cleared=bool(found)),
-        controls=_figures_after(metric, level.controls, tonight.control, cleared=bool(found))
-        if tonight.control
-        else level.controls,
-        good=level.good if metric.direction(usual, tonight, SUSPECT / 2) else seen.provenance,
-        unproven=None,
+    level = replace(level, unproven=None)
+    if not found and 1 in metric.directions(usual, tonight, SUSPECT):  # The control may be masking a loss.
+        return level
+    if 1 not in metric.directions(usual, tonight, SUSPECT / 2):
+        level.good = seen.provenance
+    return _with_figure(
+        metric, level, tonight._replace(value=found.after) if found else tonight, cleared=bool(found)
     )
 
 
-def _figures_after(metric: Metric, figures: list[float], tonight: float, *, cleared: bool) -> list[float]:
+def _with_figure(metric: Metric, level: Level, tonight: Reading, *, cleared: bool) -> Level:
     """After the first few, only a suspect that was cleared can raise them, so that creep adds up."""
+    figures, controls = level.figures, level.controls
+    if tonight.control and len(controls) != len(figures):  # Nothing tells how fast their host was.
+        figures, controls = [], []
     joins = cleared or len(figures) < _FIGURES_KEPT
     if metric.from_empty_caches:  # The largest counts, so that of one slow night must not stay for ever.
-        return [*figures, tonight if joins else min(tonight, max(figures))][-_EXTREMES_KEPT:]
-    return [*figures, tonight][-_FIGURES_KEPT:] if joins else figures
-
-
-def _finding(found: MetricMove, seen: Observation, told: MetricFinding | None) -> MetricFinding:
-    at = told.at if told and told.since_run == found.since_run else seen.result.started_at
-    size = math.log(found.after / max(found.before, found.after / 1000))
-    return MetricFinding(**part(found, MetricMove), impl=seen.result.impl, at=at, size=size)
+        figures = [*figures, tonight.value if joins else min(tonight.value, max(figures))][-_EXTREMES_KEPT:]
+    elif joins:
+        figures = [*figures, tonight.value][-_FIGURES_KEPT:]
+        controls = [*controls, tonight.control][-_FIGURES_KEPT:] if tonight.control else []
+    return replace(level, figures=figures, controls=controls)

@@ -1,16 +1,18 @@
 """Judges the metrics other than time as time is judged: history names suspects, and a rematch decides."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..metrics import Metric, Reading
 from ..records import TIME, Attempt, Cause, FirstBad, Judgement, MetricMove, Rematch, Result, Verdict, part
-from ..store.ledger import Level
-from .levels import SUSPECT, expected, readings
+from ..store.ledger import Level, Track
+from .levels import SUSPECT, expected, readings, size_of
 from .moves import Move
 from .observations import differences
 
 _MOVED = {1: Verdict.REGRESSED, -1: Verdict.IMPROVED}
+_CROWDED = 1.3  # times as long as a rematch may a night take to compile, since its rows do so side by side
 
 
 class Departure:
@@ -21,19 +23,28 @@ class Departure:
     ) -> None:
         self.metric, self.seen, self._rule, self._level = rule.name, move.seen, rule, level
         self.track = replace(move.track, reference_run=level.reference_run, pins=level.pins, good=level.good)
-        self._before, self._after = expected(rule, level, tonight), tonight
+        before = expected(rule, level, tonight)
+        self._before, self._after = before, tonight
         self.pins_differ = bool(differences(level.pins, move.seen.pins))
-        unchecked = move.seen.result.lost_check and not move.seen.result.known
-        leaning = rule.direction(self._before, tonight, SUSPECT)
-        self.is_suspect = leaning > 0 or (leaning < 0 and not unchecked)
-        self._direction = rule.direction(self._before, tonight) * self.is_suspect
-
         lines = (
             line for attempt in attempts for line in attempt.measurements if line.impl == move.track.impl
         )
         each = [reading for line in lines if (reading := rule.read([line]))]
+
+        if rule.from_empty_caches:  # Held to the largest of its nights, this figure understates a loss.
+            leaning = rule.direction(before, tonight, SUSPECT)
+        else:
+            seen, net = rule.directions(before, tonight)
+            # A host that is faster than the reference's was can mask a loss.
+            leaning = net if seen == net or (net > 0 and tonight.matters) else 0
+            leaning *= all(rule.directions(before, one, SUSPECT)[1] == leaning for one in each)
+        self._host_unknown = bool(tonight.matters and tonight.control and not before.control)
+        unchecked = move.seen.result.lost_check and not move.seen.result.known
+        self.is_suspect = leaning > 0 or (leaning < 0 and not unchecked) or self._host_unknown
+        self._direction = rule.direction(before, tonight) * self.is_suspect
+
         noisy = rule.without_rematch > 1 and (move.new_card or move.seen.sample.disturbed)
-        agree = all(rule.direction(self._before, one, rule.without_rematch) == leaning for one in each)
+        agree = all(rule.direction(before, one, rule.without_rematch) == self._direction for one in each)
         self._certain = len(each) > 1 and agree and not noisy
 
     @property
@@ -43,13 +54,20 @@ class Departure:
         moved = self._direction and self._rule.direction(self._before, self._after, share)
         return bool(moved) and not self._rule.from_empty_caches
 
-    def judged(self, rematch: Rematch | None) -> Iterator[MetricMove]:
+    def judged(self, rematch: Rematch | None, tracks: Sequence[Track]) -> Iterator[MetricMove]:
         """Tonight's verdict if it was a suspect, and the latest step of a loss that stays open."""
-        found = self._verdict(rematch) if self.is_suspect else None
-        if found:
+        found, told = self._verdict(rematch) if self.is_suspect else None, self._level.unproven
+        # `same` takes the figure into the reference, which only a rematch may raise.
+        cleared = self._direction < 0 or bool(rematch and rematch.pairs)
+        if found and (found.verdict != Verdict.SAME or cleared):
             found.changed = differences(self._level.good, self.seen.provenance)
-            told = self._level.unproven
-            same_news = told and told.verdict == found.verdict and not self._has_grown(told.after)
+            if (
+                told
+                and found.verdict == Verdict.UNSURE
+                and not (self._host_unknown or self._is_shared(tracks))
+            ):
+                found.slowdown = math.expm1(size_of(found))  # It has lasted, so it gets its message.
+            same_news = told and 0 < _urgency(found) <= _urgency(told) and not self._has_grown(told.after)
             found.since_run = told.since_run if told and same_news else self.seen.result.run_id
             yield found
         if not found or found.verdict not in _MOVED.values():
@@ -57,6 +75,12 @@ class Departure:
 
     def _has_grown(self, told: float) -> bool:
         return self._rule.direction(self._after._replace(value=told), self._after) > 0
+
+    def _is_shared(self, tracks: Sequence[Track]) -> bool:
+        """Whether it may merely have compiled what another row of its benchmark used to."""
+        levels = (level for track in tracks if track.kernel == self.track.kernel for level in track.levels)
+        figures = (max(level.figures) for level in levels if level.metric == self.metric)
+        return self._rule.from_empty_caches and not self._has_grown(max(figures))
 
     def _verdict(self, rematch: Rematch | None) -> MetricMove:
         found = MetricMove(
@@ -72,8 +96,11 @@ class Departure:
             found.verdict, found.why = _MOVED[1 if rematch.loss > 0 else -1], rematch.why
             found.verdict_reason = how + " with empty caches" * self._rule.from_empty_caches
             return replace(found, cause=Cause.COMMIT, confirmed=True)
+        if rematch and rematch.after and self._rule.from_empty_caches:
+            found.after = min(found.after, _CROWDED * rematch.after)
         moved = _MOVED.get(self._direction) if self._certain else None
-        doubtful = Verdict.UNSURE if self._direction > 0 else Verdict.SAME
+        lost = self._rule.direction(self._before, self._after._replace(value=found.after)) > 0
+        doubtful = Verdict.UNSURE if lost else Verdict.SAME
         if self.pins_differ and not (rematch and rematch.pairs):
             obstacle = rematch.obstacle if rematch else "it had no rematch"
             reason = "judged by the night's figures" if moved else "that is not confirmed"
@@ -83,6 +110,13 @@ class Departure:
             return replace(found, verdict=doubtful, verdict_reason=reason) if moved else found
         found = replace(found, verdict=moved or doubtful, verdict_reason="its code is not the cause")
         return replace(found, cause=Cause.ENVIRONMENT, confirmed=True) if moved else found
+
+
+def _urgency(found: Judgement) -> int:
+    """Of a loss: 1 if it is only listed, 2 if it sends a message, and 3 if it fails the night."""
+    if found.verdict == Verdict.UNSURE:
+        return 2 if (found.slowdown or 0) > 0 else 1
+    return 3 * (found.verdict == Verdict.REGRESSED)
 
 
 def departures(move: Move, attempts: Sequence[Attempt]) -> list[Departure]:
@@ -99,12 +133,15 @@ def combine(result: Result) -> None:
     of_time = Judgement(**part(result, Judgement))
 
     def rank(found: Judgement) -> int:
+        """What sends a message comes first. Of equals, the verdict on time stays."""
         news = found.since_run in (None, result.run_id)
         if found.verdict == Verdict.REGRESSED:
-            return 0 if news else 2
-        if found.verdict in (Verdict.SAME, Verdict.MACHINE_MOVED) or not news:
-            return 4 if found is of_time else 5
-        return 1 if found is of_time else 3
+            return 0 if news else 3
+        if news and _urgency(found) == 2:
+            return 1
+        if found.verdict in (Verdict.SAME, Verdict.MACHINE_MOVED):
+            return 6
+        return 5 if not news else 2 if found is of_time else 4
 
     verdicts = [(TIME, of_time), *((move.metric, move) for move in result.metric_moves)]
     first = min((found for _, found in verdicts), key=rank)

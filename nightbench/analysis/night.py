@@ -70,7 +70,9 @@ class Night:
         for move in moves:
             judge(move, self.rematches.get(move), machine, suspect=move in suspects)
             result = move.seen.result
-            result.metric_moves = [each for d in others[move] for each in d.judged(self.rematches.get(d))]
+            result.metric_moves = [
+                each for d in others[move] for each in d.judged(self.rematches.get(d), history.tracks)
+            ]
             reasons.add(result, move.baseline)
             combine(result)
 

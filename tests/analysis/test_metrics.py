@@ -12,7 +12,7 @@ from nightbench.analysis.night import exit_code, judge_stored
 from nightbench.compare.metric_changes import judge_all
 from nightbench.compare.rematch import metric_outcome, outcome
 from nightbench.compare.speedups import Pair
-from nightbench.metrics import MIB
+from nightbench.metrics import METRICS, MIB
 from nightbench.records import Bounds, Launch, Rematch, Source
 from nightbench.report.alerts import alerts
 from nightbench.report.pages import latest_pages
@@ -33,6 +33,11 @@ LOSSES = {
     "accuracy": {"timed_error": 7e-5},
 }
 QUIET, NEWS, OPEN = ("same", 0, False), ("regressed", 1, True), ("regressed", 0, False)
+DOUBTED, TOLD = ("unsure", 0, False), ("unsure", 0, True)
+
+
+def host(call_us, slower=1):
+    return {"host_us": call_us * slower, "host_loop_us": 50 * slower}
 
 
 class Nights:
@@ -108,11 +113,58 @@ def test_what_is_within_the_bounds_or_unknown_is_the_same(night, code):
 
 def test_a_slower_or_faster_host_makes_no_suspect_and_hides_no_loss(tmp_path):
     night = Nights(Store(tmp_path))
-    night(tonight={"host_loop_us": 50})
-    for factor in (1.6, 0.6, 1, 1):
-        assert night(tonight={"host_us": 30 * factor, "host_loop_us": 50 * factor}).outcome == QUIET
+    night(host(30))
+    for slower in (1.6, 0.6, 1, 1):
+        assert night(tonight=host(30, slower)).outcome == QUIET
     assert night.rematched == []
-    assert night({"host_us": 40}, {"host_us": 64, "host_loop_us": 80}).outcome == NEWS
+    assert night(host(40), host(40, 1.6)).outcome == NEWS
+
+
+def test_a_host_that_is_faster_than_the_references_hides_no_loss(tmp_path):
+    night = Nights(Store(tmp_path))
+    night(tonight=host(30, 1.6))
+    assert night(host(45)).outcome == NEWS
+
+
+def test_a_loss_that_a_slow_host_masks_does_not_become_the_reference(tmp_path):
+    night = Nights(Store(tmp_path))
+    night(host(30))
+    for _ in range(4):  # This call takes no longer on a slow host.
+        assert night(host(45), {"host_loop_us": 80}).outcome == QUIET
+    found = night(host(45))
+    assert (found.outcome, found.ours.changed) == (NEWS, [f"mine {0:012d}..{5:012d}"])
+
+
+@pytest.mark.parametrize("call_us", [30, 45])
+def test_a_reference_without_the_loop_is_rematched_once(tmp_path, call_us):
+    night = Nights(Store(tmp_path))
+    night(tonight={"host_us": 48})
+    assert night(host(call_us)).outcome == (QUIET if call_us == 30 else NEWS)
+    for slower in (1.6, 1):
+        night(host(call_us), host(call_us, slower))
+    assert night.rematched == ["host_time"]
+
+
+def test_a_reference_without_the_loop_raises_no_message_on_a_slow_host(night):
+    assert [night(tonight=host(30, 1.6), obstacle="no repo").outcome for _ in range(3)] == [DOUBTED] * 3
+
+
+@pytest.mark.parametrize(("last", "suspect"), [(35, True), (30, False)])
+def test_a_row_is_a_suspect_only_if_every_rerun_leans_that_way(night, last, suspect):
+    outcomes = [{"ours": USUAL | {"host_us": us}} for us in (45, 45, last)]
+    tonight = [
+        attempt(round=n, times={"theirs": 120, "ours": 100}, outcomes=o) for n, o in enumerate(outcomes)
+    ]
+    run = new_run(tonight, day=1, sources=[Source(name="mine", sha="1")])
+    assert bool(judge_stored(night.store, run, tonight).suspects) == suspect
+
+
+def test_what_real_quiet_nights_vary_by_needs_no_rematch(night):
+    night(tonight={"host_us": 34})
+    night(tonight={"host_us": 26})
+    night({"peak_bytes": 33 * MIB})
+    night({"peak_bytes": 33 * MIB}, {"peak_bytes": 34 * MIB})  # The allocator may leave a block whole.
+    assert night.rematched == ["memory"]
 
 
 @pytest.mark.parametrize(("sha", "host_us", "rerun"), [("0", 45, False), ("0", 90, True), ("1", 45, True)])
@@ -135,9 +187,12 @@ def test_host_time_counts_only_where_the_host_sets_the_pace_before_or_after(tmp_
 def test_what_only_the_night_saw_is_cleared_and_hides_no_later_loss(night, metric):
     night()
     assert night(tonight=LOSSES[metric]).outcome[1:] == (0, False) and night.rematched == [metric]
-    for _ in range(10 * (metric == "compile_time")):  # for as long as a slow night counts
-        night()
     assert night(LOSSES[metric]).outcome == NEWS
+
+
+def test_a_slow_compile_at_the_references_pins_hides_no_later_loss(night):
+    assert night(tonight={"compile_s": 60}, commit=False).outcome == QUIET
+    assert night(LOSSES["compile_time"]).outcome == NEWS
 
 
 def test_noisy_nights_raise_nothing_and_soon_need_no_rematch(night):
@@ -152,6 +207,14 @@ def test_noisy_nights_raise_nothing_and_soon_need_no_rematch(night):
 def test_creep_adds_up_and_a_gain_becomes_the_reference(night):
     verdicts = [night({"peak_bytes": mib * MIB}).ours.verdict for mib in (100.9, 101.8, 102.7, 50, 80)]
     assert verdicts == ["same", "same", "regressed", "improved", "regressed"]
+
+
+def test_creep_adds_up_without_a_rematch(night):
+    mibs = [101.5] * 4 + [103]
+    assert [night({"peak_bytes": mib * MIB}, obstacle="no repo").outcome for mib in mibs][-2:] == [
+        QUIET,
+        NEWS,
+    ]
 
 
 def test_creep_in_compile_time_adds_up_though_its_figures_roll(night):
@@ -183,15 +246,58 @@ def test_without_a_rematch_only_a_figure_that_repeats_decides_and_the_next_night
     first = night(LOSSES[metric], obstacle="the build failed")
     told = verdict == "regressed"
     assert first.outcome == (verdict, int(told), told) and "the build failed" in first.ours.verdict_reason
-    assert not night(LOSSES[metric], obstacle="the build failed").message and night.still_open()
+    later = [night(LOSSES[metric], obstacle="the build failed").outcome for _ in range(2)]
+    assert later == ([OPEN, OPEN] if told else [TOLD, DOUBTED]) and night.still_open()
     proven = night(LOSSES[metric])
     assert (proven.ours.cause, bool(proven.message)) == ("commit", not told)
+
+
+@pytest.mark.parametrize(
+    ("metric", "driver"), [("host_time", "590"), ("compile_time", "590"), ("memory", "580")]
+)
+def test_an_unsure_loss_is_told_once_if_it_lasts_and_again_if_it_grows(tmp_path, metric, driver):
+    night = Nights(Store(tmp_path))
+    night(driver="580")
+    ((figure, lost),) = LOSSES[metric].items()
+    found = [night(tonight={figure: lost}, commit=False, driver=driver) for _ in range(3)]
+    assert [each.outcome for each in found] == [DOUBTED, TOLD, DOUBTED]
+    assert METRICS[metric].words in found[1].message[0].lower() and "slower" not in found[1].message[0]
+    steps = ((1 + METRICS[metric].percent / 100) ** share for share in (0.7, 1.4))
+    grown = [night(tonight={figure: lost * step}, commit=False, driver=driver) for step in steps]
+    assert [each.outcome for each in grown] == [DOUBTED, TOLD]
+
+
+def test_a_disturbed_night_does_not_make_a_told_loss_news_again(night):
+    found = [night({"host_us": 90}, obstacle="no repo", disturbed=by) for by in (None, "a neighbour", None)]
+    assert [each.outcome for each in found] == [NEWS, DOUBTED, OPEN]
+
+
+def test_an_unsure_loss_that_passes_is_never_told(night):
+    seen = [LOSSES["host_time"], {}] * 2
+    assert [night(tonight=each, obstacle="no repo").outcome for each in seen] == [DOUBTED, QUIET] * 2
+
+
+@pytest.mark.parametrize("us", [80, 130])
+def test_a_move_in_time_does_not_swallow_the_message_of_an_unsure_loss(night, us):
+    night(LOSSES["host_time"], us=us, obstacle="no repo")
+    assert "Host time 30.0us to 40.0us" in night(LOSSES["host_time"], us=us, obstacle="no repo").message[0]
+
+
+@pytest.mark.parametrize(("seconds", "told"), [(5, False), (11, True)])
+def test_without_a_rematch_a_row_may_take_as_long_to_compile_as_its_benchmarks_slowest(
+    tmp_path, seconds, told
+):
+    store = Store(tmp_path)
+    for sha, each in [("0", (5, 0.01)), ("1", (0.01, seconds)), ("1", (0.01, seconds))]:
+        rows = [attempt(f"n{n}", outcomes={"ours": {"compile_s": s}}) for n, s in enumerate(each)]
+        run, results = store_night(store, rows, sources=[Source(name="mine", sha=sha)])
+    assert bool(alerts(run, list(results.values()))) == told
 
 
 def test_with_the_same_pins_only_another_environment_makes_a_regression(night):
     night(commit=False, driver="580")
     assert night(tonight={"host_us": 45, "compile_s": 60}, commit=False, driver="580").outcome == QUIET
-    assert night(tonight=LOSSES["memory"], commit=False, driver="580").outcome == ("unsure", 0, False)
+    assert night(tonight=LOSSES["memory"], commit=False, driver="580").outcome == DOUBTED
     upgraded = night(tonight=LOSSES["memory"], commit=False, driver="590")
     assert (upgraded.outcome, upgraded.ours.cause, night.rematched) == (NEWS, "environment", [])
 
