@@ -64,7 +64,7 @@ def after_run(history: History, run: Run, results: Sequence[Result]) -> History:
         if track and seen.result.verdict != Verdict.NEW:
             levels = levels_after(track.levels, seen)
             tracks[seen.track_key] = replace(tracking.learn(track, seen.of_time), levels=levels)
-        elif not track and (not seen.result.lost_check or seen.result.known):
+        elif not (track or seen.unchecked):
             tracks[seen.track_key] = tracking.started(seen)
     shown = {row.key: row for row in history.shown}
     shown |= {result.key: Shown(**part(result, Row), run_id=run.run_id) for result in results}

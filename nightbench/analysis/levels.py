@@ -38,10 +38,10 @@ def levels_after(before: list[Level], seen: Observation) -> list[Level]:
     on = {metric.name for metric in watched(seen.bounds)}
     levels = {level.metric: level for level in before if level.metric in on}
     for metric, tonight in readings(seen):
-        level, unchecked = levels.get(metric.name), seen.result.lost_check and not seen.result.known
+        level = levels.get(metric.name)
         if level and level.basis == tonight.basis:
-            levels[metric.name] = _learn(metric, level, seen, tonight, unchecked=unchecked)
-        elif not unchecked:
+            levels[metric.name] = _learn(metric, level, seen, tonight)
+        elif not seen.unchecked:
             levels[metric.name] = _started(metric, seen, tonight)
     return list(levels.values())
 
@@ -59,7 +59,7 @@ def _started(metric: Metric, seen: Observation, tonight: Reading) -> Level:
     )
 
 
-def _learn(metric: Metric, level: Level, seen: Observation, tonight: Reading, *, unchecked: bool) -> Level:
+def _learn(metric: Metric, level: Level, seen: Observation, tonight: Reading) -> Level:
     # A verdict against another reference is an open step, or void since an `accept` or a `forget`.
     ours = (move for move in seen.result.metric_moves if move.metric == metric.name)
     found = next((move for move in ours if move.reference_run == level.reference_run), None)
@@ -77,16 +77,15 @@ def _learn(metric: Metric, level: Level, seen: Observation, tonight: Reading, *,
             return replace(_started(metric, seen, tonight), steps=[*level.steps, replace(step, at=first.at)])
         return replace(level, unproven=first)
     usual = expected(metric, level, tonight)
-    if unchecked or (not found and metric.direction(usual, tonight, SUSPECT) > 0):
+    if seen.unchecked or (not found and metric.direction(usual, tonight, SUSPECT) > 0):
         return level
     level = replace(level, unproven=None)
     if not found and 1 in metric.directions(usual, tonight, SUSPECT):  # The control may be masking a loss.
         return level
     if 1 not in metric.directions(usual, tonight, SUSPECT / 2):
         level.good = seen.provenance
-    return _with_figure(
-        metric, level, tonight._replace(value=found.after) if found else tonight, cleared=bool(found)
-    )
+    counted = tonight._replace(value=found.after) if found else tonight
+    return _with_figure(metric, level, counted, cleared=bool(found))
 
 
 def _with_figure(metric: Metric, level: Level, tonight: Reading, *, cleared: bool) -> Level:

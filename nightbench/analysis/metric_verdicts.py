@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..metrics import Metric, Reading
-from ..records import TIME, Attempt, Cause, FirstBad, Judgement, MetricMove, Rematch, Result, Verdict, part
+from ..records import TIME, Cause, FirstBad, Judgement, MetricMove, Rematch, Result, Verdict, part
 from ..store.ledger import Level, Track
 from .levels import SUSPECT, expected, readings, size_of
 from .moves import Move
@@ -18,18 +18,13 @@ _CROWDED = 1.3  # times as long as a rematch may a night take to compile, since 
 class Departure:
     """Tonight's figure of one metric against its reference. A rematch takes it as it takes a `Move`."""
 
-    def __init__(
-        self, rule: Metric, level: Level, move: Move, tonight: Reading, attempts: Sequence[Attempt]
-    ) -> None:
+    def __init__(self, rule: Metric, level: Level, move: Move, tonight: Reading) -> None:
         self.metric, self.seen, self._rule, self._level = rule.name, move.seen, rule, level
         self.track = replace(move.track, reference_run=level.reference_run, pins=level.pins, good=level.good)
-        before = expected(rule, level, tonight)
-        self._before, self._after = before, tonight
+        self._before = before = expected(rule, level, tonight)
+        self._after = tonight
         self.pins_differ = bool(differences(level.pins, move.seen.pins))
-        lines = (
-            line for attempt in attempts for line in attempt.measurements if line.impl == move.track.impl
-        )
-        each = [reading for line in lines if (reading := rule.read([line]))]
+        each = [reading for line in move.lines if (reading := rule.read([line]))]
 
         if rule.from_empty_caches:  # Held to the largest of its nights, this figure understates a loss.
             leaning = rule.direction(before, tonight, SUSPECT)
@@ -39,8 +34,7 @@ class Departure:
             leaning = net if seen == net or (net > 0 and tonight.matters) else 0
             leaning *= all(rule.directions(before, one, SUSPECT)[1] == leaning for one in each)
         self._host_unknown = bool(tonight.matters and tonight.control and not before.control)
-        unchecked = move.seen.result.lost_check and not move.seen.result.known
-        self.is_suspect = leaning > 0 or (leaning < 0 and not unchecked) or self._host_unknown
+        self.is_suspect = leaning > 0 or (leaning < 0 and not move.seen.unchecked) or self._host_unknown
         self._direction = rule.direction(before, tonight) * self.is_suspect
 
         noisy = rule.without_rematch > 1 and (move.new_card or move.seen.sample.disturbed)
@@ -119,10 +113,10 @@ def _urgency(found: Judgement) -> int:
     return 3 * (found.verdict == Verdict.REGRESSED)
 
 
-def departures(move: Move, attempts: Sequence[Attempt]) -> list[Departure]:
+def departures(move: Move) -> list[Departure]:
     levels = {level.metric: level for level in move.track.levels}
     return [
-        Departure(metric, levels[metric.name], move, tonight, attempts)
+        Departure(metric, levels[metric.name], move, tonight)
         for metric, tonight in readings(move.seen)
         if metric.name in levels
     ]

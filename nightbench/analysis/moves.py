@@ -23,11 +23,8 @@ class Move:
         on_card = [sample for sample in track.samples if sample.card == tonight.card]
         alike = [sample for sample in on_card if sample.method_version == tonight.method_version]
         quiet = [sample for sample in alike if not sample.disturbed]
-        self.new_card, self.new_method, self.quiet_nights = (
-            not on_card,
-            bool(on_card and not alike),
-            len(quiet),
-        )
+        self.new_card, self.new_method = not on_card, bool(on_card and not alike)
+        self.quiet_nights = len(quiet)
         samples = quiet or on_card or track.samples
         expected = statistics.median_low(sample.times[impl] for sample in samples)
         self.ours, self.last_night = tonight.times[impl] - expected, track.last.times[impl] - expected
@@ -43,6 +40,7 @@ class Move:
         lost = {name: self.expected_ratios[name] - ratios[name] for name in sorted(fastest)}
         self.baseline = max(lost, key=lambda name: abs(lost[name]), default=None)
         self.ratio = lost[self.baseline] if self.baseline else 0
+        self.theirs = self.ours - self.ratio
 
         ceilings = [sample.ceilings for sample in samples if sample.ceilings]
         self.ceilings = (
@@ -53,15 +51,8 @@ class Move:
         self.ratio_noise = noise_of(track.ratio_changes, wall=wall, rows=rows, least=self.least)
         self.pins_differ = bool(differences(track.pins, seen.pins))
         self.upgraded = bool(differences(track.good, seen.environment))
-        self._reruns = attempts[1:]
-
-    @property
-    def theirs(self) -> float:
-        return self.ours - self.ratio
-
-    @property
-    def was_rerun(self) -> bool:
-        return bool(self._reruns)
+        self.reruns = attempts[1:]
+        self.lines = [line for attempt in attempts for line in attempt.measurements if line.impl == impl]
 
     def worth_a_rerun(self, machine: float) -> bool:
         """At the reference's pins there is no rematch, so only a certain move could become a verdict."""
@@ -72,10 +63,8 @@ class Move:
 
     def is_suspect(self, machine: float) -> bool:
         """Whether its own time or its ratio has left the reference, and every rerun leans the same way."""
-        return any(
-            _passes(size, noise.suspect)
-            and self.was_rerun
-            and all(rerun / size > 0.1 for rerun in self._rerun(size, over))
+        return bool(self.reruns) and any(
+            _passes(size, noise.suspect) and all(rerun / size > 0.1 for rerun in self._rerun(size, over))
             for size, noise, over in self._signals(machine)
         )
 
@@ -97,7 +86,7 @@ class Move:
                 for line in attempt.measurements
                 if line.impl in (impl, over) and line.status == Status.OK
             }
-            for attempt in self._reruns
+            for attempt in self.reruns
         )
         return [size + each.get(impl, 0) - each.get(over or "", 0) for each in apart]
 

@@ -53,11 +53,10 @@ class Night:
         suspects = {move for move in moves if move.is_suspect(apparent)}
         # With no quiet night on this card, by this method, to compare with, only a rematch can tell.
         due = (move for move in moves if move in suspects or (run.rerun_times and not move.quiet_nights))
-        self.suspects: list[Suspect] = [
-            *sorted((m for m in due if m.pins_differ), key=lambda m: -max(m.ours, m.ratio))
-        ]
-        others = {move: departures(move, rows[move.track.key]) for move in moves}
-        self.suspects += [d for own in others.values() for d in own if d.is_suspect and d.pins_differ]
+        others = {move: departures(move) for move in moves}
+        named: list[Suspect] = [*sorted(due, key=lambda move: -max(move.ours, move.ratio))]
+        named += [d for own in others.values() for d in own if d.is_suspect]
+        self.suspects = [suspect for suspect in named if suspect.pins_differ]
         self._worth_a_rerun |= {d.track.key for own in others.values() for d in own if d.worth_a_rerun}
 
         found = {(r.key, r.impl, r.metric, r.reference_run): r for r in rematches}

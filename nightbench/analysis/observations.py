@@ -29,6 +29,11 @@ class Observation:
         return self.result.key, self.result.impl, json.dumps(setup, sort_keys=True)
 
     @property
+    def unchecked(self) -> bool:
+        """It may be wrong, so it can show a loss, and teaches history nothing else."""
+        return self.result.lost_check and not self.result.known
+
+    @property
     def of_time(self) -> "Observation":
         """With the verdict on its time, where that on another metric has taken its place."""
         own = self.result.time_judgement

@@ -51,7 +51,7 @@ def learn(before: Track, seen: Observation) -> Track:
             track.unproven = _finding(result, result.impl, size)
     elif result.verdict != Verdict.UNSURE:
         _add_sample(track, move)
-    if not result.lost_check or result.known:
+    if not seen.unchecked:
         if not moved and result.baseline_change is None:
             _add_noise(track, move)
         track.last = seen.sample
@@ -129,9 +129,8 @@ def _add_noise(track: Track, move: Move) -> None:
         }
         track.time_changes = [*track.time_changes, changes[impl]][-CHANGES_KEPT:]
         if move.baseline in changes:
-            track.ratio_changes = [*track.ratio_changes, changes[impl] - changes[move.baseline]][
-                -CHANGES_KEPT:
-            ]
+            of_ratio = changes[impl] - changes[move.baseline]
+            track.ratio_changes = [*track.ratio_changes, of_ratio][-CHANGES_KEPT:]
 
 
 def _shifted(samples: list[Sample], name: str, by: float) -> list[Sample]:

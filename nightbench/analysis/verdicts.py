@@ -22,17 +22,14 @@ def judge(move: Move, rematch: Rematch | None, machine: float, *, suspect: bool)
         found = replace(found, **part(rematch, FirstBad), why=rematch.why)
     else:
         found = _by_times(move, rematch, machine, suspect)
-    if result.lost_check and not result.known and found.verdict != Verdict.REGRESSED:
+    if move.seen.unchecked and found.verdict != Verdict.REGRESSED:
         found, suspect = _unsure("its result could not be checked"), False
     remarks = [_times(move), found.verdict_reason]
 
     # The baseline moved alone if it moved against the reference's code, and that code did not.
     held = move.baseline and not move.new_method and abs(move.ours - proven) < move.noise.certain
-    if (
-        held
-        and abs(move.ratio - proven) >= move.ratio_noise.certain
-        and (suspect or result.timer == IMPORTED)
-    ):
+    ratio_moved = abs(move.ratio - proven) >= move.ratio_noise.certain
+    if held and ratio_moved and (suspect or result.timer == IMPORTED):
         result.baseline_change = math.expm1(proven - move.ratio)
         remarks.append(f"{move.baseline} moved by {result.baseline_change:+.1%}")
         if found.verdict in _AS_EXPECTED:
@@ -103,7 +100,7 @@ def _across_methods(move: Move, no_rematch: str | None) -> Judgement:
 def _doubt(move: Move, suspect: bool) -> str | None:
     doubts = {
         "an imported row cannot be rerun, so this is not confirmed": move.seen.result.timer == IMPORTED,
-        "it was not rerun": not move.was_rerun,
+        "it was not rerun": not move.reruns,
         "the reruns disagree": not suspect,
         "it was disturbed": move.seen.sample.disturbed,
         "its reference was disturbed": move.ours < 0 and not move.quiet_nights,
