@@ -52,6 +52,8 @@ def weigh(metric: Metric, impl: str, pairs: Sequence[Pair], cold: Sequence[Pair]
         found.verdict = (
             Verdict.UNSURE if not holds else Verdict.REGRESSED if direction > 0 else Verdict.IMPROVED
         )
+    elif len(read) == 1 and 1 in metric.directions(before, after):  # One stray control must not clear a loss.
+        found.verdict = Verdict.UNSURE
     return found
 
 

@@ -345,3 +345,15 @@ def test_a_suspect_is_rerun_unless_only_empty_caches_could_tell(night):
     for metric, change in LOSSES.items():
         attempts = [attempt(times={"theirs": 120, "ours": 100}, outcomes={"ours": USUAL | change})]
         assert bool(judge_stored(night.store, run, attempts).rerun_reasons()) == (metric != "compile_time")
+
+
+def test_one_pair_does_not_clear_a_loss_that_the_hosts_speed_may_explain():
+    def verdict(*news):
+        sides = [(host(30), new) for new in news]
+        pairs = [Pair(*([attempt(outcomes={"ours": USUAL | own})] for own in both)) for both in sides]
+        (ours,) = (change for change in judge_all(pairs, [], 1, []) if change.impl == "ours")
+        return ours.metrics["host_time"].verdict
+
+    stray = host(45) | {"host_loop_us": 80}
+    assert verdict(host(30)) == "same" and verdict(stray) == "unsure"
+    assert verdict(host(30, slower=1.6), host(30), host(30)) == "same"
