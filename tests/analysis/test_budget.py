@@ -15,7 +15,7 @@ from nightbench.store.store import Store
 def test_rematches_of_time_leave_the_other_metrics_a_share(project, tmp_path):
     gone, hangs = "1" * 40, project.repo.commit({"build.sh": "sleep 60"})
     tonight = project.repo.commit({"build.sh": ""})
-    config = project.configure("[rematch]\nbudget_s = 4", repo='build = "sh build.sh"', benchmarks="[]")
+    config = project.configure("[rematch]\nbudget_s = 16", repo='build = "sh build.sh"', benchmarks="[]")
     store = Store(tmp_path / "results")
     for sha, row in [
         (gone, attempt("large", outcomes={"ours": {"peak_bytes": MIB}})),
