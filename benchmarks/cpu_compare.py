@@ -58,14 +58,10 @@ def main() -> None:
         env = os.environ | {"CUDA_VISIBLE_DEVICES": "", "NIGHTBENCH_HOME": str(Path(folder, "home"))}
         for tag, count in vars(arguments).items():
             verdicts = Counter[str]()
+            command = [sys.executable, "-m", "nightbench", "compare", "first", tag, "--json"]
             for _ in range(count):
-                began, command = (
-                    time.monotonic(),
-                    [sys.executable, "-m", "nightbench", "compare", "first", tag],
-                )
-                done = subprocess.run(
-                    [*command, "--json"], cwd=repo, env=env, capture_output=True, check=False
-                )
+                began = time.monotonic()
+                done = subprocess.run(command, cwd=repo, env=env, capture_output=True, check=False)
                 (line,) = json.loads(done.stdout)
                 verdicts[line["verdict"]] += 1
                 found = f"{line['verdict']}, {line['speedup']:.3f} in {line['runs']} pairs"

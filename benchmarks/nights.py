@@ -22,7 +22,8 @@ def like_nights(store: Store, count: int) -> list[Run]:
         return run.device, [source.sha for source in run.sources], regimes
 
     runs = sorted(store.runs(), key=lambda run: run.started_at)
-    return [run for run in runs if kind(run) == kind(runs[-1])][-count:]
+    kinds = list(map(kind, runs))
+    return [run for run, its in zip(runs, kinds, strict=True) if its == kinds[-1]][-count:]
 
 
 def margin(result: Result) -> float:

@@ -20,6 +20,13 @@ class Reading(NamedTuple):
     control: float | None = None  # what fixed work took at that moment
 
 
+class Directions(NamedTuple):
+    """Each is 1 for a loss, -1 for a gain, or 0."""
+
+    measured: int
+    net: int  # after dividing by the control's change
+
+
 @dataclass(frozen=True, kw_only=True)
 class Metric:
     """A figure of which less is better. A loss passes both `percent` and `amount`."""
@@ -52,12 +59,12 @@ class Metric:
         seen, net = self.directions(before, after, share)
         return seen if seen == net else 0
 
-    def directions(self, before: Reading, after: Reading, share: float = 1) -> list[int]:
-        """As measured, and net of the control."""
+    def directions(self, before: Reading, after: Reading, share: float = 1) -> Directions:
         if not (before.matters or after.matters) or before.basis != after.basis:
-            return [0, 0]
+            return Directions(0, 0)
         slower = after.control / before.control if before.control and after.control else 1
-        return [self._direction(before.value, value, share) for value in (after.value, after.value / slower)]
+        values = after.value, after.value / slower
+        return Directions(*(self._direction(before.value, value, share) for value in values))
 
     def _direction(self, before: float, after: float, share: float) -> int:
         low, high = sorted((before, after))

@@ -11,7 +11,7 @@ from enum import Enum
 from fnmatch import fnmatchcase
 from typing import Any
 
-# Raise this when a change to the timers or the sampler moves times. Rematches then bridge the versions.
+# Raise this when a change to the timers or the sampler moves times. The next night then goes by rematches.
 METHOD_VERSION = 2
 
 LEAK_CYCLES = 100

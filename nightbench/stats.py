@@ -133,9 +133,10 @@ def trimmed(values: Sequence[float]) -> tuple[list[float], Scatter]:
 
 
 def _trimmed_mean(values: Sequence[float]) -> Estimate:
-    """Like a median it ignores outliers.
+    """The mean of the middle values, with its 95% interval.
 
-    Unlike one, it resolves steps finer than the GPU clock's 32 ns tick, which is 0.5% of a 6 us kernel.
+    Like a median it ignores outliers. Unlike one, it resolves steps finer than the GPU clock's 32 ns tick,
+    which is 0.5% of a 6 us kernel.
     """
     kept, scatter = trimmed(values)
     if len(kept) < 2:

@@ -12,7 +12,8 @@ from .moves import Move
 from .observations import differences
 
 _MOVED = {1: Verdict.REGRESSED, -1: Verdict.IMPROVED}
-_CROWDED = 1.3  # times as long as a rematch may a night take to compile, since its rows do so side by side
+# A night compiles many rows at once, and so may take this many times as long as a rematch.
+_PARALLEL_SLOWDOWN = 1.3
 
 
 class Departure:
@@ -32,7 +33,7 @@ class Departure:
             seen, net = rule.directions(before, tonight)
             # A host that is faster than the reference's was can mask a loss.
             leaning = net if seen == net or (net > 0 and tonight.matters) else 0
-            leaning *= all(rule.directions(before, one, SUSPECT)[1] == leaning for one in each)
+            leaning *= all(rule.directions(before, one, SUSPECT).net == leaning for one in each)
         self._host_unknown = bool(tonight.matters and tonight.control and not before.control)
         self.is_suspect = leaning > 0 or (leaning < 0 and not move.seen.unchecked) or self._host_unknown
         self._direction = rule.direction(before, tonight) * self.is_suspect
@@ -58,7 +59,7 @@ class Departure:
             if (
                 told
                 and found.verdict == Verdict.UNSURE
-                and not (self._host_unknown or self._is_shared(tracks))
+                and not (self._host_unknown or self._may_share_a_compile(tracks))
             ):
                 found.slowdown = math.expm1(size_of(found))  # It has lasted, so it gets its message.
             same_news = told and 0 < _urgency(found) <= _urgency(told) and not self._has_grown(told.after)
@@ -70,7 +71,7 @@ class Departure:
     def _has_grown(self, told: float) -> bool:
         return self._rule.direction(self._after._replace(value=told), self._after) > 0
 
-    def _is_shared(self, tracks: Sequence[Track]) -> bool:
+    def _may_share_a_compile(self, tracks: Sequence[Track]) -> bool:
         """Whether it may merely have compiled what another row of its benchmark used to."""
         levels = (level for track in tracks if track.kernel == self.track.kernel for level in track.levels)
         figures = (max(level.figures) for level in levels if level.metric == self.metric)
@@ -91,7 +92,7 @@ class Departure:
             found.verdict_reason = how + " with empty caches" * self._rule.from_empty_caches
             return replace(found, cause=Cause.COMMIT, confirmed=True)
         if rematch and rematch.after and self._rule.from_empty_caches:
-            found.after = min(found.after, _CROWDED * rematch.after)
+            found.after = min(found.after, _PARALLEL_SLOWDOWN * rematch.after)
         moved = _MOVED.get(self._direction) if self._certain else None
         lost = self._rule.direction(self._before, self._after._replace(value=found.after)) > 0
         doubtful = Verdict.UNSURE if lost else Verdict.SAME

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from ..stats import Scatter
 
 SMALLEST = math.log(1.01)  # Nobody could act on less.
+ERRORS_FOR_SAME = 2.5  # Side by side, `same` rules out a loss by so many standard errors.
 CHANGES_KEPT = 60
-NIGHTS_FOR_A_BRIDGE = 3  # that a row waits for the rematch that carries it over to a new card or method
+MOST_NIGHTS_WAITED = 3  # for a rematch, before the times on a new card or method become the reference
 
 # A row's standard deviation until its own nights outweigh this, by whether it is timed by the wall clock.
 _ASSUMED, _ASSUMED_NIGHTS = {False: 0.005, True: 0.02}, 2

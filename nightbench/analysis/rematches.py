@@ -6,13 +6,12 @@ from collections.abc import Sequence
 
 from ..stats import Scatter
 from .moves import Move
-from .noise import SMALLEST, t_quantile
+from .noise import ERRORS_FOR_SAME, SMALLEST, t_quantile
 
 MOST_PAIRS = 14
 
 _FEWEST_PAIRS_FOR_A_MOVE = 2
 _CHANCE_OF_A_FALSE_MOVE = 0.0002  # at each look
-_ERRORS_FOR_SAME = 2.5
 
 
 def decide(move: Move, slowdowns: Sequence[float]) -> bool | None:
@@ -27,5 +26,5 @@ def decide(move: Move, slowdowns: Sequence[float]) -> bool | None:
     ):
         return True
     threshold = move.noise.suspect
-    rules_out_a_loss = mean + _ERRORS_FOR_SAME * error < max(2 * SMALLEST, 1.5 * threshold)
+    rules_out_a_loss = mean + ERRORS_FOR_SAME * error < max(2 * SMALLEST, 1.5 * threshold)
     return False if abs(mean) < threshold and (rules_out_a_loss or count >= MOST_PAIRS) else None

@@ -7,7 +7,7 @@ from ..records import Cause, Judgement, Result, Row, Verdict, part
 from ..store.ledger import Finding, Sample, Track
 from .levels import levels_after
 from .moves import Move
-from .noise import CHANGES_KEPT, NIGHTS_FOR_A_BRIDGE
+from .noise import CHANGES_KEPT, MOST_NIGHTS_WAITED
 from .observations import Observation
 
 _SAMPLES_A_CARD = 15
@@ -38,7 +38,7 @@ def learn(before: Track, seen: Observation) -> Track:
     # A verdict against another reference is void: a run was forgotten or accepted since, or two overlapped.
     if result.reference_run not in (None, before.reference_run):
         return track
-    track.nights_unbridged = before.nights_unbridged + 1 if move.new_method else 0
+    track.nights_waited = before.nights_waited + 1 if move.new_method else 0
     listed = any(step.since_run == result.since_run for step in before.steps)
     moved = result.verdict in (Verdict.REGRESSED, Verdict.IMPROVED) and not listed
     size = move.ours if result.slowdown is None else math.log1p(result.slowdown)  # Format 1 has no slowdown.
@@ -104,7 +104,7 @@ def _add_sample(track: Track, move: Move) -> None:
     here = [old for old in samples if old.card == tonight.card]
     same_code = not move.pins_differ or result.rematch is not None
     lasting = same_code and abs(move.ours - move.last_night) < max(abs(move.ours), abs(move.ratio)) / 2
-    rematch_due = not (same_code or move.quiet_nights or move.new_method) and len(here) < NIGHTS_FOR_A_BRIDGE
+    rematch_due = not (same_code or move.quiet_nights or move.new_method) and len(here) < MOST_NIGHTS_WAITED
     if not rematch_due and (result.rematch is not None or abs(move.ours) < move.noise.suspect / 2):
         track.good = move.seen.provenance
     if tonight.disturbed:

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from ..records import IMPORTED, Cause, FirstBad, Judgement, Rematch, Result, Verdict, part
 from .moves import Move
-from .noise import NIGHTS_FOR_A_BRIDGE
+from .noise import MOST_NIGHTS_WAITED
 from .observations import differences
 
 _AS_EXPECTED = (Verdict.SAME, Verdict.MACHINE_MOVED)
 _FEWEST_NIGHTS = 3
-_CARDS_DIFFER = math.log(1.05)  # and so do versions of the method
+_CARDS_DIFFER = math.log(1.05)  # Two cards, or two versions of the method, may differ by this much.
 
 
 def judge(move: Move, rematch: Rematch | None, machine: float, *, suspect: bool) -> None:
@@ -92,7 +92,7 @@ def _across_methods(move: Move, no_rematch: str | None) -> Judgement:
     if not no_rematch and not (loss and move.upgraded):
         return Judgement(verdict=Verdict.SAME)
     why += f", and {no_rematch or 'its environment changed too'}"
-    if move.track.nights_unbridged < NIGHTS_FOR_A_BRIDGE:
+    if move.track.nights_waited < MOST_NIGHTS_WAITED:
         return replace(_unsure(why), slowdown=loss)
     return Judgement(verdict=Verdict.MACHINE_MOVED, verdict_reason=f"{why}; tonight's times replace it")
 

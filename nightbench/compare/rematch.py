@@ -12,6 +12,7 @@ from ..analysis.moves import Move
 from ..analysis.night import Suspect
 from ..analysis.rematches import MOST_PAIRS, decide
 from ..errors import NightbenchError
+from ..grouping import grouped
 from ..metrics import needs_empty_caches
 from ..records import TIME, Key, Rematch, Row, Source, Verdict, part
 from ..repos.checkout import resolve
@@ -40,11 +41,11 @@ def rematch(
     others = [suspect for suspect in suspects if suspect.metric != TIME]
     others.sort(key=lambda suspect: needs_empty_caches(suspect.metric))  # One of those can take all the rest.
     failed: dict[_Commits, str] = {}
-    yield from _until(began + budget_s / (2 if others else 1), devices, benchmarks, of_time, failed)
-    yield from _until(began + budget_s, devices, benchmarks, others, failed)
+    yield from _rematch_until(began + budget_s / (2 if others else 1), devices, benchmarks, of_time, failed)
+    yield from _rematch_until(began + budget_s, devices, benchmarks, others, failed)
 
 
-def _until(
+def _rematch_until(
     deadline: float,
     devices: LeasedDevices,
     benchmarks: Sequence[PlannedBenchmark],
@@ -52,16 +53,12 @@ def _until(
     failed: dict[_Commits, str],
 ) -> Iterator[Rematch]:
     config = devices.workspace.config
-    batches: dict[tuple[str | None, ...], list[Suspect]] = {}
-    for move in suspects:  # Those of a batch share their workers.
-        batch = (move.seen.sample.card, move.track.kernel, move.metric, *(pin.sha for pin in move.track.pins))
-        batches.setdefault(batch, []).append(move)
     with contextlib.ExitStack() as stack:
         on_card: dict[str | None, SideBySide] = {}
-        for (card, _, metric, *commits), moves in batches.items():
+        for (card, _, metric, commits), moves in grouped(suspects, _batch_of).items():
             left = list(moves)
             try:
-                if obstacle := failed.get(tuple(commits)):
+                if obstacle := failed.get(commits):
                     raise NightbenchError(obstacle)
                 if card not in on_card:
                     on_card[card] = stack.enter_context(SideBySide(devices, deadline, card))
@@ -69,7 +66,7 @@ def _until(
                     sides = _sides(on_card[card], devices, moves[0].track.pins)
                 except NightbenchError as error:
                     if not isinstance(error, Stopped):
-                        failed[tuple(commits)] = str(error)  # A build that fails is tried once.
+                        failed[commits] = str(error)  # A build that fails is tried once.
                     raise
                 sides[1].kernels = {benchmark.name: benchmark for benchmark in benchmarks}
                 _load(on_card[card], *sides, moves[0])
@@ -82,6 +79,12 @@ def _until(
                     why = f"its share of the rematches' budget of {config.rematch.budget_s:g} s was spent"
                 log.warning("%s: no rematch, since %s", moves[0].track.kernel, why)
                 yield from (_record(move, obstacle=why) for move in left)
+
+
+def _batch_of(suspect: Suspect) -> tuple[str | None, str, str, _Commits]:
+    """Suspects that agree in these share their workers."""
+    commits = tuple(pin.sha for pin in suspect.track.pins)
+    return suspect.seen.sample.card, suspect.track.kernel, suspect.metric, commits
 
 
 def pins_at(devices: LeasedDevices, sources: Sequence[Source]) -> dict[str, str]:

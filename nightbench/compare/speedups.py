@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .. import stats
-from ..analysis.noise import SMALLEST, t_quantile
+from ..analysis.noise import ERRORS_FOR_SAME, SMALLEST, t_quantile
 from ..inputs_hash import same_inputs
 from ..records import FAILURES, SELF_TIMED, TIME, Attempt, Measurement, Role, Row, Status, Verdict, part
 
@@ -17,7 +17,6 @@ MOST_PAIRS = 20
 # No smaller move is reported, and `same` rules out twice as much. By whether the timer is a rough one.
 _SMALLEST = {False: SMALLEST, True: math.log(1.05) / 2}
 _CHANCE_OF_A_FALSE_MOVE = 0.002  # at each look, for all lines together
-_ERRORS_FOR_SAME = 2.5
 TOO_FEW_PAIRS = "more pairs of processes could settle it"
 
 
@@ -213,10 +212,10 @@ def _weigh(change: Change, moves: Sequence[_Speedup], tests: int, smallest: floa
     if len(moves) > 1 and size > max(smallest, proof):
         gain = Verdict.IMPROVED if typical > 0 else Verdict.REGRESSED
         change.verdict = gain if change.role == Role.CANDIDATE else Verdict.BASELINE_MOVED
-    elif not close or size + _ERRORS_FOR_SAME * error >= 2 * smallest:
+    elif not close or size + ERRORS_FOR_SAME * error >= 2 * smallest:
         # What the most pairs would leave. Until they can be trimmed, one outlier may be all their scatter.
         least_error = (error * root if len(kept) < len(moves) else default / stats.Z) / math.sqrt(MOST_PAIRS)
-        hopeful = len(moves) == 1 or _ERRORS_FOR_SAME * least_error < max(size, 2 * smallest)
+        hopeful = len(moves) == 1 or ERRORS_FOR_SAME * least_error < max(size, 2 * smallest)
         change.verdict = Verdict.UNSURE
         change.reason = (
             TOO_FEW_PAIRS if hopeful and len(moves) < MOST_PAIRS else "its times scatter too widely"

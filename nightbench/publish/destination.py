@@ -41,7 +41,7 @@ def in_private_repo(action: Callable[[Path], _T]) -> _T:
 
 
 def tips(config: Config, repo: Path, url: str) -> tuple[str | None, str | None]:
-    """The branch's. In a fresh clone it exists only as origin's, and ours must grow from that."""
+    """The branch's tip, and else origin's: a fresh clone has only that, and our commit must follow it."""
     tip = fetch_tip(repo, url, f"refs/heads/{config.publish.branch}")
     if tip or config.publish.url:
         return tip, None

@@ -13,7 +13,7 @@ from .snapshot import snapshot_of
 
 
 def latest_files(store: Store, *, with_dashboard: bool) -> Mapping[str, str]:
-    """Text by file name. That of a page is empty, and it is to be removed, if all its runs are forgotten."""
+    """Text by file name. Empty text means: remove this page, since all its runs are forgotten."""
     return _rendered(store, store.state(), with_dashboard)
 
 

@@ -50,7 +50,7 @@ def benchmark_files(
 
 
 def require_scripts(name: str, repo: Repo, root: Path, where: str) -> None:
-    """A commit is not held to this: there, a script that is missing costs only its own entry."""
+    """Refuse a missing self-timed script. Checkouts skip this, so that it fails only its own entry."""
     for script in filter(None, (entry.script for entry in repo.self_timed.values())):
         if not (root / script).is_file():
             raise UsageError(f"repo {name}: there is no script {script!r} {where}")

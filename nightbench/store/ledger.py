@@ -69,7 +69,7 @@ class Track(Row):
     unproven: Finding | None = None  # a move that only the times show
     baseline_moves: list[Finding] = field(default_factory=list)
     levels: list[Level] = field(default_factory=list)
-    nights_unbridged: int = 0  # in a row, on which no rematch carried it over to a new method
+    nights_waited: int = 0  # for a rematch, since the version of the method changed
     accepted_because: str | None = None  # until the next night
 
 

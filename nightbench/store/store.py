@@ -125,7 +125,7 @@ class Store:
         return {decision.forgotten: decision.reason for decision in decisions if decision.forgotten}
 
     def id_for(self, started_at: datetime, digest: str) -> str:
-        """Of an import or a backfill. Repeating one gives the same id, until that run is forgotten."""
+        """The run id of an import or a backfill. Repeating one gives the same, until it is forgotten."""
         ids = (new_run_id(started_at + timedelta(seconds=later), digest) for later in itertools.count())
         return next(itertools.filterfalse(self.forgotten().__contains__, ids))
 

@@ -5,13 +5,12 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
 import yaml
-from projects import Repo
+from projects import Loopback, Repo
 from servers.programs import program
 
 from nightbench.publish.pull_request import _cut
@@ -31,7 +30,7 @@ times = 1
 """
 
 
-class GitHub(HTTPServer):
+class GitHub(Loopback):
     """The comments of pull request 7, one to a page."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -61,13 +60,8 @@ class GitHub(HTTPServer):
             pass
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), self.Handler)
+        super().__init__()
         self.url, self.comments = f"http://127.0.0.1:{self.server_port}", []
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def add(self, body, kind):
         self.comments.append({"id": len(self.comments) + 1, "body": body, "user": {"type": kind}})

@@ -106,7 +106,19 @@ class Project:
         return int(Repo(self.folder / "baselines.git", "--bare").git("rev-list", "--count", "baselines"))
 
 
-class Inbox(HTTPServer):
+class Loopback(HTTPServer):
+    """Serves a subclass's `Handler` on a free port, from a thread."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class Inbox(Loopback):
     """A service on loopback that Apprise can notify."""
 
     SECRET = "h00k-s3cr3t"
@@ -125,13 +137,8 @@ class Inbox(HTTPServer):
             pass
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), self.Handler)
+        super().__init__()
         self.url, self.unread = f"json://127.0.0.1:{self.server_port}/{self.SECRET}", []
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def read(self):
         messages, self.unread = self.unread, []

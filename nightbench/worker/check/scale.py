@@ -12,7 +12,7 @@ Block = tuple[slice, slice]
 
 _BLOCK = 1 << 25  # elements; it bounds the memory that a comparison takes
 _MASK_BELOW = -9000.0  # -1e4, -1e9 and finfo.min all stand for minus infinity
-_MASK_FROM = 1e9  # and 1e9, 1e10 and finfo.max for infinity, as in the distance to a point that is not there
+_MASK_FROM = 1e9  # 1e9, 1e10 and finfo.max stand for plus infinity, as in padded distances
 _SAMPLED = 1 << 14
 _FEWEST_IN_A_LINE = 16
 _ALIKE = 4  # Rows within this factor of the whole count as being of its size.
