@@ -112,17 +112,19 @@ class Expectation:
             return f"the expected {what} {filling}, so the check proves nothing"
         return None
 
-    def unseen_update(self, given: Answer) -> str | None:
-        """An optimiser's step may be smaller than the tolerance of the weights that it moves."""
-        ready, outputs = self.expected.ready if self.expected else {}, given.outputs
+    def check_small_updates(self, given: Answer) -> str | None:
+        """An optimiser's step may be smaller than the tolerance. Hold it to its own size, and say so."""
+        if self.expected is None:
+            return None
+        ready, outputs, remark = self.expected.ready, given.outputs, None
         parts = {id(x): ready.get(output_name(index, len(outputs))) for index, x in enumerate(outputs)}
+        parts |= {id(part.got): part.source.ready[part.name] for part in self._updates(given, self.expected)}
         for position, value in enumerate(self.inputs):
             updated = tensors.tensors(given.updated.get(position))
             for before, after in zip(tensors.tensors(value), updated, strict=False):
-                found = (expected := parts.get(id(after))) and expected.difference(before)
-                if found and found.max_error and not found.problem:
-                    return f"input {position} would pass without its update, so the check proves nothing"
-        return None
+                if expected := parts.get(id(after)):
+                    remark = _check_small_update(f"input {position}", expected, before, after) or remark
+        return remark
 
     def unmatched_parameters(self, given: Answer) -> str | None:
         if self.baseline and (count := len(given.parameters) - len(_matched(given, self.baseline.answer))):
@@ -292,3 +294,19 @@ def _refuse_narrower(values: list[torch.Tensor], baseline_values: list[torch.Ten
         if default_rtol(value.dtype) > default_rtol(theirs.dtype):
             got, wanted = tensors.dtype_name(value.dtype), tensors.dtype_name(theirs.dtype)
             raise Wrong(f"it returns {got} where the baseline returns {wanted}; set rtol to allow that")
+
+
+def _check_small_update(
+    name: str, expected: Expected, before: torch.Tensor, after: torch.Tensor
+) -> str | None:
+    without_update, rounding = expected.difference(before), 2 * rounding_error(after.dtype)
+    if without_update.problem or not (step := without_update.max_error):
+        return None
+    if (error := expected.difference(after).max_error or 0) > max(step / 2, rounding):
+        raise Wrong(
+            f"its update of {name} is off by {error / step:.0%} of the step, which is smaller than the "
+            "tolerance; if that is rounding, take a larger step"
+        )
+    if step <= rounding:
+        return f"{name} would pass without its update, so the check proves nothing"
+    return f"{name} moves by less than the tolerance, so its update is checked only to half its size"

@@ -209,10 +209,10 @@ class Gate:
             self.expectation.check_again(given, self.accepted[impl.name])
 
     def _caveats(self, impl: Implementation) -> Iterator[str | None]:
-        """What a reader should know of a right answer. A layout that spares the work is wrong."""
+        """What a reader should know of a right answer. A layout or an update may yet prove wrong here."""
         given = self.accepted[impl.name]
         yield self.expectation.proves_nothing()
-        yield self.expectation.unseen_update(given)
+        yield self.expectation.check_small_updates(given)
         yield self.expectation.unmatched_parameters(given)
         others = [self.accepted[other.name].layouts for other in self.passing(Role.BASELINE)]
         for index, ours in enumerate(given.layouts if self.workload.mode == "fwd" else ()):

@@ -621,6 +621,17 @@ def another_dtype_of_the_same_width(device):
 
 
 @RIGHT.case("input 0 would pass without its update, so the check proves nothing")
+def a_step_that_is_as_small_as_rounding(device):
+    def wide(weights, gradient):
+        weights.copy_(weights.float() - 1e-3 * gradient.float())
+
+    def narrow(weights, gradient):
+        weights.sub_(1e-3 * gradient)
+
+    return pair(wide, narrow, normal((999,), (999,), dtype=BF16), both={"updates": 0})
+
+
+@RIGHT.case("input 0 moves by less than the tolerance, so its update is checked only to half its size")
 def a_step_that_is_smaller_than_the_tolerance(device):
     def step(weights, gradient):
         weights.sub_(gradient, alpha=1e-5)

@@ -489,6 +489,25 @@ def subnormal_halves_five_percent_too_large(device):
     )
 
 
+def optimiser(rate, result=lambda gradient: None):
+    def step(weights, gradient):
+        weights.sub_(gradient, alpha=rate)
+        return result(gradient)
+
+    return step
+
+
+@WRONG.case("its update of input 0 is off by 100%")
+def no_step_where_the_step_is_smaller_than_the_tolerance(device):
+    return pair(optimiser(0), optimiser(1e-5), normal((999,), (999,)), both={"updates": 0})
+
+
+@WRONG.case("its update of input 0 is off by 20.%")
+def a_small_step_uphill_beside_a_result(device):
+    ours, theirs = (optimiser(rate, torch.square) for rate in (-5e-6, 5e-6))
+    return pair(ours, theirs, normal((999,), (999,)), both={"updates": 0})
+
+
 @pytest.mark.parametrize("case", WRONG)
 def test_it_is_wrong_for_the_right_reason(case):
     found, reason = run(case)
