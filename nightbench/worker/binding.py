@@ -88,16 +88,14 @@ class Binding:
         # By position among the inputs, which `prepare` may have moved. What it made counts down from -1.
         positions = {id(value): position for position, value in enumerate(input_copy.inputs)}
         self.updated = {positions.get(id(self.arguments[p]), -1 - p): self.arguments[p] for p in impl.updates}
-        self._updated_tensors = tensors.tensors(self.updated)
+        self._updated_tensors = tensors.with_arrays(self.updated)
         self._originals = tensors.clone(self._updated_tensors)
-        given = tensors.addresses((input_copy.inputs, self.updated))
-        self.prepared = [x for x in tensors.tensors(self.arguments) if tensors.address(x) not in given]
+        given = tensors.addresses((input_copy.inputs, self._updated_tensors))
+        self.prepared = [x for x in tensors.with_arrays(self.arguments) if tensors.address(x) not in given]
         self._addresses = given | tensors.addresses(self.prepared)
         self._function = applied(impl.function, self.arguments, params)
         self._leaves = [tensor for tensor in tensors.of_any_kind(input_copy.inputs) if tensor.requires_grad]
-        self.parameters: list[
-            torch.Tensor
-        ] = []  # that need a gradient too, such as a module's from `prepare`
+        self.parameters: list[torch.Tensor] = []  # that need a gradient too, as a prepared module's do
         self.output: Any = None  # of the forward pass that a backward call is about to consume
         self.differentiable: list[int] = []
         self.output_gradients: list[torch.Tensor] = []

@@ -57,6 +57,12 @@ def tensors(tree: Any) -> list[torch.Tensor]:
     return list(filter(is_ordinary, of_any_kind(tree)))
 
 
+def with_arrays(tree: Any) -> list[torch.Tensor]:
+    """The ordinary tensors, and a tensor over the memory of each plain NumPy array."""
+    arrays = (x for x in leaves(tree) if type(x).__name__ == "ndarray" and x.dtype.kind in "biufc")
+    return [*tensors(tree), *(torch.from_numpy(x) for x in arrays if x.flags.forc and x.flags.writeable)]
+
+
 def _plain(tensor: torch.Tensor) -> torch.Tensor:
     """The same memory, without autograd and without a subclass's own idea of each operation."""
     if type(tensor) is torch.Tensor:

@@ -42,6 +42,7 @@ class Answer:
     gradients: list[torch.Tensor | None] = field(default_factory=list)  # of the inputs, then of `parameters`
     parameters: list[torch.Tensor] = field(default_factory=list)  # that need a gradient, and are no inputs
     buffers: dict[int, torch.Tensor] = field(default_factory=dict)  # prepared and returned, as they began
+    changed_prepared: bool = False
     random: bool = False  # it drew from torch's generators
     extra_bytes: int | None = None
 
@@ -59,10 +60,10 @@ class Answer:
         updates = (self.updated[position] for position in sorted(self.side_effects))
         return [*self.outputs, *(x for value in updates for x in tensors.tensors(value)), *self.gradients]
 
-    def again(self, binding: Binding, returned: Any) -> "Answer":
-        """The answer of a later timed call, with nothing copied. A backward call gives only gradients."""
+    def again(self, binding: Binding, returned: Any, forward: Any = None) -> "Answer":
+        """The answer of a later call, with nothing copied. A backward call returns only gradients."""
         if binding.backward:
-            return replace(self, gradients=list(returned))
+            return replace(self, result=self.result if forward is None else forward, gradients=list(returned))
         return replace(self, result=_result(returned, binding.updated), updated=binding.updated)
 
 
@@ -90,6 +91,7 @@ def answer(
         given.differentiable, given.gradients = binding.differentiable, _kept(list(returned), binding)
         given.parameters = tensors.clone([parameter.detach() for parameter in binding.parameters])
     given.random = not all(map(torch.equal, generators, _generator_states(device)))
+    given.changed_prepared = not all(map(tensors.identical, binding.prepared, blanks))
     whole = {(tensors.address(x), x.nbytes) for x in tensors.tensors(output) if not binding.backward}
     for index, (buffer, blank) in enumerate(zip(binding.prepared, blanks, strict=True)):
         if (tensors.address(buffer), blank.untyped_storage().nbytes()) in whole:
@@ -160,20 +162,26 @@ class _Peak:
         if self._on_gpu:
             torch.cuda.synchronize()
             torch.cuda.reset_peak_memory_stats()
-            self._others = torch.cuda.memory_allocated()
+            self._others = _allocated("current")
 
     def read(self) -> int | None:
         if not self._on_gpu:
             return None
         torch.cuda.synchronize()
-        self._peak = max(self._peak, torch.cuda.max_memory_allocated() - self._others)
+        self._peak = max(self._peak, _allocated("peak") - self._others)
         return self._peak
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         """What is allocated inside does not count."""
-        before = self.read() is not None and torch.cuda.memory_allocated()
+        before = self.read() is not None and _allocated("current")
         yield
         if self._on_gpu:
-            self._others += torch.cuda.memory_allocated() - before
+            self._others += _allocated("current") - before
             torch.cuda.reset_peak_memory_stats()
+
+
+def _allocated(when: str) -> int:
+    """What was asked for, since the block that serves a request may be up to 1 MiB larger."""
+    kind = "requested_bytes" if torch.cuda.get_allocator_backend() == "native" else "allocated_bytes"
+    return int(torch.cuda.memory_stats_as_nested_dict()[kind]["all"][when])

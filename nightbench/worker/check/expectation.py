@@ -183,6 +183,10 @@ class Expectation:
         if self.rtol is None and self.baseline:
             _refuse_narrower(got, self.baseline.answer.values)
         for index, (value, mask) in enumerate(zip(got, self._masks(count), strict=True)):
+            if _ragged_shapes(value) != _ragged_shapes(source.answer.values[index]):
+                raise Wrong(
+                    f"{output_name(index, count)} is not split into the same parts as {source.name}'s"
+                )
             yield _Part(output_name(index, count), value, source, functools.partial(_output, index), mask)
 
     def _updates(self, given: Answer, expected: Reference) -> Iterator[_Part]:
@@ -231,6 +235,10 @@ class Expectation:
 
 def output_name(index: int, count: int) -> str:
     return "the output" if count == 1 else f"output {index}"
+
+
+def _ragged_shapes(tensor: torch.Tensor) -> list[torch.Size] | None:
+    return [part.shape for part in tensor.detach().unbind()] if tensor.is_nested else None
 
 
 def _output(index: int, answer: Answer) -> torch.Tensor:

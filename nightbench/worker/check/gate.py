@@ -16,7 +16,7 @@ from .. import failures, tensors
 from ..binding import Binding, applied
 from ..process import ProcessState
 from ..workload import TIMED_SEED, Workload
-from . import input_values, layout
+from . import input_values, layout, scratch
 from .answer import Answer, StrayWrite, Wrong, answer, seen
 from .expectation import Expectation, Reference, output_name
 from .guards import Guards
@@ -81,6 +81,8 @@ class Gate:
             with self.running(impl):
                 if impl.role == Role.CANDIDATE:
                     self._check_bounds(impl)
+                if self.accepted[impl.name].changed_prepared:
+                    scratch.check(self.workload, impl, self.expectation, self.accepted[impl.name])
                 if self.workload.mode != "fwd":
                     self._check_strided_gradient(impl)
         for impl in self.passing(Role.CANDIDATE):

@@ -42,26 +42,25 @@ class Repeats:
         fewest = _FEWEST_CALLS if time_us < _LONGEST_FOR_FEWEST_US else 0
         deadline = time.perf_counter() + _MORE_WITHIN_S[device]
         # Other timed calls found the right answer in their memory, left by an earlier call, and prove less.
-        on_poison = harness.checks_each_call and not harness.leads(binding.call)
+        on_poison = harness.checks_each_call and not (harness.leads(binding.call) or binding.backward)
         for index in range(self._checked[impl.name] * on_poison, _MOST_CALLS[device]):
             if index >= fewest and time.perf_counter() + time_us / 1e6 > deadline:
                 return
             if self._is_random(impl):
                 binding.reseed()
-            if binding.call.setup:
-                binding.call.setup()
+            binding.restore()
             harness.flush()
-            binding.call.run()
+            forward = _run(binding)
             harness.synchronise()
             self.process.refuse_changes()
-            self._check(binding, None)
+            self._check(binding, None, forward)
             self._poison(binding)
 
-    def compare(self, binding: Binding, returned: Any = None) -> None:
+    def compare(self, binding: Binding, returned: Any = None, forward: Any = None) -> None:
         """Check the binding's latest call, or the one that `returned` this."""
         accepted = self._gate.accepted[binding.impl.name]
-        given = accepted.again(binding, binding.input_copy.result if returned is None else returned)
-        self._gate.expectation.check_again(given, accepted)
+        returned = binding.input_copy.result if returned is None else returned
+        self._gate.expectation.check_again(accepted.again(binding, returned, forward), accepted)
 
     def _after_timed_call(self, binding: Binding, intact: bool, returned: Any) -> None:
         impl = binding.impl
@@ -105,11 +104,11 @@ class Repeats:
             return True
         return bool(expectation.expected and expectation.expected.answer.random)
 
-    def _check(self, binding: Binding, returned: Any) -> None:
+    def _check(self, binding: Binding, returned: Any, forward: Any = None) -> None:
         self._checked[binding.impl.name] += 1
         binding.input_copy.checked_for.append(binding.impl)
         try:
-            self.compare(binding, returned)
+            self.compare(binding, returned, forward)
         except Wrong:
             with seen(f"after repeated calls, in check {self._checked[binding.impl.name]}"):
                 self.refuse_changed_inputs(binding)
@@ -129,6 +128,18 @@ class Repeats:
             sharing = (each for each in callers if each.role == Role.CANDIDATE and not each.updates)
             current_impl.report((impl if impl.updates else next(sharing, impl)).name)
             raise Wrong(f"it changed input {position}; if that is meant, declare updates={position}")
+
+
+def _run(binding: Binding) -> Any:
+    """One call. With a backward pass, it gives a copy of the forward's output, which that may write over."""
+    if not binding.backward:
+        binding.call.run()
+        return None
+    binding.forward_pass()
+    output, kept = binding.output, tensors.clone(binding.output)
+    in_use = tensors.addresses(binding.input_copy.run(binding.backward_pass))
+    poison_outputs([x for x in binding.not_among_arguments(output) if tensors.address(x) not in in_use])
+    return kept
 
 
 def _poison_result(binding: Binding) -> None:

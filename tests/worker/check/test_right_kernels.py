@@ -226,6 +226,41 @@ def compiled_into_cuda_graphs_in_prepare(device):
 
 
 @RIGHT.case()
+def output_buffer_that_began_as_a_copy_of_the_input(device):
+    return pair(lambda x, out: torch.mul(x, 2, out=out), prepare=lambda x: (x, x.clone()))
+
+
+@RIGHT.case()
+def table_that_the_first_call_fills(device):
+    def ours(x, table, filled):
+        if not filled:
+            filled.append(table.fill_(2.0001))
+        return x * table
+
+    return pair(ours, lambda x: x * 2.0001, prepare=lambda x: (x, torch.empty_like(x), []))
+
+
+@RIGHT.case()
+def plan_that_prepare_makes_of_integers(device):
+    def inputs(device):
+        return torch.randint(1 << 20, (4096,), device=device)
+
+    return pair(
+        lambda x, order: x[order], lambda x: x.sort().values, inputs, prepare=lambda x: (x, x.argsort())
+    )
+
+
+@RIGHT.case(cpu=True)
+def declared_sort_of_a_numpy_array(device):
+    def ours(array):
+        assert (array[:, 1:] < array[:, :-1]).any(), "it was given sorted values"
+        array.sort()
+        return torch.tensor(array)
+
+    return pair(ours, lambda x: x.sort().values, prepare=lambda x: x.numpy().copy(), updates=0)
+
+
+@RIGHT.case()
 def workspace_from_prepare(device):
     return pair(lambda x, work: work.copy_(x) + x, prepare=lambda x: (x, torch.empty_like(x)))
 

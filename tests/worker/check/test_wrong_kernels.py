@@ -90,6 +90,36 @@ def wrong_gradient_now_and_then(device):
     return pair(custom(lambda x: x * 2, lambda grad, *_: backward(grad)), modes="bwd")
 
 
+@WRONG.case(r"after repeated calls.* the output has 1 of .* \[3, 5\] is")
+def wrong_forward_now_and_then_before_a_right_backward(device):
+    return pair(custom(damaged(one_in(20)), lambda grad, *_: grad * 2), modes="fwd_bwd")
+
+
+@WRONG.case("it changes its argument 1, .* declare updates=1")
+def sorts_a_prepared_copy_in_place(device):
+    def ours(x, work):
+        return work.copy_(work.sort().values).clone()
+
+    return pair(ours, lambda x: x.sort().values, prepare=lambda x: (x, x.clone()))
+
+
+@WRONG.case("it changes its argument 0, .* declare updates=0", cpu=True)
+def sorts_a_numpy_array_in_place(device):
+    def ours(array):
+        array.sort()
+        return torch.tensor(array)
+
+    return pair(ours, lambda x: x.sort().values, prepare=lambda x: x.numpy().copy())
+
+
+@WRONG.case("not split into the same parts")
+def right_values_under_wrong_offsets(device):
+    def jagged(*offsets):
+        return lambda x: torch.nested.nested_tensor_from_jagged(x * 2, torch.tensor(offsets, device=device))
+
+    return pair(jagged(0, 31, 64), jagged(0, 32, 64))
+
+
 @WRONG.case("after repeated calls.* changed input 0", repeat=40)
 def writes_to_its_input_once_while_timed(device):
     now = only_on_call(25)
@@ -141,6 +171,14 @@ def cached_by_integer_content(device):
         return torch.randint(1 << 20, (4096,), device=device)
 
     return pair(memoised(lambda x: x.sum().item()), slow, inputs)
+
+
+@WRONG.case(KEEPS)
+def cached_by_integers_that_prepare_has_copied(device):
+    def inputs(device):
+        return torch.randint(1 << 20, (4096,), device=device)
+
+    return pair(memoised(lambda x: x.sum().item()), slow, inputs, prepare=lambda x: x.clone())
 
 
 @WRONG.case(KEEPS)
