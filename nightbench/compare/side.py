@@ -29,6 +29,11 @@ class Side(LeasedDevice):
         self._used = False
         self.callback(self.rest)
 
+    @property
+    def runs_a_command(self) -> bool:
+        entry = self.workspace.entry_of(self._loaded)
+        return bool(entry and entry.command)
+
     def worker(self, root: Path, file: Path | None = None) -> Worker:
         return super().worker(root)  # Neither side preloads a compiler, since often only one could.
 

@@ -55,6 +55,7 @@ class SideBySide(contextlib.ExitStack):
         self._machine = next((each for each in machines if each.device_uuid == card), machines[0])
         self._stop = _Deadline(deadline, devices.held[0].stop)
         self._pinned: dict[frozenset[tuple[str, str]], Side] = {}
+        self._pairs_started: Counter[str] = Counter()  # by kernel
         self.config = devices.workspace.config
         self.sample: Attempt | None = None  # one that was timed, which tells the machine and the method
 
@@ -169,7 +170,9 @@ class SideBySide(contextlib.ExitStack):
             for side in (a, b):
                 side.expect(len(kernels) - index)
             # Both have loaded before either is timed, so that neither's imports disturb the other.
-            self.together(*(partial(side.start, name, fresh=fresh) for side in (a, b)))
+            self._pairs_started[name] += 1
+            order = (a, b) if self._pairs_started[name] % 2 else (b, a)  # A command runs as it is loaded.
+            self.together(*(partial(side.start, name, fresh=fresh) for side in order))
             for key in (key for key in keys if key[0] == name):
                 log.info("%s %s %s", *key, extra={"step": (len(pairs) + 1, len(keys))})
                 pairs[key] = self._alternate(a, b, key, impls)
@@ -182,7 +185,8 @@ class SideBySide(contextlib.ExitStack):
             return Pair([old] if old else [], [self._measure(b, new)] if new else [])
         pair = Pair([], [])
         turns = [(a, old, pair.a), (b, new, pair.b)]
-        while not pair.a or (len(pair.a) < _MOST_TURNS and wants_more_turns(pair)):
+        most = 1 if b.runs_a_command else _MOST_TURNS  # Each of its turns is a new process anyway.
+        while not pair.a or (len(pair.a) < most and wants_more_turns(pair)):
             for side, blank, attempts in turns:
                 attempts.append(self._measure(side, blank))
             turns.reverse()  # A B B A, so that drift falls on both alike

@@ -44,7 +44,8 @@ class Commands:
         self._self_timed = self_timed
         self._exploration = Exploration(**exploration) if exploration else None
         self._definitions: dict[str, Definition] = {}
-        self._command_root: Path | None = None  # if what is loaded is a shell command
+        self._command_file: str | None = None  # if what is loaded is a shell command
+        self._command_root: Path | None = None
         self._compilers = compilers.Usage()
         extension_lock.install()
 
@@ -71,6 +72,8 @@ class Commands:
         return [asdict(ceiling) for ceiling in measure_ceilings()]
 
     def describe(self, file: str, root: str) -> list[dict[str, Any]]:
+        if file == self._command_file:  # Loading it again would run it again.
+            return list(map(_description, self._definitions.values()))
         script = self._self_timed.get(file, {}).get("script")
         with loader.siblings_forgotten(Path(root, script or file)):
             return [_description(definition) for definition in self._load(Path(file), Path(root))]
@@ -78,7 +81,8 @@ class Commands:
     def load(self, file: str, root: str) -> None:
         with self._compilers.loading():
             self._definitions = {each.name: each for each in self._load(Path(file), Path(root))}
-        self._command_root = Path(root) if self._self_timed.get(file, {}).get("command") else None
+        is_command = self._self_timed.get(file, {}).get("command")
+        self._command_file, self._command_root = (file, Path(root)) if is_command else (None, None)
         if self._uuid and file not in self._self_timed:
             compilers.keep_one_assembler(torch.cuda.get_device_capability())
 

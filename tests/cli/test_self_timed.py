@@ -187,6 +187,15 @@ echo '{{"config": "n1", "impl": "ours", "time_us": 10}}'
     assert not (tmp_path / "overlapped").exists()
 
 
+def test_a_command_runs_once_for_each_side_of_a_pair_and_neither_always_goes_first(project, tmp_path):
+    for side, time_us in (("A", 10), ("B", 20)):
+        line = f'{{"config": "n1", "impl": "ours", "time_us": {time_us}}}'
+        project.repo.commit({"bench.sh": f"printf {side} >> {tmp_path}/order; echo '{line}'"})
+    project.configure('[repos.mine.self_timed.gemm]\ncommand = "sh bench.sh"', benchmarks="[]")
+    assert "1 regressed" in project.cli("compare", "main~1", "main", code=1).stdout
+    assert (tmp_path / "order").read_text() == "AB" + "BA" + "AB"
+
+
 def test_a_command_that_is_not_selected_is_not_run_and_not_gone(project, prefect):
     line = """echo '{"config": "n1", "impl": "ours", "time_us": 10}'"""
     entries = (f'[repos.mine.self_timed.{name}]\ncommand = "sh {name}.sh"' for name in ("gemm", "scan"))
