@@ -12,7 +12,8 @@ from ..timing.timers.traced import Activity
 from .answer import Wrong, seen
 from .repeats import Repeats
 
-_BLOCK_CYCLES = 20_000_000  # about 10 ms, in which the host queues the whole call
+# About 10 ms, in which the host queues the whole call, and 100 ms for a host that took longer.
+_BLOCK_CYCLES = (20_000_000, 200_000_000)
 _CLOCK_US = 0.25  # by which the timestamps of two streams may disagree
 
 
@@ -21,36 +22,47 @@ def check(binding: Binding, timer: Timer, repeats: Repeats) -> None:
 
     Work that does not wait then reads zeros. Work that is not joined overlaps the caller's next kernel.
     """
-    harness, ran = timer.harness, False
+    for cycles in _BLOCK_CYCLES:
+        activities, still_blocked = _behind_a_block(binding, timer, cycles)
+        if late := unjoined(activities):
+            raise Wrong(
+                f"it returned while {late.name[:60]} was still to finish on another stream; "
+                "let the caller's stream wait for that one"
+            )
+        with seen(
+            "with its inputs still being written on the caller's stream, "
+            "which its other streams must wait for"
+        ):
+            repeats.compare(binding)
+        if still_blocked:
+            return
+
+
+def _behind_a_block(binding: Binding, timer: Timer, cycles: int) -> tuple[list[Activity], bool]:
+    """The trace of one call between two marks, and whether the host queued all of it in time."""
+    harness, block_ended = timer.harness, torch.Event("cuda")
+    still_blocked: list[bool] = []
 
     def work() -> None:
-        nonlocal ran
         harness.mark()
         binding.restore()
         binding.reseed()
         inputs = tensors.tensors((binding.input_copy.inputs, binding.arguments))
         with tensors.zeroed([tensor for tensor in inputs if tensor.is_cuda]):
             harness.synchronise()
-            torch.cuda._sleep(_BLOCK_CYCLES)
+            torch.cuda._sleep(cycles)
+            block_ended.record()
         binding.call.once()
         harness.mark()
+        still_blocked.append(not block_ended.query())
         harness.synchronise()
-        ran = True
 
     activities: list[Activity] = []
     with contextlib.suppress(ProfilerUnavailable):
         activities = sorted(tracer_for(timer).record(work))
-    if not ran:
+    if not still_blocked:
         work()
-    if late := unjoined(activities):
-        raise Wrong(
-            f"it returned while {late.name[:60]} was still to finish on another stream; "
-            "let the caller's stream wait for that one"
-        )
-    with seen(
-        "with its inputs still being written on the caller's stream, which its other streams must wait for"
-    ):
-        repeats.compare(binding)
+    return activities, still_blocked[0]
 
 
 def unjoined(activities: list[Activity]) -> Activity | None:

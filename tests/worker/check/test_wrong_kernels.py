@@ -246,6 +246,21 @@ def graph_replayed_on_a_stream_that_is_not_joined(device):
     return pair(ours, prepare=graphed(lambda x: x * 2))
 
 
+@WRONG.case("returned while .* another stream", gpu=True)
+def stream_that_is_not_joined_on_a_slow_host(device):
+    side = torch.cuda.Stream()
+
+    def ours(x):
+        time.sleep(0.02)
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            out = x * 2
+        time.sleep(0.001)  # in which an idle card would finish
+        return out
+
+    return pair(ours)
+
+
 def stray(tensor, offset, size):
     """Write bytes at any distance from a tensor's start. On a CPU, only where that cannot hurt the heap."""
     address = tensor.data_ptr() + offset
