@@ -13,7 +13,6 @@ from nightbench.flows.runtime import heartbeat, unattended
 from nightbench.flows.runtime.logs import log_shown
 from nightbench.records import Request
 from nightbench.runner import manifests
-from nightbench.runner.head_start import HeadStart
 from nightbench.runner.stopwatch import Stopwatch
 from nightbench.store.store import RUN_ID, Store
 from nightbench.tasks.checkout import pin
@@ -73,6 +72,6 @@ def shard(
             manifests.claim_shard(store, request, run_id, index, count) as manifest,
         ):
             try:
-                measure_and_judge(config, store, manifest, HeadStart(), Stopwatch())
+                measure_and_judge(config, store, manifest, Stopwatch())
             finally:
                 clean_up(config, store, runs=[])  # The run is the fleet's to close.

@@ -10,7 +10,6 @@ from nightbench.flows.runtime.artifacts import Progress
 from nightbench.records import Attempt, RunManifest
 from nightbench.repos.tree import Tree
 from nightbench.runner import manifests
-from nightbench.runner.head_start import HeadStart
 from nightbench.runner.leased import LeasedDevice
 from nightbench.runner.plan import PlannedBenchmark
 from nightbench.runner.stopwatch import Stopwatch
@@ -21,19 +20,16 @@ from nightbench.tasks.judge import bisect, judge, rematch
 from nightbench.tasks.measure import benchmark, choose_reruns, compile_missing, lease, plan, rerun
 
 
-def measure_and_judge(
-    config: Config, store: Store, manifest: RunManifest, head_start: HeadStart, stopwatch: Stopwatch
-) -> Night:
+def measure_and_judge(config: Config, store: Store, manifest: RunManifest, stopwatch: Stopwatch) -> Night:
     stopwatch.lap("start")
     commits = {name: pin(config, name, manifest.refs.get(name)) for name in config.repos}
-    head_start.give_up_unless_at(commits)
     manifests.record_pins(store, manifest, commits)
     trees: list[Tree] = []
     for name, sha in commits.items():
         trees.append(checkout(config, name, sha, trees))
 
     workspace = Workspace(config, trees or [bundled_tree()], config.measure.method())
-    pipeline = lease(workspace, head_start, stopwatch)
+    pipeline = lease(workspace, stopwatch)
     with pipeline.devices as devices:
         run, benchmarks = plan(pipeline, store, manifest)
         missing = compile_missing(pipeline, store, run.run_id, benchmarks)

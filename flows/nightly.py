@@ -8,7 +8,6 @@ from nightbench.flows.measuring import measure_and_judge
 from nightbench.flows.runtime import unattended
 from nightbench.records import Request
 from nightbench.runner import manifests
-from nightbench.runner.head_start import HeadStart
 from nightbench.runner.stopwatch import Stopwatch
 from nightbench.tasks.judge import judge
 from nightbench.tasks.publish import store_nights
@@ -24,10 +23,10 @@ def nightly(
     resume: bool = False,
 ) -> Delivery | None:
     """Measure the configured repos on this host, and publish the page. A run with pins is a trial."""
-    return fail_if_bad(run_night(Request.of(pins, kernels, suite, publish), resume, HeadStart()))
+    return fail_if_bad(run_night(Request.of(pins, kernels, suite, publish), resume))
 
 
-def run_night(request: Request, resume: bool, head_start: HeadStart) -> Delivery | None:
+def run_night(request: Request, resume: bool) -> Delivery | None:
     with unattended.attended_to(request, resume=resume) as (config, store):
         if unattended.overtaken(config):
             return None
@@ -35,7 +34,7 @@ def run_night(request: Request, resume: bool, head_start: HeadStart) -> Delivery
             run, stopwatch = store.run(manifest.run.run_id), Stopwatch()
             if run is None:  # A resumed run may lack only its delivery.
                 try:
-                    night = measure_and_judge(config, store, manifest, head_start, stopwatch)
+                    night = measure_and_judge(config, store, manifest, stopwatch)
                 except NightbenchError as error:
                     night = judge(store, manifests.failed_to_begin(config, store, manifest, error), [])
                 (run,) = store_nights(config, store, [night], manifest.request, stopwatch.phases)

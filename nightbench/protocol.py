@@ -46,4 +46,3 @@ class Measured(Conditions):
 class RowReply:
     attempts: list[Measured]  # the last one counts, and those before it were disturbed
     origins: dict[str, list[dict[str, Any]]]  # the files and packages behind each implementation
-    compilers: list[str]  # that this file's next worker may import ahead

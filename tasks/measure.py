@@ -5,8 +5,7 @@ from prefect import task
 from nightbench.analysis.night import judge_stored
 from nightbench.records import Attempt, Run, RunManifest
 from nightbench.runner import manifests
-from nightbench.runner.head_start import HeadStart
-from nightbench.runner.leased import LeasedDevice
+from nightbench.runner.leased import LeasedDevice, LeasedDevices
 from nightbench.runner.pipeline import Pipeline, measure_benchmark
 from nightbench.runner.plan import PlannedBenchmark, Selection, attempts_at, share_of, still_to_measure
 from nightbench.runner.stopwatch import Stopwatch
@@ -15,10 +14,10 @@ from nightbench.store.store import Store
 
 
 @task(task_run_name="lease a device", persist_result=False)
-def lease(workspace: Workspace, head_start: HeadStart, stopwatch: Stopwatch) -> Pipeline:
+def lease(workspace: Workspace, stopwatch: Stopwatch) -> Pipeline:
     """The caller closes the pipeline's devices."""
     stopwatch.lap("checkout")
-    devices = head_start.devices_for(workspace)
+    devices = LeasedDevices(workspace, wait_for_quiet=True)
     stopwatch.lap("wait for a GPU")
     return Pipeline(devices, stopwatch)
 

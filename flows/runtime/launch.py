@@ -16,7 +16,6 @@ from nightbench.flows.runtime import internals
 from nightbench.flows.runtime.server import failures_explained
 from nightbench.local.secrets import without_credentials
 from nightbench.records import Request
-from nightbench.runner.head_start import HeadStart
 
 log = logging.getLogger(__name__)
 
@@ -31,15 +30,15 @@ def require_server() -> None:
         client.read_flows(limit=1)  # The health check asks for no password.
 
 
-def launch(parameters: dict[str, Any], head_start: HeadStart) -> Delivery:
-    """Run the nightly flow with what no parameter can carry: workers that have started already."""
+def launch(parameters: dict[str, Any]) -> Delivery:
+    """Run the nightly flow, and give its delivery even if the night was bad."""
     delivered: list[Delivery | None] = []  # Prefect drops a flow's value if its server is gone by then.
 
     @flow(name=nightly.name, persist_result=False, on_crashed=nightly.on_crashed_hooks)
     def here(
         pins: dict[str, str], kernels: list[str] | None, suite: str | None, publish: bool | None, resume: bool
     ) -> None:
-        delivered.append(run_night(Request.of(pins, kernels, suite, publish), resume, head_start))
+        delivered.append(run_night(Request.of(pins, kernels, suite, publish), resume))
         fail_if_bad(delivered[0])
 
     try:

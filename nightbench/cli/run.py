@@ -36,7 +36,6 @@ def run(
     from ..flows.runtime.server import prefect_api
     from ..publish import outbox
     from ..records import Request
-    from ..runner.head_start import HeadStart
 
     config, pins = load_config(config_file), _pins(pin or [])
     config.check_pins(pins)
@@ -45,11 +44,8 @@ def run(
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     request = Request.of(pins, kernels, suite, publish)
     parameters = {"pins": pins, "kernels": kernels, "suite": suite, "publish": publish, "resume": resume}
-    head_start = HeadStart()
 
     def while_the_server_starts() -> None:
-        stack.callback(head_start.close)
-        head_start.begin(config, request)
         internals.import_engine()
         for module in ("nightbench.flows.runtime.launch", "pandas"):  # PyArrow imports it at first use.
             importlib.import_module(module)
@@ -64,7 +60,7 @@ def run(
             require_server()
         outcome: Delivery | NightbenchError
         try:
-            outcome = launch(parameters, head_start)
+            outcome = launch(parameters)
         except NightbenchError as error:
             outcome = error
         finally:

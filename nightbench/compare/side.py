@@ -34,17 +34,14 @@ class Side(LeasedDevice):
         entry = self.workspace.entry_of(self._loaded)
         return bool(entry and entry.command)
 
-    def worker(self, root: Path, file: Path | None = None) -> Worker:
-        return super().worker(root)  # Neither side preloads a compiler, since often only one could.
-
-    def unopened(self, root: Path, preload: frozenset[str] = frozenset(), /, **env: str) -> Worker:
+    def unopened(self, root: Path, /, **env: str) -> Worker:
         if not all(tree.key for tree in self.workspace.trees):
             env["PYTHONDONTWRITEBYTECODE"] = "1"  # The user's working tree is left as it is.
-        return super().unopened(root, preload, **env)
+        return super().unopened(root, **env)
 
     def expect(self, workers: int) -> None:
         """So many will be needed. They start together, on the cores that the other side leaves."""
-        self.expected = [None] * min(workers, len(self.cores) // 2)
+        self.expected = min(workers, len(self.cores) // 2)
 
     def survey(self, wanted: Sequence[str]) -> None:
         self.rest()

@@ -56,8 +56,3 @@ def lease_if_free(*, quiet: bool = True) -> Iterator[Machine | None]:
                 yield gpus.machine_of(gpu)
                 return
     yield None
-
-
-def one_is_free() -> bool:
-    with lease_if_free() as machine:
-        return bool(machine) or not gpus.allowed()

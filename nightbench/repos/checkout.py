@@ -90,14 +90,6 @@ def check_out_commit(
     return tree
 
 
-def ready_tree(config: Config, name: str, ref: str | None, earlier: Sequence[Tree]) -> Tree | None:
-    """What `check_out` would give, if it is there already. A remote is taken as it was last fetched."""
-    repo = config.repos[name]
-    sha = open_repo(config.url_of(name)).resolve(ref or repo.ref, repo.extra_refs, fetch=False)
-    root = _root(config, name, sha, earlier, _NO_OVERLAY)
-    return _tree(config, name, sha, root) if _is_ready(root) else None
-
-
 def _root(config: Config, name: str, sha: str, earlier: Sequence[Tree], overlay: Overlay) -> Path:
     url, edits = plain_url(config.url_of(name)), overlay.key if overlay.paths else None
     return caches.entry("checkouts", home.key(url, sha, built_by(config, name, earlier), edits))

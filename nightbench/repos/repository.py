@@ -41,7 +41,7 @@ class Repository:
     def __init__(self, path: Path, url: str) -> None:
         self.path, self.url, self.shown = path, url, plain_url(url)
 
-    def resolve(self, ref: str, extra_refs: Sequence[str] = (), *, fetch: bool = True) -> str:
+    def resolve(self, ref: str, extra_refs: Sequence[str] = ()) -> str:
         """The commit that `ref` names. It will be run, so a branch, tag, HEAD or extra ref must reach it."""
         git, name = Git(self.path), re.split(r"[~^]", ref)[0]
         if len({self._commit(f"refs/{kind}/{name}") for kind in ("heads", "tags")} - {""}) > 1:
@@ -109,11 +109,10 @@ class Mirror(Repository):
     def __init__(self, url: str) -> None:
         super().__init__(caches.entry("mirrors", home.key(plain_url(url))).with_suffix(".git"), url)
 
-    def resolve(self, ref: str, extra_refs: Sequence[str] = (), *, fetch: bool = True) -> str:
+    def resolve(self, ref: str, extra_refs: Sequence[str] = ()) -> str:
         with self._locked():
-            if fetch:
-                # HEAD may be detached, as in CI. It is fetched as a pattern, since it may also be unborn.
-                self._fetch(f"+HEAD*:{_HEAD}*", *(f"+{p}:{p}" for p in (*_BRANCHES_AND_TAGS, *extra_refs)))
+            # HEAD may be detached, as in CI. It is fetched as a pattern, since it may also be unborn.
+            self._fetch(f"+HEAD*:{_HEAD}*", *(f"+{p}:{p}" for p in (*_BRANCHES_AND_TAGS, *extra_refs)))
             Git(self.path).symbolic_ref("HEAD", _HEAD)
             # As in a clone of it, where origin/main is the remote's main.
             return super().resolve(ref if self._commit(ref) else ref.removeprefix("origin/"), extra_refs)

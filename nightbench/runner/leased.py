@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import math
 import os
 import threading
 from collections import defaultdict, deque
@@ -9,23 +10,16 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from ..devices import cores, leases
 from ..records import Machine
-from . import preloads
 from .worker import CannotStart, Worker
 from .workspace import Workspace
 
 _MOST_SPARES = 12
 
-
-class _OfFile(Protocol):
-    @property
-    def file(self) -> Path: ...
-
-
-_Job = TypeVar("_Job", bound=_OfFile)
+_Job = TypeVar("_Job")
 _Done = TypeVar("_Done")
 
 
@@ -36,62 +30,44 @@ class LeasedDevice(contextlib.ExitStack):
         super().__init__()
         self.workspace, self.machine, self.stop = workspace, machine, stop
         self.cores = cores.cores_of(machine)
-        # The workers that will be asked for, each as its benchmark file if that is known.
-        self.expected: list[Path | None] = []
+        self.expected = 0  # how many more workers will be asked for
         self._spares: dict[Path, list[Worker]] = defaultdict(list)
 
     def worker(self, root: Path, file: Path | None = None) -> Worker:
         """A fresh process for the benchmarks of one tree, or only for `file`. The caller closes it."""
-        spare = self._spare(root, file)
+        spare = self._spare(root)
         if (entry := self.workspace.entry_of(file)) and entry.script and entry.env:
             spare.close()  # It has imported torch, which reads some variables only then.
             spare = self.unopened(root, **entry.env)
         try:
             return spare.opened()
         except CannotStart as failure:
-            if not (failure.killed or spare.preloaded):
+            if not failure.killed:
                 raise
             return self.unopened(root).opened()
 
-    def unopened(self, root: Path, preload: frozenset[str] = frozenset(), /, **env: str) -> Worker:
-        workspace = self.workspace.seen_from(root)
-        return Worker(workspace, self.machine, cores=self.cores, stop=self.stop, env=env, preload=preload)
+    def unopened(self, root: Path, /, **env: str) -> Worker:
+        return Worker(self.workspace.seen_from(root), self.machine, cores=self.cores, stop=self.stop, env=env)
 
-    def start_spares(self, root: Path) -> None:
-        """Start the expected workers together, since their imports take seconds."""
-        if not self._spares[root]:
-            self._spares[root] += [
-                self.enter_context(self.unopened(root, preloads.recall(self.workspace, file)))
-                for file in self.expected[: min(len(self.cores), _MOST_SPARES)]
-            ]
-
-    def _spare(self, root: Path, file: Path | None) -> Worker:
-        spares, wanted = self._spares[root], preloads.recall(self.workspace, file)
-        self.expected[:1] = [file]
-        # No benchmark is given a compiler that it would not have imported itself.
-        if not any(spare.preloaded <= wanted for spare in spares):
-            while spares:
-                spares.pop().close()
-            self.start_spares(root)
+    def _spare(self, root: Path) -> Worker:
+        """The expected workers start together, since their imports take seconds."""
+        if not (spares := self._spares[root]):
+            count = max(1, min(self.expected, len(self.cores), _MOST_SPARES))
+            spares += [self.enter_context(self.unopened(root)) for _ in range(count)]
         for spare in (spare for of_root in self._spares.values() for spare in of_root):
             spare.wait_for_imports()  # All finish before anything is timed.
-        del self.expected[0]
-        best = max(spares, key=lambda spare: (spare.preloaded <= wanted, len(spare.preloaded)))
-        spares.remove(best)
-        return best
+        self.expected -= 1
+        return spares.pop(0)
 
 
 class LeasedDevices(contextlib.ExitStack):
     """One device, waited for if need be, and more of the same model if they are free."""
 
-    def __init__(
-        self, workspace: Workspace, *, wait_s: float | None = None, wait_for_quiet: bool = False
-    ) -> None:
+    def __init__(self, workspace: Workspace, *, wait_for_quiet: bool = False) -> None:
         super().__init__()
         self.workspace, self._stop = workspace, threading.Event()
         self.held: list[LeasedDevice] = []
-        wait_s = workspace.config.measure.wait_s if wait_s is None else wait_s
-        self._add(self.enter_context(leases.lease(wait_s, quiet=wait_for_quiet)))
+        self._add(self.enter_context(leases.lease(workspace.config.measure.wait_s, quiet=wait_for_quiet)))
 
     def grow_to(self, count: int) -> None:
         if set(self.held[0].cores) == os.sched_getaffinity(0):
@@ -105,7 +81,7 @@ class LeasedDevices(contextlib.ExitStack):
 
         def attend(device: LeasedDevice) -> None:
             while not self._stop.is_set():
-                device.expected = [job.file for job in list(waiting)[:: len(self.held)]]
+                device.expected = math.ceil(len(waiting) / len(self.held))
                 try:
                     job = waiting.popleft()
                 except IndexError:

@@ -60,18 +60,10 @@ class Plan:
     not_run: list[str] = field(default_factory=list)  # self-timed commands, whose rows are therefore unknown
 
 
-def start_workers(device: LeasedDevice, selection: Selection, *, measuring: bool) -> None:
-    """One to plan, and one for each benchmark. A kernel's file is not known from its name yet."""
-    files = _files(device.workspace)
-    device.expected = [None]
-    if measuring:
-        device.expected += [None] * len(selection.kernels) or [file for _, file in files]
-    device.start_spares(files[0][0].root)
-
-
 def make_plan(device: LeasedDevice, selection: Selection, *, measuring: bool, judged: bool = False) -> Plan:
     """The card's ceilings are measured where rates need them, or verdicts: they show a slow machine."""
-    start_workers(device, selection, measuring=measuring)
+    benchmarks = len(selection.kernels or _files(device.workspace))
+    device.expected = 1 + benchmarks * measuring  # one worker to plan, and one for each benchmark
     with contextlib.closing(RestartingWorker(device)) as worker:
         plan = survey(worker, device.workspace, selection.kernels)
         plan.kernels = selected(

@@ -13,7 +13,7 @@ from ..errors import UsageError
 from ..protocol import Measured, RowReply, RowRequest
 from ..records import Attempt, Machine, Row, Status, part
 from ..repos import provenance
-from . import compile_times, preloads
+from . import compile_times
 from .borrowed import skip_newer_code
 from .leased import LeasedDevice
 from .plan import PlannedBenchmark
@@ -78,7 +78,6 @@ class Supervisor:
             raise self._cannot_load from None
         reply, printed = _REPLY.validate_python(said), self.worker.take_log()
         attempts = [_attempt(blank, measured) for measured in reply.attempts]
-        preloads.remember(self._workspace, self._kernel.file, reply.compilers)
         compile_times.restore(self._workspace, self.worker.machine, attempts)
         trees = {tree.root: tree.source for tree in self._workspace.trees}
         for line in (line for attempt in attempts for line in attempt.measurements):

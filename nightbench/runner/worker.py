@@ -59,11 +59,9 @@ class Worker(contextlib.ExitStack):
         cores: Sequence[int] = (),
         stop: threading.Event | None = None,
         env: Mapping[str, str] | None = None,
-        preload: frozenset[str] = frozenset(),
         under: Sequence[str] = (),  # a command that runs it, such as a profiler
     ) -> None:
         super().__init__()
-        self.preloaded = preload
         self.machine, self._python, self._stop = machine, workspace.python, stop or threading.Event()
         # Files without names, which not even kill -9 leaves behind.
         self._log = self.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
@@ -87,7 +85,6 @@ class Worker(contextlib.ExitStack):
             )
         self._send(
             cores=list(cores),
-            preload=sorted(preload),
             roots=[tree.root for tree in workspace.trees],
             lfs_missing=[file for tree in workspace.trees for file in tree.lfs_missing],
             pythonpath=workspace.pythonpath,

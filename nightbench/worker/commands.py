@@ -17,7 +17,7 @@ from ..errors import NightbenchError
 from ..method import Method
 from ..protocol import Exploration, RowReply, RowRequest
 from ..records import SELF_TIMED
-from . import attempt, compilers, extension_lock, loader, origins
+from . import assembler, attempt, extension_lock, loader, origins
 from .adapters import command, perf_report
 from .adapters.self_timed import Entry, SelfTimedDefinition
 from .calibration import experiments, probe
@@ -46,7 +46,6 @@ class Commands:
         self._definitions: dict[str, Definition] = {}
         self._command_file: str | None = None  # if what is loaded is a shell command
         self._command_root: Path | None = None
-        self._compilers = compilers.Usage()
         extension_lock.install()
 
     def ready(self) -> None:
@@ -79,12 +78,11 @@ class Commands:
             return [_description(definition) for definition in self._load(Path(file), Path(root))]
 
     def load(self, file: str, root: str) -> None:
-        with self._compilers.loading():
-            self._definitions = {each.name: each for each in self._load(Path(file), Path(root))}
+        self._definitions = {each.name: each for each in self._load(Path(file), Path(root))}
         is_command = self._self_timed.get(file, {}).get("command")
         self._command_file, self._command_root = (file, Path(root)) if is_command else (None, None)
         if self._uuid and file not in self._self_timed:
-            compilers.keep_one_assembler(torch.cuda.get_device_capability())
+            assembler.keep_tritons_own(torch.cuda.get_device_capability())
 
     def measure(self, row: dict[str, Any]) -> dict[str, Any]:
         request = RowRequest(**row)
@@ -97,7 +95,7 @@ class Commands:
         origins.refuse_shadowed(self._roots, self._pythonpath)
         impls = definition.implementations.values()
         used = {impl.name: origins.origins(impl, self._roots, self._command_root) for impl in impls}
-        return asdict(RowReply(attempts, used, self._compilers.preloadable()))
+        return asdict(RowReply(attempts, used))
 
     def precompile(self, row: dict[str, Any]) -> dict[str, float]:
         return precompile(self._definitions[row["kernel"]], RowRequest(**row), self._device)

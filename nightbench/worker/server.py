@@ -30,10 +30,8 @@ def serve(socket_descriptor: int, impl_descriptor: int) -> None:
 
     gc.disable()  # Looking for garbage among torch's new objects would take a fifth of its import.
     from .commands import Commands
-    from .compilers import preload
     from .failures import reason_for, status_for
 
-    preload(settings.pop("preload"))
     gc.freeze()
     gc.enable()
     lfs.refuse_to_open(settings.pop("lfs_missing"))

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import threading
-from types import SimpleNamespace
 
 import pytest
 from fakes import Card, install_nvml, run_workers_on_the_cpu
@@ -16,7 +15,7 @@ from nightbench.devices import cores, leases
 from nightbench.errors import NightbenchError
 from nightbench.records import Machine, Request
 from nightbench.report.pages import latest_pages
-from nightbench.runner import manifests
+from nightbench.runner import leased, manifests
 from nightbench.runner.leased import LeasedDevices
 from nightbench.runner.plan import Selection, make_plan
 from nightbench.runner.supervise import measure_rows
@@ -92,8 +91,8 @@ def test_one_devices_failure_or_a_signal_stops_the_others_and_frees_the_cards(ca
     python.chmod(0o755)
 
     def work(device, job):
-        begun.append(job.name)
-        if job.name == "hangs":
+        begun.append(job)
+        if job == "hangs":
             device.worker(project.repo.path)
         eventually(lambda: pid.exists() and pid.read_text())
         if cause is NightbenchError:
@@ -106,9 +105,7 @@ def test_one_devices_failure_or_a_signal_stops_the_others_and_frees_the_cards(ca
     try:
         with pytest.raises(cause, match=r"disk is full|^$"), LeasedDevices(workspace) as devices:
             devices.grow_to(2)
-            devices.distribute(
-                [SimpleNamespace(name=name, file=None) for name in ("hangs", "fails", "waits")], work
-            )
+            devices.distribute(["hangs", "fails", "waits"], work)
     finally:
         signal.signal(signal.SIGINT, handler)
     assert sorted(begun) == ["fails", "hangs"] and not alive(pid.read_text().strip())
@@ -122,3 +119,28 @@ def test_a_night_that_never_got_a_card_is_not_shown_as_measured_on_the_cpu(cards
     night.judge_stored(store, run, []).finish(store, Schedule())
     page = latest_pages(store)["nvidia-h100.md"]
     assert "the build failed" in page and "No GPU was used" not in page
+
+
+def test_the_expected_workers_start_together_and_none_is_used_while_another_imports(
+    cards, project, monkeypatch
+):
+    importing = []
+
+    class Watched(leased.Worker):
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+            importing.append(True)
+            self.index = len(importing) - 1
+
+        def wait_for_imports(self):
+            super().wait_for_imports()
+            importing[self.index] = False
+
+    monkeypatch.setattr(leased, "Worker", Watched)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-a")
+    with LeasedDevices(workspace_of(project, benchmarks="[]")) as devices:
+        (device,) = devices.held
+        device.cores, device.expected = sorted(os.sched_getaffinity(0)), 2
+        for _ in range(2):
+            device.worker(project.repo.path).close()
+            assert importing == [False, False]
