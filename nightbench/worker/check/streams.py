@@ -14,13 +14,15 @@ from .repeats import Repeats
 
 # About 10 ms, in which the host queues the whole call, and 100 ms for a host that took longer.
 _BLOCK_CYCLES = (20_000_000, 200_000_000)
-_CLOCK_US = 0.25  # by which the timestamps of two streams may disagree
+# On an H200, joined work ends 1.0 to 1.4 us before the next kernel starts. A short kernel that is not joined
+# may end up to 0.4 us before it, since about one stream in eight shares the caller's hardware queue.
+_JOIN_US = 0.6
 
 
 def check(binding: Binding, timer: Timer, repeats: Repeats) -> None:
     """The caller's stream is blocked, and the inputs arrive only behind the block.
 
-    Work that does not wait then reads zeros. Work that is not joined overlaps the caller's next kernel.
+    Work that does not wait then reads zeros. Work that is not joined runs into the caller's next kernel.
     """
     for cycles in _BLOCK_CYCLES:
         activities, still_blocked = _behind_a_block(binding, timer, cycles)
@@ -66,9 +68,9 @@ def _behind_a_block(binding: Binding, timer: Timer, cycles: int) -> tuple[list[A
 
 
 def unjoined(activities: list[Activity]) -> Activity | None:
-    """One that ends after the second of two marks has started, if both were recorded."""
+    """One that the second of two marks did not wait for, if both were recorded."""
     marks = [activity for activity in activities if activity.name == activities[0].name]
     if len(marks) != 2:
         return None
     others = (activity for activity in activities if activity.stream != marks[1].stream)
-    return next((activity for activity in others if activity.end_us > marks[1].start_us + _CLOCK_US), None)
+    return next((activity for activity in others if activity.end_us > marks[1].start_us - _JOIN_US), None)
