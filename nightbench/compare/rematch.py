@@ -37,48 +37,66 @@ def rematch(
 ) -> Iterator[Rematch]:
     """One for each suspect, as soon as it is settled. It raises only if the run is stopped."""
     began, budget_s = time.monotonic(), devices.workspace.config.rematch.budget_s
-    of_time = [suspect for suspect in suspects if suspect.metric == TIME]
-    others = [suspect for suspect in suspects if suspect.metric != TIME]
-    others.sort(key=lambda suspect: needs_empty_caches(suspect.metric))  # One of those can take all the rest.
-    failed: dict[_Commits, str] = {}
-    yield from _rematch_until(began + budget_s / (2 if others else 1), devices, benchmarks, of_time, failed)
-    yield from _rematch_until(began + budget_s, devices, benchmarks, others, failed)
+    batches = [list(batch) for batch in grouped(suspects, _batch_of).values()]
+    of_time = [batch for batch in batches if batch[0].metric == TIME]
+    others = [batch for batch in batches if batch[0].metric != TIME]
+    others.sort(key=lambda batch: needs_empty_caches(batch[0].metric))  # One of those can take all the rest.
+    with _Rematches(devices, benchmarks) as rematches:
+        # Time leaves the others half of the budget, and gets back what they do not need.
+        for share, due in ((0.5 if others else 1, of_time), (1, others), (1, of_time)):
+            for batch in filter(None, due):
+                yield from rematches.settle(batch, began + share * budget_s)
+    why = f"the rematches' budget of {budget_s:g} s was spent"
+    for batch in filter(None, batches):
+        yield from _give_up(batch, why)
 
 
-def _rematch_until(
-    deadline: float,
-    devices: LeasedDevices,
-    benchmarks: Sequence[PlannedBenchmark],
-    suspects: Sequence[Suspect],
-    failed: dict[_Commits, str],
-) -> Iterator[Rematch]:
-    config = devices.workspace.config
-    with contextlib.ExitStack() as stack:
-        on_card: dict[str | None, SideBySide] = {}
-        for (card, _, metric, commits), moves in grouped(suspects, _batch_of).items():
-            left = list(moves)
-            try:
-                if obstacle := failed.get(commits):
-                    raise NightbenchError(obstacle)
-                if card not in on_card:
-                    on_card[card] = stack.enter_context(SideBySide(devices, deadline, card))
-                try:
-                    sides = _sides(on_card[card], devices, moves[0].track.pins)
-                except NightbenchError as error:
-                    if not isinstance(error, Stopped):
-                        failed[commits] = str(error)  # A build that fails is tried once.
-                    raise
-                sides[1].kernels = {benchmark.name: benchmark for benchmark in benchmarks}
-                _load(on_card[card], *sides, moves[0])
-                yield from (_settle if metric == TIME else _settle_metric)(on_card[card], *sides, left)
-            except (NightbenchError, OSError) as error:
-                if devices.held[0].stop.is_set():
-                    raise
-                why = f"its reference could not be measured: {briefly(error, config)}"
-                if time.monotonic() >= deadline:
-                    why = f"its share of the rematches' budget of {config.rematch.budget_s:g} s was spent"
-                log.warning("%s: no rematch, since %s", moves[0].track.kernel, why)
-                yield from (_record(move, obstacle=why) for move in left)
+class _Rematches(contextlib.ExitStack):
+    """Keeps each card's checkouts and spare workers from one batch to the next."""
+
+    def __init__(self, devices: LeasedDevices, benchmarks: Sequence[PlannedBenchmark]) -> None:
+        super().__init__()
+        self._devices, self._benchmarks = devices, benchmarks
+        self._on_card: dict[str | None, SideBySide] = {}
+        self._failed: dict[_Commits, str] = {}  # A build that fails is tried once.
+
+    def settle(self, batch: list[Suspect], deadline: float) -> Iterator[Rematch]:
+        """What the deadline leaves open stays in `batch`."""
+        card, _, metric, _ = _batch_of(batch[0])
+        try:
+            if card not in self._on_card:
+                self._on_card[card] = self.enter_context(SideBySide(self._devices, card=card))
+            side_by_side = self._on_card[card]
+            side_by_side.deadline = deadline
+            a, b = self._sides(side_by_side, batch[0])
+            b.kernels = {benchmark.name: benchmark for benchmark in self._benchmarks}
+            _load(side_by_side, a, b, batch[0])
+            yield from (_settle if metric == TIME else _settle_metric)(side_by_side, a, b, batch)
+        except (NightbenchError, OSError) as error:
+            if self._devices.held[0].stop.is_set():
+                raise
+            if time.monotonic() < deadline:
+                why = briefly(error, self._devices.workspace.config)
+                yield from _give_up(batch, f"its reference could not be measured: {why}")
+            elif cut_short := self._on_card.pop(card, None):
+                cut_short.close()  # Its workers may be in the middle of a request.
+
+    def _sides(self, side_by_side: SideBySide, suspect: Suspect) -> tuple[Side, Side]:
+        *_, commits = _batch_of(suspect)
+        if obstacle := self._failed.get(commits):
+            raise NightbenchError(obstacle)
+        try:
+            return _sides(side_by_side, self._devices, suspect.track.pins)
+        except NightbenchError as error:
+            if not isinstance(error, Stopped):
+                self._failed[commits] = str(error)
+            raise
+
+
+def _give_up(batch: list[Suspect], why: str) -> Iterator[Rematch]:
+    log.warning("%s: no rematch, since %s", batch[0].track.kernel, why)
+    while batch:
+        yield _record(batch.pop(0), obstacle=why)
 
 
 def _batch_of(suspect: Suspect) -> tuple[str | None, str, str, _Commits]:

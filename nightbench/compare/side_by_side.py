@@ -36,12 +36,12 @@ _MOST_SIDES = 6  # kept for their spare workers, since a search comes back to it
 class _Deadline(threading.Event):
     """Set when time is up or the command stops. The lease's own event stays clear for its further work."""
 
-    def __init__(self, at: float, stop: threading.Event) -> None:
+    def __init__(self, has_passed: Callable[[], bool], stop: threading.Event) -> None:
         super().__init__()
-        self._at, self._stop = at, stop
+        self._has_passed, self._stop = has_passed, stop
 
     def is_set(self) -> bool:
-        return self._stop.is_set() or time.monotonic() >= self._at
+        return self._stop.is_set() or self._has_passed()
 
 
 class SideBySide(contextlib.ExitStack):
@@ -50,10 +50,10 @@ class SideBySide(contextlib.ExitStack):
         super().__init__()
         if why := gpus.why_one_process(devices.held[0].machine):
             raise NightbenchError(f"two versions cannot be compared: {why}")
-        self._devices, self._deadline = devices, deadline
+        self._devices, self.deadline = devices, deadline
         machines = [device.machine for device in devices.held]
         self._machine = next((each for each in machines if each.device_uuid == card), machines[0])
-        self._stop = _Deadline(deadline, devices.held[0].stop)
+        self._stop = _Deadline(lambda: self.out_of_time, devices.held[0].stop)
         self._pinned: dict[frozenset[tuple[str, str]], Side] = {}
         self._pairs_started: Counter[str] = Counter()  # by kernel
         self.config = devices.workspace.config
@@ -61,7 +61,7 @@ class SideBySide(contextlib.ExitStack):
 
     @property
     def out_of_time(self) -> bool:
-        return time.monotonic() >= self._deadline
+        return time.monotonic() >= self.deadline
 
     def side(self, trees: Sequence[Tree]) -> Side:
         workspace = replace(self._devices.workspace, trees=trees)
@@ -210,7 +210,7 @@ class SideBySide(contextlib.ExitStack):
     def _trees(self, pins: Pins) -> list[Tree]:
         try:
             if not self._stop.is_set():
-                return trees_at(self.config, pins, self._deadline, self._devices.workspace.trees)
+                return trees_at(self.config, pins, self.deadline, self._devices.workspace.trees)
         except NightbenchError:
             if not self._stop.is_set():  # A build that was cut short is no fault of the commit's.
                 raise

@@ -12,8 +12,9 @@ from nightbench.runner.workspace import Workspace
 from nightbench.store.store import Store
 
 
-def test_rematches_of_time_leave_the_other_metrics_a_share(project, tmp_path):
-    gone, hangs = "1" * 40, project.repo.commit({"build.sh": "sleep 60"})
+def test_rematches_of_time_leave_the_other_metrics_a_share_and_get_the_rest_back(project, tmp_path):
+    build = f"test -e {tmp_path}/tried && exit 1; touch {tmp_path}/tried; sleep 60"
+    gone, hangs = "1" * 40, project.repo.commit({"build.sh": build})
     tonight = project.repo.commit({"build.sh": ""})
     config = project.configure("[rematch]\nbudget_s = 16", repo='build = "sh build.sh"', benchmarks="[]")
     store = Store(tmp_path / "results")
@@ -34,4 +35,5 @@ def test_rematches_of_time_leave_the_other_metrics_a_share(project, tmp_path):
     with LeasedDevices(workspace) as devices:
         obstacles = {found.metric: found.obstacle for found in rematch(devices, [], night.suspects)}
 
-    assert "was spent" in obstacles["time"] and gone[:12] in obstacles["memory"]
+    assert list(obstacles) == ["memory", "time"]
+    assert "the build exited" in obstacles["time"] and gone[:12] in obstacles["memory"]
