@@ -1,6 +1,7 @@
 """Time and memory of every implementation as one parameter grows."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ...metrics import MIB
 from ...records import SELF_TIMED, Result, Status
@@ -45,7 +46,9 @@ def _memory_paragraph(series: Series, impls: dict[str, str], measured: Sequence[
     if measured and all(map(external_timer, measured)):
         if all(result.peak_bytes is None for result in measured):
             return Paragraph("Memory was not reported.")
-        return Paragraph("Memory in MiB, as reported:", _table(series, impls, _reported_memory))
+        points = [point for point in series.points if any(r.peak_bytes for r in point.results.values())]
+        table = _table(replace(series, points=points), impls, _reported_memory)
+        return Paragraph("Memory in MiB, as reported:", table)
     if all(result.peak_bytes is None for result in measured):
         on_cpu = measured and not any(result.device_uuid for result in measured)
         return Paragraph("Memory is not measured on a CPU." if on_cpu else "Memory was not measured.")
