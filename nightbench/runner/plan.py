@@ -39,6 +39,7 @@ class PlannedBenchmark:
     suites: dict[str, list[str]]  # by config
     rated: bool  # it counts FLOPs or bytes
     draws: bool = False  # it has a @draw
+    output: str | None = field(default=None, repr=False)  # of a self-timed command, as it was planned
 
     @property
     def round(self) -> int:
@@ -62,13 +63,15 @@ class Plan:
 
 def make_plan(device: LeasedDevice, selection: Selection, *, measuring: bool, judged: bool = False) -> Plan:
     """The card's ceilings are measured where rates need them, or verdicts: they show a slow machine."""
-    benchmarks = len(selection.kernels or _files(device.workspace))
-    device.expected = 1 + benchmarks * measuring  # one worker to plan, and one for each benchmark
+    rounds = measuring + judged * device.workspace.config.rerun.times
+    # One worker to plan, and one for each benchmark in each round, so that reruns seldom wait for imports.
+    device.expected = 1 + rounds * len(selection.kernels or _files(device.workspace))
     with contextlib.closing(RestartingWorker(device)) as worker:
         plan = survey(worker, device.workspace, selection.kernels)
         plan.kernels = selected(
             _drawing(plan, selection) if device.workspace.exploration else plan, selection
         )
+        device.unused_outputs = {kernel.file: kernel.output for kernel in plan.kernels}
         if (
             measuring
             and plan.machine.device_uuid
@@ -209,9 +212,8 @@ def _kernel(described: dict[str, Any], file: Path, tree: Tree, workspace: Worksp
         if config["impls"][mode]
     ]
     suites = {config["label"]: config["suites"] for config in described["configs"]}
-    return PlannedBenchmark(
-        described["name"], file, tree.root, rows, suites, described["rated"], described["draws"]
-    )
+    facts = {name: described[name] for name in ("rated", "draws", "output")}
+    return PlannedBenchmark(described["name"], file, tree.root, rows, suites, **facts)
 
 
 def _refuse_repeated_names(kernels: Sequence[PlannedBenchmark]) -> None:
