@@ -3,9 +3,11 @@
 import math
 import statistics
 from collections.abc import Sequence
+from functools import partial
 
 from ..metrics import least_slowdown
-from ..records import TIME, Attempt, Status
+from ..records import SELF_TIMED, TIME, Attempt, Status
+from ..stats import UNKNOWN, Scatter
 from ..store.ledger import Track
 from .noise import Noise, noise_of
 from .observations import Observation, differences
@@ -47,8 +49,10 @@ class Move:
             tonight.ceilings - statistics.median(ceilings) if tonight.ceilings and ceilings else None
         )
         wall, self.least = seen.result.timer == "wall", least_slowdown(seen.bounds)
-        self.noise = noise_of(track.time_changes, wall=wall, rows=rows, least=self.least)
-        self.ratio_noise = noise_of(track.ratio_changes, wall=wall, rows=rows, least=self.least)
+        self.scatter = _scatter(attempts, impl, None)
+        noise = partial(noise_of, wall=wall, rows=rows, least=self.least)
+        self.noise = noise(track.time_changes, tonight=self.scatter)
+        self.ratio_noise = noise(track.ratio_changes, tonight=_scatter(attempts, impl, self.baseline))
         self.pins_differ = bool(differences(track.pins, seen.pins))
         self.upgraded = bool(differences(track.good, seen.environment))
         self.reruns = attempts[1:]
@@ -81,14 +85,22 @@ class Move:
         """What each rerun alone would have made of a signal of this size."""
         impl, tonight = self.track.impl, self.seen.sample.times
         apart = (
-            {
-                line.impl: math.log(statistics.median(line.costs)) - tonight[line.impl]
-                for line in attempt.measurements
-                if line.impl in (impl, over) and line.status == Status.OK
-            }
+            {name: time - tonight[name] for name, time in _times(attempt, impl, over).items()}
             for attempt in self.reruns
         )
         return [size + each.get(impl, 0) - each.get(over or "", 0) for each in apart]
+
+
+def _times(attempt: Attempt, *impls: str | None) -> dict[str, float]:
+    lines = (line for line in attempt.measurements if line.impl in impls and line.status == Status.OK)
+    return {line.impl: math.log(statistics.median(line.costs)) for line in lines}
+
+
+def _scatter(attempts: Sequence[Attempt], impl: str, over: str | None) -> Scatter:
+    """Of a script's figures. One that counts launch costs on a shared host can scatter by a third."""
+    times = (_times(attempt, impl, over) for attempt in attempts if attempt.timer == SELF_TIMED)
+    found = [each[impl] - each.get(over or "", 0) for each in times if each.keys() == {impl, over or impl}]
+    return Scatter.of(found) if found else UNKNOWN
 
 
 def machine_move(moves: Sequence[Move], witnesses: Sequence[Move]) -> float:

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..stats import Scatter
+from ..stats import UNKNOWN, Scatter
 
 SMALLEST = math.log(1.01)  # Nobody could act on less.
 ERRORS_FOR_SAME = 2.5  # Side by side, `same` rules out a loss by so many standard errors.
@@ -27,22 +27,34 @@ class Noise:
     deviation: float  # of one night, with what is assumed until they are many
     suspect: float  # A move this large is worth a rematch.
     certain: float  # A move this large is no noise, even without one.
+    luck: float  # A smaller move may yet be noise, if nothing is assumed of a script's scatter.
 
 
-def noise_of(changes: Sequence[float], *, wall: bool, rows: int, least: float = 0) -> Noise:
-    """Changes between nights, unlike distances from a mean, do not grow under slow creep."""
+def noise_of(
+    changes: Sequence[float], *, wall: bool, rows: int, least: float = 0, tonight: Scatter = UNKNOWN
+) -> Noise:
+    """Changes between nights, unlike distances from a mean, do not grow under slow creep.
+
+    `tonight` is the scatter of the attempts, for a row whose noise may be far above what is assumed.
+    """
     rough = statistics.median([*map(abs, changes), _ASSUMED[wall]]) / _MEDIAN_OF_SIZES
     usual = Scatter.of_changes([change for change in changes if abs(change) <= _OUTLIER * rough])
     # An interval must cover a row's jumps too, though one wild night should not widen it for months.
     own = Scatter.of_changes([min(abs(change), max(_OUTLIER * rough, _WILD)) for change in changes])
-    deviation = usual.pooled_with(_ASSUMED[wall], _ASSUMED_NIGHTS).deviation
+    deviation = usual.plus(tonight).pooled_with(_ASSUMED[wall], _ASSUMED_NIGHTS).deviation
+    # Neighbouring changes share a night, so three of them are worth two independent ones.
+    freedom, chance = 2 * len(changes) / 3, _CHANCE_A_NIGHT / max(rows, 100)
     certain = _CERTAIN_AT_FIRST[wall]
     if len(changes) >= _FEWEST_CHANGES:
-        # Neighbouring changes share a night, so three of them are worth two independent ones.
-        quantile = t_quantile(2 * len(changes) / 3, _CHANCE_A_NIGHT / max(rows, 100))
-        certain = min(quantile * deviation, max(certain, 4 * deviation))
+        certain = min(t_quantile(freedom, chance) * deviation, max(certain, 4 * deviation))
+    luck = tonight.freedom and t_quantile(freedom + tonight.freedom, chance) * usual.plus(tonight).deviation
     suspect = max(SMALLEST, least, _SUSPECT_DEVIATIONS * deviation)
-    return Noise(own, deviation, suspect, max(2 * SMALLEST, least, certain))
+    return Noise(own, deviation, suspect, max(2 * SMALLEST, least, certain), luck)
+
+
+def proof(scatter: Scatter, count: int, chance: float) -> float:
+    """What the mean of so many values passes by luck with this chance."""
+    return t_quantile(scatter.freedom, chance) * scatter.deviation / math.sqrt(count)
 
 
 def t_quantile(freedom: float, chance: float) -> float:

@@ -4,9 +4,10 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from ..records import SELF_TIMED
 from ..stats import Scatter
 from .moves import Move
-from .noise import ERRORS_FOR_SAME, SMALLEST, t_quantile
+from .noise import ERRORS_FOR_SAME, SMALLEST, proof
 
 MOST_PAIRS = 14
 
@@ -21,10 +22,13 @@ def decide(move: Move, slowdowns: Sequence[float]) -> bool | None:
     deviation = min(move.noise.deviation, move.ratio_noise.deviation if move.baseline else math.inf)
     scatter = Scatter.of(slowdowns).pooled_with(math.sqrt(2) * deviation)
     error = scatter.deviation / math.sqrt(count)
-    if count >= _FEWEST_PAIRS_FOR_A_MOVE and abs(mean) > max(
-        SMALLEST, move.least, t_quantile(scatter.freedom, _CHANCE_OF_A_FALSE_MOVE) * error
-    ):
-        return True
+    if count >= _FEWEST_PAIRS_FOR_A_MOVE:
+        needed = proof(scatter, count, _CHANCE_OF_A_FALSE_MOVE)
+        if move.seen.result.timer == SELF_TIMED:  # Its proof must also hold with nothing assumed.
+            of_pairs = Scatter(2 * move.scatter.squares, move.scatter.freedom)
+            needed = max(needed, proof(Scatter.of(slowdowns).plus(of_pairs), count, _CHANCE_OF_A_FALSE_MOVE))
+        if abs(mean) > max(SMALLEST, move.least, needed):
+            return True
     threshold = move.noise.suspect
     rules_out_a_loss = mean + ERRORS_FOR_SAME * error < max(2 * SMALLEST, 1.5 * threshold)
     return False if abs(mean) < threshold and (rules_out_a_loss or count >= MOST_PAIRS) else None

@@ -28,7 +28,7 @@ def judge(move: Move, rematch: Rematch | None, machine: float, *, suspect: bool)
 
     # The baseline moved alone if it moved against the reference's code, and that code did not.
     held = move.baseline and not move.new_method and abs(move.ours - proven) < move.noise.certain
-    ratio_moved = abs(move.ratio - proven) >= move.ratio_noise.certain
+    ratio_moved = abs(move.ratio - proven) >= max(move.ratio_noise.certain, move.ratio_noise.luck)
     if held and ratio_moved and (suspect or result.timer == IMPORTED):
         result.baseline_change = math.expm1(proven - move.ratio)
         remarks.append(f"{move.baseline} moved by {result.baseline_change:+.1%}")
@@ -72,8 +72,9 @@ def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool
     if same_code and move.ours < 0 and move.quiet_nights < _FEWEST_NIGHTS:
         return Judgement(verdict=Verdict.SAME)  # Noise only slows, so it is the first nights that were off.
     if doubt := _doubt(move, suspect):
-        # On a card that is never quiet, a loss would stay in doubt for good.
-        lasts = move.seen.sample.disturbed and min(move.ours, move.last_night) >= least
+        # On a card or in a script that is never quiet, a loss would stay in doubt for good.
+        noisy = move.seen.sample.disturbed or (move.upgraded and move.ours < move.noise.luck)
+        lasts = noisy and min(move.ours, move.last_night) >= least
         told = move.track.unproven and move.track.unproven.verdict == Verdict.REGRESSED
         news = lasts and not told and (move.upgraded or not same_code)
         return replace(_unsure(doubt), slowdown=math.expm1(move.ours) if news else None)
@@ -102,6 +103,7 @@ def _doubt(move: Move, suspect: bool) -> str | None:
         "an imported row cannot be rerun, so this is not confirmed": move.seen.result.timer == IMPORTED,
         "it was not rerun": not move.reruns,
         "the reruns disagree": not suspect,
+        "its times scatter too widely": abs(move.ours) < move.noise.luck,
         "it was disturbed": move.seen.sample.disturbed,
         "its reference was disturbed": move.ours < 0 and not move.quiet_nights,
     }

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .. import stats
-from ..analysis.noise import ERRORS_FOR_SAME, SMALLEST, t_quantile
+from ..analysis.noise import ERRORS_FOR_SAME, SMALLEST, proof
 from ..inputs_hash import same_inputs
 from ..records import FAILURES, SELF_TIMED, TIME, Attempt, Measurement, Role, Row, Status, Verdict, part
 
@@ -125,7 +125,7 @@ def judge(pairs: Sequence[Pair], tests: int, least: float = 0) -> list[Change]:
             change.verdict, change.reason = obstacle
         else:
             moves = [move for pair in pairs if (move := _move(pair, change.impl))]
-            _weigh(change, moves, tests, max(least, _SMALLEST[_is_rough(a)]))
+            _weigh(change, moves, tests, max(least, _SMALLEST[_is_rough(a)]), a.timed[0][0].timer)
     return changes
 
 
@@ -195,7 +195,7 @@ def _move(pair: Pair, impl: str) -> _Speedup | None:
     return _Speedup(old.log - new.log, sampling, least, math.hypot(sampling, between), disturbed)
 
 
-def _weigh(change: Change, moves: Sequence[_Speedup], tests: int, smallest: float) -> None:
+def _weigh(change: Change, moves: Sequence[_Speedup], tests: int, smallest: float, timer: str | None) -> None:
     kept, own = stats.trimmed([move.log for move in moves])
     default = statistics.median_low(move.margin for move in moves)
     typical, root = statistics.fmean(kept), math.sqrt(len(kept))
@@ -205,11 +205,14 @@ def _weigh(change: Change, moves: Sequence[_Speedup], tests: int, smallest: floa
 
     size, error = abs(typical), own.pooled_with(default / stats.Z).deviation / root
     # An alarm leans little on the default, since some machines scatter far more.
-    scatter = own.pooled_with(default / stats.Z, weight=1)
-    proof = t_quantile(scatter.freedom, _CHANCE_OF_A_FALSE_MOVE / max(tests, 1)) * scatter.deviation / root
+    chance = _CHANCE_OF_A_FALSE_MOVE / max(tests, 1)
+    needed = proof(own.pooled_with(default / stats.Z, weight=1), len(kept), chance)
+    if timer == SELF_TIMED and own.freedom:
+        # A script's figures may scatter ten times as much, and then stay open for many looks.
+        needed = max(needed, proof(own, len(kept), chance / len(moves)))
     # One pair shows nothing of the row's own scatter, so it must come closer.
     close = size < (smallest if len(moves) > 1 else smallest / 2)
-    if len(moves) > 1 and size > max(smallest, proof):
+    if len(moves) > 1 and size > max(smallest, needed):
         gain = Verdict.IMPROVED if typical > 0 else Verdict.REGRESSED
         change.verdict = gain if change.role == Role.CANDIDATE else Verdict.BASELINE_MOVED
     elif not close or size + ERRORS_FOR_SAME * error >= 2 * smallest:

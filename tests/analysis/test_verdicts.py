@@ -7,6 +7,7 @@ import statistics
 
 import pytest
 from nights import Nights, attempt, store_night, thrice
+from noisy_scripts import World, nights_until_told
 from verdicts import simulate
 
 from nightbench.analysis.noise import SMALLEST, noise_of
@@ -370,3 +371,18 @@ def test_a_short_simulation_is_quiet_and_catches_steps_and_creep():
     found = simulate(seed=0, rows=30, nights=45)
     assert not found.verdicts["regressed"] and max(found.creeps) < 0.03
     assert statistics.fmean(hit for hits in found.caught.values() for hit in hits) > 0.95
+
+
+def test_a_script_that_scatters_by_a_third_does_not_fail_its_first_nights():
+    chance = random.Random(0)
+    nights = [night for _ in range(8) for night in itertools.islice(World(chance, 0.3).nights(), 5)]
+    assert sum(any(result.newly_regressed for result in night.results) for night in nights) <= 2
+
+
+@pytest.mark.parametrize(
+    ("deviation", "loss", "upgrade", "by_night"),
+    [(0.005, 0.1, False, 1), (0.3, 4, False, 1), (0.005, 0.1, True, 2)],
+)
+def test_a_scripts_scatter_hides_no_clear_loss(deviation, loss, upgrade, by_night):
+    chance = random.Random(1)
+    assert max(nights_until_told(World(chance, deviation, loss, upgrade)) for _ in range(5)) <= by_night

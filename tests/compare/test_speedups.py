@@ -72,6 +72,17 @@ def test_processes_that_scatter_neither_hide_a_loss_nor_make_one_up(spread):
     assert slower["same"] <= 1 and set(equal) <= {"same", "unsure"}
 
 
+def test_a_script_is_held_to_its_own_scatter():
+    def verdicts(*times):
+        return [
+            judge([pair(100, time, timer=timer) for time in times], 12)[0].verdict
+            for timer in ("wall", "self-timed")
+        ]
+
+    assert verdicts(200, 210, 225) == ["regressed", "unsure"]
+    assert verdicts(200, 210, 225, 205, 215, 208) == verdicts(200, 200, 200) == ["regressed"] * 2
+
+
 @pytest.mark.parametrize(
     ("pairs", "verdict", "reason"),
     [
