@@ -31,6 +31,7 @@ class World:
     deviation: float
     loss: float = 0  # of the first row, from the second night on
     upgrade: bool = False  # The loss comes with a new driver. Otherwise each night has a new commit.
+    timer: str = SELF_TIMED
 
     def nights(self) -> Iterator[Night]:
         history = History(device="GPU")
@@ -63,7 +64,7 @@ class World:
             config=config,
             mode="fwd",
             device="GPU",
-            timer=SELF_TIMED,
+            timer=self.timer,
             driver=str(self.upgrade and day > 0),
             round=round_index,
             measurements=[Measurement(impl=r.value, role=r, samples_us=[time]) for r, time in times.items()],

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from ..metrics import least_slowdown
-from ..records import SELF_TIMED, TIME, Attempt, Status
+from ..records import TIME, Attempt, Status
 from ..stats import UNKNOWN, Scatter
 from ..store.ledger import Track
-from .noise import Noise, noise_of
+from .noise import ROUGH_TIMERS, Noise, noise_of
 from .observations import Observation, differences
 
 _WORTH_A_RERUN = 0.6  # of the threshold, since a first attempt may understate a move
@@ -97,8 +97,8 @@ def _times(attempt: Attempt, *impls: str | None) -> dict[str, float]:
 
 
 def _scatter(attempts: Sequence[Attempt], impl: str, over: str | None) -> Scatter:
-    """Of a script's figures. One that counts launch costs on a shared host can scatter by a third."""
-    times = (_times(attempt, impl, over) for attempt in attempts if attempt.timer == SELF_TIMED)
+    """Under a rough timer. Device times are steady, so their scatter would be that of a rare outlier."""
+    times = (_times(attempt, impl, over) for attempt in attempts if attempt.timer in ROUGH_TIMERS)
     found = [each[impl] - each.get(over or "", 0) for each in times if each.keys() == {impl, over or impl}]
     return Scatter.of(found) if found else UNKNOWN
 

@@ -5,10 +5,12 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..records import SELF_TIMED
 from ..stats import UNKNOWN, Scatter
 
 SMALLEST = math.log(1.01)  # Nobody could act on less.
 ERRORS_FOR_SAME = 2.5  # Side by side, `same` rules out a loss by so many standard errors.
+ROUGH_TIMERS = ("wall", SELF_TIMED)  # They count launch costs, which can scatter by a third on a shared host.
 CHANGES_KEPT = 60
 MOST_NIGHTS_WAITED = 3  # for a rematch, before the times on a new card or method become the reference
 
@@ -27,7 +29,7 @@ class Noise:
     deviation: float  # of one night, with what is assumed until they are many
     suspect: float  # A move this large is worth a rematch.
     certain: float  # A move this large is no noise, even without one.
-    luck: float  # A smaller move may yet be noise, if nothing is assumed of a script's scatter.
+    luck: float  # A smaller move may yet be noise, if nothing is assumed of the row's scatter.
 
 
 def noise_of(

@@ -4,10 +4,9 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from ..records import SELF_TIMED
 from ..stats import Scatter
 from .moves import Move
-from .noise import ERRORS_FOR_SAME, SMALLEST, proof
+from .noise import ERRORS_FOR_SAME, ROUGH_TIMERS, SMALLEST, proof
 
 MOST_PAIRS = 14
 
@@ -24,7 +23,7 @@ def decide(move: Move, slowdowns: Sequence[float]) -> bool | None:
     error = scatter.deviation / math.sqrt(count)
     if count >= _FEWEST_PAIRS_FOR_A_MOVE:
         needed = proof(scatter, count, _CHANCE_OF_A_FALSE_MOVE)
-        if move.seen.result.timer == SELF_TIMED:  # Its proof must also hold with nothing assumed.
+        if move.seen.result.timer in ROUGH_TIMERS:  # Its proof must also hold with nothing assumed.
             of_pairs = Scatter(2 * move.scatter.squares, move.scatter.freedom)
             needed = max(needed, proof(Scatter.of(slowdowns).plus(of_pairs), count, _CHANCE_OF_A_FALSE_MOVE))
         if abs(mean) > max(SMALLEST, move.least, needed):

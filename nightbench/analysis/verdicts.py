@@ -72,7 +72,7 @@ def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool
     if same_code and move.ours < 0 and move.quiet_nights < _FEWEST_NIGHTS:
         return Judgement(verdict=Verdict.SAME)  # Noise only slows, so it is the first nights that were off.
     if doubt := _doubt(move, suspect):
-        # On a card or in a script that is never quiet, a loss would stay in doubt for good.
+        # On a card or a host that is never quiet, a loss would stay in doubt for good.
         noisy = move.seen.sample.disturbed or (move.upgraded and move.ours < move.noise.luck)
         lasts = noisy and min(move.ours, move.last_night) >= least
         told = move.track.unproven and move.track.unproven.verdict == Verdict.REGRESSED

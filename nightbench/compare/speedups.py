@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .. import stats
-from ..analysis.noise import ERRORS_FOR_SAME, SMALLEST, proof
+from ..analysis.noise import ERRORS_FOR_SAME, ROUGH_TIMERS, SMALLEST, proof
 from ..inputs_hash import same_inputs
 from ..records import FAILURES, SELF_TIMED, TIME, Attempt, Measurement, Role, Row, Status, Verdict, part
 
 MOVED = (Verdict.REGRESSED, Verdict.IMPROVED, Verdict.BASELINE_MOVED)
-_ROUGH_TIMERS = ("wall", SELF_TIMED)
 MOST_PAIRS = 20
 # No smaller move is reported, and `same` rules out twice as much. By whether the timer is a rough one.
 _SMALLEST = {False: SMALLEST, True: math.log(1.05) / 2}
@@ -179,7 +178,7 @@ def _obstacle(a: _Lines, b: _Lines) -> tuple[Verdict, str | None] | None:
 
 
 def _is_rough(side: _Lines) -> bool:
-    return side.timed[0][0].timer in _ROUGH_TIMERS
+    return side.timed[0][0].timer in ROUGH_TIMERS
 
 
 def _move(pair: Pair, impl: str) -> _Speedup | None:

@@ -373,9 +373,12 @@ def test_a_short_simulation_is_quiet_and_catches_steps_and_creep():
     assert statistics.fmean(hit for hits in found.caught.values() for hit in hits) > 0.95
 
 
-def test_a_script_that_scatters_by_a_third_does_not_fail_its_first_nights():
+@pytest.mark.parametrize("timer", ["self-timed", "wall"])
+def test_times_that_scatter_by_a_third_do_not_fail_their_first_nights(timer):
     chance = random.Random(0)
-    nights = [night for _ in range(8) for night in itertools.islice(World(chance, 0.3).nights(), 5)]
+    nights = [
+        night for _ in range(8) for night in itertools.islice(World(chance, 0.3, timer=timer).nights(), 5)
+    ]
     assert sum(any(result.newly_regressed for result in night.results) for night in nights) <= 2
 
 
