@@ -31,7 +31,6 @@ class LeasedDevice(contextlib.ExitStack):
         self.workspace, self.machine, self.stop = workspace, machine, stop
         self.cores = cores.cores_of(machine)
         self.expected = 0  # how many more workers will be asked for
-        self.unused_outputs: dict[Path, str | None] = {}  # of the commands that were planned here
         self._spares: dict[Path, list[Worker]] = defaultdict(list)
 
     def worker(self, root: Path, file: Path | None = None) -> Worker:

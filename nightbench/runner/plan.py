@@ -39,7 +39,6 @@ class PlannedBenchmark:
     suites: dict[str, list[str]]  # by config
     rated: bool  # it counts FLOPs or bytes
     draws: bool = False  # it has a @draw
-    output: str | None = field(default=None, repr=False)  # of a self-timed command, as it was planned
 
     @property
     def round(self) -> int:
@@ -71,7 +70,6 @@ def make_plan(device: LeasedDevice, selection: Selection, *, measuring: bool, ju
         plan.kernels = selected(
             _drawing(plan, selection) if device.workspace.exploration else plan, selection
         )
-        device.unused_outputs = {kernel.file: kernel.output for kernel in plan.kernels}
         if (
             measuring
             and plan.machine.device_uuid
@@ -212,8 +210,9 @@ def _kernel(described: dict[str, Any], file: Path, tree: Tree, workspace: Worksp
         if config["impls"][mode]
     ]
     suites = {config["label"]: config["suites"] for config in described["configs"]}
-    facts = {name: described[name] for name in ("rated", "draws", "output")}
-    return PlannedBenchmark(described["name"], file, tree.root, rows, suites, **facts)
+    return PlannedBenchmark(
+        described["name"], file, tree.root, rows, suites, described["rated"], described["draws"]
+    )
 
 
 def _refuse_repeated_names(kernels: Sequence[PlannedBenchmark]) -> None:

@@ -38,7 +38,6 @@ def measure_rows(device: LeasedDevice, kernel: PlannedBenchmark) -> Iterator[lis
 class Supervisor:
     def __init__(self, device: LeasedDevice, kernel: PlannedBenchmark) -> None:
         self._workspace, self._kernel = device.workspace, kernel
-        self._output = device.unused_outputs.pop(kernel.file, None)
         self.worker = RestartingWorker(device, kernel.file, self._load)
         self._cannot_load: WorkerFailure | None = None  # Every later row would fail alike.
 
@@ -92,7 +91,7 @@ class Supervisor:
     def _load(self, worker: Worker) -> None:
         timeout_s = self._workspace.load_timeout_s(self._kernel.file, STARTUP_S)
         try:
-            worker.ask("load", timeout_s, file=self._kernel.file, root=self._kernel.root, output=self._output)
+            worker.ask("load", timeout_s, file=self._kernel.file, root=self._kernel.root)
         except WorkerFailure as failure:
             failure.status = Status.ERROR
             self._cannot_load = None if failure.killed else failure

@@ -77,8 +77,8 @@ class Commands:
         with loader.siblings_forgotten(Path(root, script or file)):
             return [_description(definition) for definition in self._load(Path(file), Path(root))]
 
-    def load(self, file: str, root: str, output: str | None = None) -> None:
-        self._definitions = {each.name: each for each in self._load(Path(file), Path(root), output)}
+    def load(self, file: str, root: str) -> None:
+        self._definitions = {each.name: each for each in self._load(Path(file), Path(root))}
         is_command = self._self_timed.get(file, {}).get("command")
         self._command_file, self._command_root = (file, Path(root)) if is_command else (None, None)
         if self._uuid and file not in self._self_timed:
@@ -117,11 +117,11 @@ class Commands:
     def probe(self, gpu: bool) -> dict[str, Any]:
         return probe.probe_gpu() if gpu else probe.probe()
 
-    def _load(self, file: Path, root: Path, output: str | None = None) -> list[Definition]:
+    def _load(self, file: Path, root: Path) -> list[Definition]:
         os.chdir(root)
         try:
             if entry := self._self_timed.get(str(file)):
-                return [*self._self_timed_in(root, Entry(**entry), output)]
+                return [*self._self_timed_in(root, Entry(**entry))]
             loader.add_siblings(file, self._pythonpath)
             before = ProcessState()
             definitions = loader.definitions_in(file, root, self._pythonpath)
@@ -138,11 +138,11 @@ class Commands:
         )
         return definition.drawn(asked.count, asked.seed) if asked and wanted else definition
 
-    def _self_timed_in(self, root: Path, entry: Entry, output: str | None) -> list[SelfTimedDefinition]:
+    def _self_timed_in(self, root: Path, entry: Entry) -> list[SelfTimedDefinition]:
         with mock.patch.dict(os.environ, entry.env):
             refuse_interpreter()
             if entry.script is None:
-                return [command.definition_of(entry, output)]
+                return [command.definition_of(entry)]
             sys.path.insert(len(self._pythonpath), str((root / entry.script).parent))
             return perf_report.definitions_in(root / entry.script, entry)
 
@@ -162,7 +162,6 @@ def _description(definition: Definition) -> dict[str, Any]:
         "formerly": definition.formerly,
         "views": json.dumps(definition.views, sort_keys=True),
         "timer": SELF_TIMED if isinstance(definition, SelfTimedDefinition) else None,
-        "output": definition.output if isinstance(definition, SelfTimedDefinition) else None,
         "modes": definition.modes,
         "draws": "draw" in definition.hooks,
         "rated": bool({"flops", "bytes"} & definition.hooks.keys()),

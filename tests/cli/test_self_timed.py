@@ -187,7 +187,7 @@ echo '{{"config": "n1", "impl": "ours", "time_us": 10}}'
     assert not (tmp_path / "overlapped").exists()
 
 
-def test_a_command_runs_once_for_each_round_of_a_night(project, prefect, tmp_path):
+def test_a_night_counts_no_figure_of_a_commands_first_run(project, prefect, tmp_path):
     (count := tmp_path / "count").touch()
     script = f"""echo >> {count}; n=$(wc -l < {count})
 echo '{{"config": "n1", "impl": "ours", "time_us": '${{n}}0'}}'
@@ -198,7 +198,7 @@ echo '{{"config": "n1", "impl": "lib", "time_us": 1}}'
     project.configure(f"[rerun]\ntimes = 2\n{entry}", benchmarks="[]")
     project.cli("run")
     (ours,) = project.results().query("impl == 'ours'").itertuples()
-    assert (len(count.read_text()), ours.runs, ours.time_us) == (3, 3, 20)
+    assert (len(count.read_text()), ours.runs, ours.time_us) == (4, 3, 30)
 
 
 def test_a_command_runs_once_for_each_side_of_a_pair_and_neither_always_goes_first(project, tmp_path):

@@ -20,20 +20,16 @@ _Printed = dict[tuple[RowKey, str, bool], Figure]  # by row, implementation, and
 _STDERR_WAIT_S = 1.0
 
 
-def definition_of(entry: Entry, output: str | None = None) -> SelfTimedDefinition:
-    """It is one kernel, however many the command measures, since each kernel would run all of it again.
-
-    `output` is that of a run that no row has used yet.
-    """
-    output = output or _output_of(entry)
-    runs = [_read(entry, output)]
+def definition_of(entry: Entry) -> SelfTimedDefinition:
+    """It is one kernel, however many the command measures, since each kernel would run all of it again."""
+    runs = [_run(entry)]
     turns: dict[tuple[RowKey, str], int] = {}
 
     def speed(row: RowKey, impl: str) -> Figure | None:
         # One run of the command serves every row once. A row that is asked for again takes another.
         turn = turns[row, impl] = turns.get((row, impl), -1) + 1
         if turn == len(runs):
-            runs.append(_read(entry, _output_of(entry)))
+            runs.append(_run(entry))
         return runs[turn].get((row, impl, False))
 
     def memory(row: RowKey, impl: str) -> Figure | None:
@@ -53,16 +49,15 @@ def definition_of(entry: Entry, output: str | None = None) -> SelfTimedDefinitio
         for row, _, figure in timed
     }
     definition = SelfTimedDefinition(entry.name, configs, entry=entry, rows=rows, speed=speed, memory=memory)
-    definition.output = output
-    definition.assign_roles([impl for _, impl, figure in timed if figure.impl is None], _read)
+    definition.assign_roles([impl for _, impl, figure in timed if figure.impl is None], _run)
     if len(timed) < len(runs[0]):
         definition.show_memory()
     return definition
 
 
-def _read(entry: Entry, output: str) -> _Printed:
+def _run(entry: Entry) -> _Printed:
     try:
-        figures = with_impls(json_output.figures_of(output), entry.candidate)
+        figures = with_impls(json_output.figures_of(_output_of(entry)), entry.candidate)
     except json_output.Unreadable as error:
         raise NightbenchError(f"line {error.line} of the command's output: {error}") from None
     if not figures:

@@ -62,7 +62,6 @@ class SelfTimedDefinition(Definition):
     rows: dict[RowKey, list[str]]  # the implementations of each
     speed: Take
     memory: Take
-    output: str | None = None  # of the command's run that gave its rows
 
     def assign_roles(self, also_ours: Sequence[str], code: Callable[..., Any]) -> None:
         """`code` is never called from here. Provenance is found from what it refers to."""
