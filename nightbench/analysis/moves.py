@@ -97,7 +97,7 @@ def _times(attempt: Attempt, *impls: str | None) -> dict[str, float]:
 
 
 def _scatter(attempts: Sequence[Attempt], impl: str, over: str | None) -> Scatter:
-    """Under a rough timer. Device times are steady, so their scatter would be that of a rare outlier."""
+    """Of the attempts' times, or ratios. Unknown for device time, where it would only show rare outliers."""
     times = (_times(attempt, impl, over) for attempt in attempts if attempt.timer in ROUGH_TIMERS)
     found = [each[impl] - each.get(over or "", 0) for each in times if each.keys() == {impl, over or impl}]
     return Scatter.of(found) if found else UNKNOWN

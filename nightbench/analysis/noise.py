@@ -29,7 +29,7 @@ class Noise:
     deviation: float  # of one night, with what is assumed until they are many
     suspect: float  # A move this large is worth a rematch.
     certain: float  # A move this large is no noise, even without one.
-    luck: float  # A smaller move may yet be noise, if nothing is assumed of the row's scatter.
+    most_by_chance: float  # The largest move that a rough timer's measured scatter explains; else 0.
 
 
 def noise_of(
@@ -43,18 +43,19 @@ def noise_of(
     usual = Scatter.of_changes([change for change in changes if abs(change) <= _OUTLIER * rough])
     # An interval must cover a row's jumps too, though one wild night should not widen it for months.
     own = Scatter.of_changes([min(abs(change), max(_OUTLIER * rough, _WILD)) for change in changes])
-    deviation = usual.plus(tonight).pooled_with(_ASSUMED[wall], _ASSUMED_NIGHTS).deviation
+    measured = usual.plus(tonight)
+    deviation = measured.pooled_with(_ASSUMED[wall], _ASSUMED_NIGHTS).deviation
     # Neighbouring changes share a night, so three of them are worth two independent ones.
     freedom, chance = 2 * len(changes) / 3, _CHANCE_A_NIGHT / max(rows, 100)
     certain = _CERTAIN_AT_FIRST[wall]
     if len(changes) >= _FEWEST_CHANGES:
         certain = min(t_quantile(freedom, chance) * deviation, max(certain, 4 * deviation))
-    luck = tonight.freedom and t_quantile(freedom + tonight.freedom, chance) * usual.plus(tonight).deviation
+    by_chance = t_quantile(freedom + tonight.freedom, chance) * measured.deviation if tonight.freedom else 0
     suspect = max(SMALLEST, least, _SUSPECT_DEVIATIONS * deviation)
-    return Noise(own, deviation, suspect, max(2 * SMALLEST, least, certain), luck)
+    return Noise(own, deviation, suspect, max(2 * SMALLEST, least, certain), by_chance)
 
 
-def proof(scatter: Scatter, count: int, chance: float) -> float:
+def significant_mean(scatter: Scatter, count: int, chance: float) -> float:
     """What the mean of so many values passes by luck with this chance."""
     return t_quantile(scatter.freedom, chance) * scatter.deviation / math.sqrt(count)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ..stats import Scatter
 from .moves import Move
-from .noise import ERRORS_FOR_SAME, ROUGH_TIMERS, SMALLEST, proof
+from .noise import ERRORS_FOR_SAME, ROUGH_TIMERS, SMALLEST, significant_mean
 
 MOST_PAIRS = 14
 
@@ -22,10 +22,12 @@ def decide(move: Move, slowdowns: Sequence[float]) -> bool | None:
     scatter = Scatter.of(slowdowns).pooled_with(math.sqrt(2) * deviation)
     error = scatter.deviation / math.sqrt(count)
     if count >= _FEWEST_PAIRS_FOR_A_MOVE:
-        needed = proof(scatter, count, _CHANCE_OF_A_FALSE_MOVE)
+        needed = significant_mean(scatter, count, _CHANCE_OF_A_FALSE_MOVE)
         if move.seen.result.timer in ROUGH_TIMERS:  # Its proof must also hold with nothing assumed.
             of_pairs = Scatter(2 * move.scatter.squares, move.scatter.freedom)
-            needed = max(needed, proof(Scatter.of(slowdowns).plus(of_pairs), count, _CHANCE_OF_A_FALSE_MOVE))
+            needed = max(
+                needed, significant_mean(Scatter.of(slowdowns).plus(of_pairs), count, _CHANCE_OF_A_FALSE_MOVE)
+            )
         if abs(mean) > max(SMALLEST, move.least, needed):
             return True
     threshold = move.noise.suspect

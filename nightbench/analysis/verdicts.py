@@ -28,7 +28,7 @@ def judge(move: Move, rematch: Rematch | None, machine: float, *, suspect: bool)
 
     # The baseline moved alone if it moved against the reference's code, and that code did not.
     held = move.baseline and not move.new_method and abs(move.ours - proven) < move.noise.certain
-    ratio_moved = abs(move.ratio - proven) >= max(move.ratio_noise.certain, move.ratio_noise.luck)
+    ratio_moved = abs(move.ratio - proven) >= max(move.ratio_noise.certain, move.ratio_noise.most_by_chance)
     if held and ratio_moved and (suspect or result.timer == IMPORTED):
         result.baseline_change = math.expm1(proven - move.ratio)
         remarks.append(f"{move.baseline} moved by {result.baseline_change:+.1%}")
@@ -73,7 +73,7 @@ def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool
         return Judgement(verdict=Verdict.SAME)  # Noise only slows, so it is the first nights that were off.
     if doubt := _doubt(move, suspect):
         # On a card or a host that is never quiet, a loss would stay in doubt for good.
-        noisy = move.seen.sample.disturbed or (move.upgraded and move.ours < move.noise.luck)
+        noisy = move.seen.sample.disturbed or (move.upgraded and move.ours < move.noise.most_by_chance)
         lasts = noisy and min(move.ours, move.last_night) >= least
         told = move.track.unproven and move.track.unproven.verdict == Verdict.REGRESSED
         news = lasts and not told and (move.upgraded or not same_code)
@@ -103,7 +103,7 @@ def _doubt(move: Move, suspect: bool) -> str | None:
         "an imported row cannot be rerun, so this is not confirmed": move.seen.result.timer == IMPORTED,
         "it was not rerun": not move.reruns,
         "the reruns disagree": not suspect,
-        "its times scatter too widely": abs(move.ours) < move.noise.luck,
+        "its times scatter too widely": abs(move.ours) < move.noise.most_by_chance,
         "it was disturbed": move.seen.sample.disturbed,
         "its reference was disturbed": move.ours < 0 and not move.quiet_nights,
     }

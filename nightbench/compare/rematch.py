@@ -68,7 +68,7 @@ class _Rematches(contextlib.ExitStack):
                 self._on_card[card] = self.enter_context(SideBySide(self._devices, card=card))
             side_by_side = self._on_card[card]
             side_by_side.deadline = deadline
-            a, b = self._sides(side_by_side, batch[0])
+            a, b = self._sides_unless_failed(side_by_side, batch[0])
             b.kernels = {benchmark.name: benchmark for benchmark in self._benchmarks}
             _load(side_by_side, a, b, batch[0])
             yield from (_settle if metric == TIME else _settle_metric)(side_by_side, a, b, batch)
@@ -81,7 +81,7 @@ class _Rematches(contextlib.ExitStack):
             elif cut_short := self._on_card.pop(card, None):
                 cut_short.close()  # Its workers may be in the middle of a request.
 
-    def _sides(self, side_by_side: SideBySide, suspect: Suspect) -> tuple[Side, Side]:
+    def _sides_unless_failed(self, side_by_side: SideBySide, suspect: Suspect) -> tuple[Side, Side]:
         *_, commits = _batch_of(suspect)
         if obstacle := self._failed.get(commits):
             raise NightbenchError(obstacle)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .. import stats
-from ..analysis.noise import ERRORS_FOR_SAME, ROUGH_TIMERS, SMALLEST, proof
+from ..analysis.noise import ERRORS_FOR_SAME, ROUGH_TIMERS, SMALLEST, significant_mean
 from ..inputs_hash import same_inputs
 from ..records import FAILURES, SELF_TIMED, TIME, Attempt, Measurement, Role, Row, Status, Verdict, part
 
@@ -205,10 +205,10 @@ def _weigh(change: Change, moves: Sequence[_Speedup], tests: int, smallest: floa
     size, error = abs(typical), own.pooled_with(default / stats.Z).deviation / root
     # An alarm leans little on the default, since some machines scatter far more.
     chance = _CHANCE_OF_A_FALSE_MOVE / max(tests, 1)
-    needed = proof(own.pooled_with(default / stats.Z, weight=1), len(kept), chance)
+    needed = significant_mean(own.pooled_with(default / stats.Z, weight=1), len(kept), chance)
     if timer == SELF_TIMED and own.freedom:
         # A script's figures may scatter ten times as much, and then stay open for many looks.
-        needed = max(needed, proof(own, len(kept), chance / len(moves)))
+        needed = max(needed, significant_mean(own, len(kept), chance / len(moves)))
     # One pair shows nothing of the row's own scatter, so it must come closer.
     close = size < (smallest if len(moves) > 1 else smallest / 2)
     if len(moves) > 1 and size > max(smallest, needed):

@@ -48,7 +48,7 @@ def _in_place(workload: Workload, binding: Binding, timer: Timer) -> tuple[float
         _vary(workload, binding, targets, variant)
         binding.set_up(restoring=False)
 
-    slower = _try(binding.call, fill, timer)
+    slower = _time_on_new_data(binding.call, fill, timer)
     tensors.overwrite(targets, saved)
     return slower
 
@@ -65,10 +65,10 @@ def _prepared_anew(workload: Workload, binding: Binding, timer: Timer) -> tuple[
             raise ValueError("other sizes may need tuning or compiling")
         latest.set_up()
 
-    return _try(replace(binding.call, run=lambda: latest.call.run()), fill, timer)
+    return _time_on_new_data(replace(binding.call, run=lambda: latest.call.run()), fill, timer)
 
 
-def _try(call: Call, fill: Callable[[int], None], timer: Timer) -> tuple[float, float] | None:
+def _time_on_new_data(call: Call, fill: Callable[[int], None], timer: Timer) -> tuple[float, float] | None:
     variant = random.SystemRandom().randrange(1, 2**30)
 
     def fill_anew() -> None:

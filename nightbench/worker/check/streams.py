@@ -15,7 +15,7 @@ from .repeats import Repeats
 # About 10 ms, in which the host queues the whole call, and 100 ms for a host that took longer.
 _BLOCK_CYCLES = (20_000_000, 200_000_000)
 # On an H200, joined work ends 1.0 to 1.4 us before the next kernel starts. A short kernel that is not joined
-# may end up to 0.4 us before it, since about one stream in eight shares the caller's hardware queue.
+# may end up to 0.4 us before it, on one stream in eight: those seem to share the caller's hardware queue.
 _JOIN_US = 0.6
 
 
@@ -43,9 +43,10 @@ def check(binding: Binding, timer: Timer, repeats: Repeats) -> None:
 def _behind_a_block(binding: Binding, timer: Timer, cycles: int) -> tuple[list[Activity], bool]:
     """The trace of one call between two marks, and whether the host queued all of it in time."""
     harness, block_ended = timer.harness, torch.Event("cuda")
-    still_blocked: list[bool] = []
+    still_blocked: bool | None = None
 
     def work() -> None:
+        nonlocal still_blocked
         harness.mark()
         binding.restore()
         binding.reseed()
@@ -56,15 +57,15 @@ def _behind_a_block(binding: Binding, timer: Timer, cycles: int) -> tuple[list[A
             block_ended.record()
         binding.call.once()
         harness.mark()
-        still_blocked.append(not block_ended.query())
+        still_blocked = not block_ended.query()
         harness.synchronise()
 
     activities: list[Activity] = []
     with contextlib.suppress(ProfilerUnavailable):
         activities = sorted(tracer_for(timer).record(work))
-    if not still_blocked:
+    if still_blocked is None:  # The profiler did not start.
         work()
-    return activities, still_blocked[0]
+    return activities, bool(still_blocked)
 
 
 def unjoined(activities: list[Activity]) -> Activity | None:

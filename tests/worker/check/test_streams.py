@@ -1,4 +1,4 @@
-"""Traces as an H200 gave them, of a kernel of 1 us on a side stream."""
+"""Made-up traces with the gaps that an H200 gave, for a kernel of 1 us on a side stream."""
 
 import pytest
 
