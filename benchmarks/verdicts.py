@@ -17,6 +17,7 @@ import math
 import random
 import statistics
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -33,6 +34,28 @@ CARD_NIGHTS = 120
 CREEP = 0.002
 
 Losses = dict[int, float]  # the factor on each row's code, where it is not 1
+
+
+def played(
+    run: Run,
+    history: History,
+    attempt: Callable[[int, str, int], Attempt],
+    log_time: Callable[[int, str], float],
+) -> Night:
+    """A night with its reruns and rematches. Both functions take a row's number and a commit."""
+    sha = str(run.sources[0].sha)
+
+    def rematch(move: Move) -> Rematch:
+        row, old, slowdowns = int(move.track.config), str(move.track.pins[0].sha), list[float]()
+        while True:
+            slowdowns.append(log_time(row, sha) - log_time(row, old))
+            if settled := outcome(move, slowdowns):
+                return settled
+
+    attempts = [attempt(int(row.config), sha, 0) for row in run.catalog]
+    again = [int(config) for _, config, _ in Night(run, attempts, history).rerun_reasons()]
+    attempts += [attempt(row, sha, round_index) for round_index in (1, 2) for row in again]
+    return Night(run, attempts, history, list(map(rematch, Night(run, attempts, history).suspects)))
 
 
 class World:
@@ -75,15 +98,11 @@ class World:
                 Ceiling(name="memory", measured=math.exp(self.chance.gauss(-machine - self.speed, 0.005)))
             ],
         )
-        attempts = [self._attempt(row, sha, 0) for row in range(self.rows)]
-        again = [int(config) for _, config, _ in Night(run, attempts, self.history).rerun_reasons()]
-        attempts += [self._attempt(row, sha, round_index) for round_index in (1, 2) for row in again]
-        rematches = [self._rematch(move, sha) for move in Night(run, attempts, self.history).suspects]
-        night = Night(run, attempts, self.history, rematches)
+        night = played(run, self.history, self._attempt, self._time)
         self.history, self.nights = after_run(self.history, night.run, night.results), self.nights + 1
         self.messages += bool(alerts(night.run, night.results))
         self.usual = not slow and self.nights % CARD_NIGHTS != 1
-        self.suspects, self.pairs = len(rematches), sum(each.pairs for each in rematches)
+        self.suspects, self.pairs = len(night.suspects), sum(each.pairs for each in night.rematches.values())
         return [result for result in night.results if result.role == Role.CANDIDATE]
 
     def _time(self, row: int, sha: str) -> float:
@@ -109,13 +128,6 @@ class World:
         ]
         row_of = {"kernel": "k", "config": str(row), "mode": "fwd"}
         return Attempt(**row_of, device="GPU", device_uuid=self.card, round=round_index, measurements=lines)
-
-    def _rematch(self, move: Move, sha: str) -> Rematch:
-        row, old, slowdowns = int(move.track.config), str(move.track.pins[0].sha), list[float]()
-        while True:
-            slowdowns.append(self._time(row, sha) - self._time(row, old))
-            if settled := outcome(move, slowdowns):
-                return settled
 
 
 def _deviation(row: int) -> float:

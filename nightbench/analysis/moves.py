@@ -9,7 +9,7 @@ from ..metrics import least_slowdown
 from ..records import TIME, Attempt, Status
 from ..stats import UNKNOWN, Scatter
 from ..store.ledger import Track
-from .noise import ROUGH_TIMERS, Noise, noise_of
+from .noise import Noise, noise_of
 from .observations import Observation, differences
 
 _WORTH_A_RERUN = 0.6  # of the threshold, since a first attempt may understate a move
@@ -48,9 +48,9 @@ class Move:
         self.ceilings = (
             tonight.ceilings - statistics.median(ceilings) if tonight.ceilings and ceilings else None
         )
-        wall, self.least = seen.result.timer == "wall", least_slowdown(seen.bounds)
+        self.least = least_slowdown(seen.bounds)
         self.scatter = _scatter(attempts, impl, None)
-        noise = partial(noise_of, wall=wall, rows=rows, least=self.least)
+        noise = partial(noise_of, timer=seen.result.timer, rows=rows, least=self.least)
         self.noise = noise(track.time_changes, tonight=self.scatter)
         self.ratio_noise = noise(track.ratio_changes, tonight=_scatter(attempts, impl, self.baseline))
         self.pins_differ = bool(differences(track.pins, seen.pins))
@@ -97,8 +97,8 @@ def _times(attempt: Attempt, *impls: str | None) -> dict[str, float]:
 
 
 def _scatter(attempts: Sequence[Attempt], impl: str, over: str | None) -> Scatter:
-    """Of the attempts' times, or ratios. Unknown for device time, where it would only show rare outliers."""
-    times = (_times(attempt, impl, over) for attempt in attempts if attempt.timer in ROUGH_TIMERS)
+    """Of the attempts' times, or ratios."""
+    times = (_times(attempt, impl, over) for attempt in attempts)
     found = [each[impl] - each.get(over or "", 0) for each in times if each.keys() == {impl, over or impl}]
     return Scatter.of(found) if found else UNKNOWN
 

@@ -19,6 +19,7 @@ _ASSUMED, _ASSUMED_NIGHTS = {False: 0.005, True: 0.02}, 2
 _SUSPECT_DEVIATIONS = 1.4
 # What the times alone must show while a row has too few nights, and the chance a night of passing by luck.
 _CERTAIN_AT_FIRST, _FEWEST_CHANGES, _CHANCE_A_NIGHT = {False: math.log(1.05), True: math.log(1.2)}, 4, 0.02
+_ENOUGH_CHANGES = 10  # to overrule tonight's attempts
 _MEDIAN_OF_SIZES = 0.6745  # of a standard normal
 _OUTLIER, _WILD = 4.5, 0.03
 
@@ -29,28 +30,33 @@ class Noise:
     deviation: float  # of one night, with what is assumed until they are many
     suspect: float  # A move this large is worth a rematch.
     certain: float  # A move this large is no noise, even without one.
-    most_by_chance: float  # The largest move that a rough timer's measured scatter explains; else 0.
+    most_by_chance: float  # The largest move that its measured scatter explains, with nothing assumed.
 
 
 def noise_of(
-    changes: Sequence[float], *, wall: bool, rows: int, least: float = 0, tonight: Scatter = UNKNOWN
+    changes: Sequence[float], *, timer: str | None, rows: int, least: float = 0, tonight: Scatter = UNKNOWN
 ) -> Noise:
     """Changes between nights, unlike distances from a mean, do not grow under slow creep.
 
-    `tonight` is the scatter of the attempts, for a row whose noise may be far above what is assumed.
+    `tonight` is the scatter of the attempts. In device time that may be one outlier, and sets no threshold.
     """
+    wall = timer == "wall"
     rough = statistics.median([*map(abs, changes), _ASSUMED[wall]]) / _MEDIAN_OF_SIZES
     usual = Scatter.of_changes([change for change in changes if abs(change) <= _OUTLIER * rough])
     # An interval must cover a row's jumps too, though one wild night should not widen it for months.
     own = Scatter.of_changes([min(abs(change), max(_OUTLIER * rough, _WILD)) for change in changes])
     measured = usual.plus(tonight)
-    deviation = measured.pooled_with(_ASSUMED[wall], _ASSUMED_NIGHTS).deviation
+    deviation = (
+        (measured if timer in ROUGH_TIMERS else usual).pooled_with(_ASSUMED[wall], _ASSUMED_NIGHTS).deviation
+    )
     # Neighbouring changes share a night, so three of them are worth two independent ones.
     freedom, chance = 2 * len(changes) / 3, _CHANCE_A_NIGHT / max(rows, 100)
     certain = _CERTAIN_AT_FIRST[wall]
     if len(changes) >= _FEWEST_CHANGES:
         certain = min(t_quantile(freedom, chance) * deviation, max(certain, 4 * deviation))
     by_chance = t_quantile(freedom + tonight.freedom, chance) * measured.deviation if tonight.freedom else 0
+    if usual.freedom >= _ENOUGH_CHANGES:
+        by_chance = min(by_chance, t_quantile(freedom, chance) * usual.deviation)
     suspect = max(SMALLEST, least, _SUSPECT_DEVIATIONS * deviation)
     return Noise(own, deviation, suspect, max(2 * SMALLEST, least, certain), by_chance)
 

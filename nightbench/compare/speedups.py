@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .. import stats
 from ..analysis.noise import ERRORS_FOR_SAME, ROUGH_TIMERS, SMALLEST, significant_mean
 from ..inputs_hash import same_inputs
-from ..records import FAILURES, SELF_TIMED, TIME, Attempt, Measurement, Role, Row, Status, Verdict, part
+from ..records import FAILURES, TIME, Attempt, Measurement, Role, Row, Status, Verdict, part
 
 MOVED = (Verdict.REGRESSED, Verdict.IMPROVED, Verdict.BASELINE_MOVED)
 MOST_PAIRS = 20
@@ -124,7 +124,7 @@ def judge(pairs: Sequence[Pair], tests: int, least: float = 0) -> list[Change]:
             change.verdict, change.reason = obstacle
         else:
             moves = [move for pair in pairs if (move := _move(pair, change.impl))]
-            _weigh(change, moves, tests, max(least, _SMALLEST[_is_rough(a)]), a.timed[0][0].timer)
+            _weigh(change, moves, tests, max(least, _SMALLEST[_is_rough(a)]))
     return changes
 
 
@@ -194,7 +194,7 @@ def _move(pair: Pair, impl: str) -> _Speedup | None:
     return _Speedup(old.log - new.log, sampling, least, math.hypot(sampling, between), disturbed)
 
 
-def _weigh(change: Change, moves: Sequence[_Speedup], tests: int, smallest: float, timer: str | None) -> None:
+def _weigh(change: Change, moves: Sequence[_Speedup], tests: int, smallest: float) -> None:
     kept, own = stats.trimmed([move.log for move in moves])
     default = statistics.median_low(move.margin for move in moves)
     typical, root = statistics.fmean(kept), math.sqrt(len(kept))
@@ -203,11 +203,9 @@ def _weigh(change: Change, moves: Sequence[_Speedup], tests: int, smallest: floa
     change.disturbed = next((move.disturbed for move in moves if move.disturbed), None)
 
     size, error = abs(typical), own.pooled_with(default / stats.Z).deviation / root
-    # An alarm leans little on the default, since some machines scatter far more.
     chance = _CHANCE_OF_A_FALSE_MOVE / max(tests, 1)
     needed = significant_mean(own.pooled_with(default / stats.Z, weight=1), len(kept), chance)
-    if timer == SELF_TIMED and own.freedom:
-        # A script's figures may scatter ten times as much, and then stay open for many looks.
+    if own.freedom:  # A row may scatter ten times as much as the default, and then stays open for many looks.
         needed = max(needed, significant_mean(own, len(kept), chance / len(moves)))
     # One pair shows nothing of the row's own scatter, so it must come closer.
     close = size < (smallest if len(moves) > 1 else smallest / 2)

@@ -7,11 +7,12 @@ import statistics
 
 import pytest
 from nights import Nights, attempt, store_night, thrice
-from noisy_scripts import World, nights_until_told
+from noisy_rows import World, nights_until_told
 from verdicts import simulate
 
 from nightbench.analysis.noise import SMALLEST, noise_of
 from nightbench.records import IMPORTED, Ceiling, Source
+from nightbench.stats import Scatter
 
 SAME, ALARM, STILL_OPEN = ("same", 0, False), ("regressed", 1, True), ("regressed", 0, False)
 UNEXPLAINED = ("unsure", 0, True)
@@ -355,16 +356,25 @@ def test_the_deviation_is_found_through_creep_and_outliers():
     for _ in range(200):
         nights = [0.001 * day + chance.gauss(0, 0.004) for day in range(61)]
         nights[chance.randrange(61)] += chance.uniform(0.05, 0.5)
-        found.append(noise_of([b - a for a, b in itertools.pairwise(nights)], wall=False, rows=1).deviation)
+        found.append(
+            noise_of([b - a for a, b in itertools.pairwise(nights)], timer="cupti", rows=1).deviation
+        )
     assert statistics.median(found) == pytest.approx(0.004, rel=0.05) and max(found) < 0.006
 
 
 def test_certainty_takes_more_with_more_rows_and_less_with_more_nights():
     def certain(nights, rows):
-        return noise_of([0.01, -0.01] * (nights // 2), wall=False, rows=rows).certain
+        return noise_of([0.01, -0.01] * (nights // 2), timer="cupti", rows=rows).certain
 
     assert certain(60, 2000) > certain(60, 200) < certain(10, 200)
-    assert noise_of([0.0] * 9, wall=False, rows=200).suspect == SMALLEST
+    assert noise_of([0.0] * 9, timer="cupti", rows=200).suspect == SMALLEST
+
+
+def test_one_outlier_among_the_attempts_excuses_no_loss_on_a_row_that_is_known_to_be_steady():
+    outlier = Scatter.of([0, 0, 0.4])
+    young, known = (noise_of([0.003, -0.003] * n, timer="cupti", rows=1, tonight=outlier) for n in (1, 10))
+    assert young.most_by_chance > 0.4 and known.most_by_chance < 0.02
+    assert young.suspect == known.suspect == SMALLEST
 
 
 def test_a_short_simulation_is_quiet_and_catches_steps_and_creep():
@@ -373,7 +383,7 @@ def test_a_short_simulation_is_quiet_and_catches_steps_and_creep():
     assert statistics.fmean(hit for hits in found.caught.values() for hit in hits) > 0.95
 
 
-@pytest.mark.parametrize("timer", ["self-timed", "wall"])
+@pytest.mark.parametrize("timer", ["self-timed", "wall", "cupti"])
 def test_times_that_scatter_by_a_third_do_not_fail_their_first_nights(timer):
     chance = random.Random(0)
     nights = [
@@ -386,6 +396,6 @@ def test_times_that_scatter_by_a_third_do_not_fail_their_first_nights(timer):
     ("deviation", "loss", "upgrade", "by_night"),
     [(0.005, 0.1, False, 1), (0.3, 4, False, 1), (0.005, 0.1, True, 2)],
 )
-def test_a_scripts_scatter_hides_no_clear_loss(deviation, loss, upgrade, by_night):
+def test_a_rows_scatter_hides_no_clear_loss(deviation, loss, upgrade, by_night):
     chance = random.Random(1)
     assert max(nights_until_told(World(chance, deviation, loss, upgrade)) for _ in range(5)) <= by_night

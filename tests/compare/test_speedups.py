@@ -72,15 +72,18 @@ def test_processes_that_scatter_neither_hide_a_loss_nor_make_one_up(spread):
     assert slower["same"] <= 1 and set(equal) <= {"same", "unsure"}
 
 
-def test_a_script_is_held_to_its_own_scatter():
-    def verdicts(*times):
-        return [
-            judge([pair(100, time, timer=timer) for time in times], 12)[0].verdict
-            for timer in ("wall", "self-timed")
-        ]
+@pytest.mark.parametrize("timer", ["cupti", "wall", "self-timed"])
+def test_a_row_is_held_to_its_own_scatter(timer):
+    def verdict(*times):
+        return judge([pair(100, time, timer=timer) for time in times], 12)[0].verdict
 
-    assert verdicts(200, 210, 225) == ["regressed", "unsure"]
-    assert verdicts(200, 210, 225, 205, 215, 208) == verdicts(200, 200, 200) == ["regressed"] * 2
+    assert verdict(200, 210, 225) == "unsure"
+    assert verdict(200, 210, 225, 205, 215, 208) == verdict(200, 200, 200) == "regressed"
+
+
+def test_device_times_that_scatter_by_three_percent_raise_no_alarm():
+    rng = random.Random(5)
+    assert {simulate(rng, 1, 12, 0.03).verdict for _ in range(240)} <= {"same", "unsure"}
 
 
 @pytest.mark.parametrize(

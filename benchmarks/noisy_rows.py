@@ -1,6 +1,6 @@
-"""What the nights make of a self-timed script whose figures scatter: a seeded simulation.
+"""What the nights make of rows whose times scatter far more than is assumed: a seeded simulation.
 
-    python benchmarks/noisy_scripts.py
+    python benchmarks/noisy_rows.py
 
 Each world has 12 rows with a baseline, from their first night on. Every figure has noise of its own.
 """
@@ -11,18 +11,20 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import count, islice
 
+from verdicts import played
+
 from nightbench.analysis.history import after_run
-from nightbench.analysis.moves import Move
 from nightbench.analysis.night import Night
-from nightbench.compare.rematch import outcome
-from nightbench.records import SELF_TIMED, Attempt, Measurement, Rematch, Role, Row, Run, Source
+from nightbench.records import SELF_TIMED, Attempt, Measurement, Role, Row, Run, Source
 from nightbench.report.alerts import alerts
 from nightbench.store.ledger import History
 
 ROWS = [Row(kernel="k", config=str(index), mode="fwd") for index in range(12)]
 WORLDS, NIGHTS = 40, 14
+CASES = [("cupti", 0.005, 0.1), ("cupti", 0.03, 0.3), (SELF_TIMED, 0.03, 0.3), (SELF_TIMED, 0.3, 2)]
 
 
 @dataclass
@@ -32,10 +34,12 @@ class World:
     loss: float = 0  # of the first row, from the second night on
     upgrade: bool = False  # The loss comes with a new driver. Otherwise each night has a new commit.
     timer: str = SELF_TIMED
+    day: int = 0
 
     def nights(self) -> Iterator[Night]:
         history = History(device="GPU")
         for day in count():
+            self.day = day
             run = Run(
                 device="GPU",
                 run_id=f"{day:05d}",
@@ -45,37 +49,29 @@ class World:
                 sources=[Source(name="mine", sha=str(0 if self.upgrade else day))],
                 catalog=ROWS,
             )
-            attempts = [self._attempt(row.config, day, 0) for row in ROWS]
-            again = Night(run, attempts, history).rerun_reasons()
-            attempts += [self._attempt(config, day, index) for index in (1, 2) for _, config, _ in again]
-            rematches = [self._rematch(move, day) for move in Night(run, attempts, history).suspects]
-            night = Night(run, attempts, history, rematches)
+            night = played(run, history, self._attempt, self._time)
             history = after_run(history, night.run, night.results)
             yield night
 
-    def _time(self, config: str, day: int) -> float:
-        lost = self.loss * (day > 0 and config == "0")
-        return 100 * (1 + lost) * math.exp(self.chance.gauss(0, self.deviation))
+    def _time(self, row: int, sha: str) -> float:
+        has_lost = row == 0 and (self.day > 0 if self.upgrade else sha != "0")
+        return math.log(100 * (1 + self.loss * has_lost)) + self.chance.gauss(0, self.deviation)
 
-    def _attempt(self, config: str, day: int, round_index: int) -> Attempt:
-        times = {Role.CANDIDATE: self._time(config, day), Role.BASELINE: 1.5 * self._time(config, 0)}
+    def _attempt(self, row: int, sha: str, round_index: int) -> Attempt:
+        times = {
+            Role.CANDIDATE: math.exp(self._time(row, sha)),
+            Role.BASELINE: 150 * math.exp(self.chance.gauss(0, self.deviation)),
+        }
         return Attempt(
             kernel="k",
-            config=config,
+            config=str(row),
             mode="fwd",
             device="GPU",
             timer=self.timer,
-            driver=str(self.upgrade and day > 0),
+            driver=str(self.upgrade and self.day > 0),
             round=round_index,
             measurements=[Measurement(impl=r.value, role=r, samples_us=[time]) for r, time in times.items()],
         )
-
-    def _rematch(self, move: Move, day: int) -> Rematch:
-        config, old, slowdowns = move.track.config, int(str(move.track.pins[0].sha)), list[float]()
-        while True:
-            slowdowns.append(math.log(self._time(config, day) / self._time(config, old)))
-            if settled := outcome(move, slowdowns):
-                return settled
 
 
 def nights_until_told(world: World) -> float:
@@ -87,15 +83,15 @@ def nights_until_told(world: World) -> float:
 
 def main() -> None:
     chance = random.Random(0)
-    for deviation, loss in ((0.005, 0.1), (0.03, 0.3), (0.3, 2)):
-        quiet = [night for _ in range(WORLDS) for night in islice(World(chance, deviation).nights(), NIGHTS)]
+    for timer, deviation, loss in CASES:
+        world = partial(World, chance, deviation, timer=timer)
+        quiet = [night for _ in range(WORLDS) for night in islice(world().nights(), NIGHTS)]
         regressions = sum(any(result.newly_regressed for result in night.results) for night in quiet)
         messages = sum(bool(alerts(night.run, night.results)) for night in quiet)
-        print(
-            f"noise {deviation:.1%}: of {len(quiet)} nights, {regressions} fail and {messages} send a message"
-        )
+        print(f"{timer}, noise {deviation:.1%}:")
+        print(f"  of {len(quiet)} nights, {regressions} fail and {messages} send a message")
         for upgrade, cause in ((False, "commit"), (True, "driver")):
-            days = [nights_until_told(World(chance, deviation, loss, upgrade)) for _ in range(WORLDS)]
+            days = [nights_until_told(world(loss, upgrade)) for _ in range(WORLDS)]
             print(
                 f"  {loss:.0%} lost by a {cause}: {sum(map(math.isfinite, days))} of {WORLDS} told, "
                 f"typically on its night {statistics.median_low(days)}"
