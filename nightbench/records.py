@@ -212,7 +212,7 @@ class Outcome:
     launch_details: list[Launch] = field(default_factory=list)
     host_us: float | None = None
     host_bound: bool | None = None
-    host_loop_us: float | None = None  # a fixed Python loop beside it, which tells how fast the host was
+    host_loop_us: float | None = None  # a fixed loop of launches beside it, which tells how fast the host was
     peak_bytes: int | None = None
     extra_bytes: int | None = None
     leaked_bytes: int | None = None  # growth over LEAK_CYCLES cycles of allocating inputs and running

@@ -93,6 +93,9 @@ def _result(run: Run, attempts: Sequence[Attempt], impl: str) -> Result:
             result.reason = f"one rerun ended in {failed[0].status}: {failed[0].reason}"
         if host_times := [line.host_us for line in timed if line.host_us is not None]:
             result.host_us = statistics.median(host_times)
-        if loop_times := [line.host_loop_us for line in timed if line.host_loop_us]:
-            result.host_loop_us = statistics.median(loop_times)
+            # Each attempt's loop goes with its own host time.
+            if loops := [
+                line.host_loop_us / line.host_us for line in timed if line.host_loop_us and line.host_us
+            ]:
+                result.host_loop_us = result.host_us * statistics.median(loops)
     return result
