@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ..grouping import grouped
 from ..metrics import Metric, Reading
 from ..records import TIME, Cause, FirstBad, Judgement, MetricMove, Rematch, Result, Verdict, part
 from ..store.ledger import Level, Track
@@ -19,7 +20,9 @@ _PARALLEL_SLOWDOWN = 1.3
 class Departure:
     """Tonight's figure of one metric against its reference. A rematch takes it as it takes a `Move`."""
 
-    def __init__(self, rule: Metric, level: Level, move: Move, tonight: Reading) -> None:
+    def __init__(
+        self, rule: Metric, level: Level, move: Move, tonight: Reading, sharers: Sequence[Move]
+    ) -> None:
         self.metric, self.seen, self._rule, self._level = rule.name, move.seen, rule, level
         self.track = replace(move.track, reference_run=level.reference_run, pins=level.pins, good=level.good)
         self._before = before = expected(rule, level, tonight)
@@ -29,6 +32,7 @@ class Departure:
 
         if rule.from_empty_caches:  # Held to the largest of its nights, this figure understates a loss.
             leaning = rule.direction(before, tonight, SUSPECT)
+            leaning *= bool(leaning) and _slowest_leans(rule, sharers, leaning)
         else:
             seen, net = rule.directions(before, tonight)
             # A host that is faster than the reference's was can mask a loss.
@@ -114,13 +118,40 @@ def _urgency(found: Judgement) -> int:
     return 3 * (found.verdict == Verdict.REGRESSED)
 
 
-def departures(move: Move) -> list[Departure]:
+def departures(moves: Sequence[Move]) -> dict[Move, list[Departure]]:
+    sharers = grouped(moves, _machine_code)
+    return {
+        move: [
+            Departure(rule, level, move, now, sharers[_machine_code(move)])
+            for rule, level, now in _read(move)
+        ]
+        for move in moves
+    }
+
+
+def _read(move: Move) -> list[tuple[Metric, Level, Reading]]:
     levels = {level.metric: level for level in move.track.levels}
     return [
-        Departure(metric, levels[metric.name], move, tonight)
-        for metric, tonight in readings(move.seen)
-        if metric.name in levels
+        (rule, levels[rule.name], tonight) for rule, tonight in readings(move.seen) if rule.name in levels
     ]
+
+
+def _machine_code(move: Move) -> object:
+    """The same for a candidate's rows that launch the same compiled kernels."""
+    hashes = frozenset(filter(None, (launch.code_hash for launch in move.seen.result.launch_details)))
+    return move.track.kernel, move.track.impl, hashes or move.track.key
+
+
+def _slowest_leans(rule: Metric, sharers: Sequence[Move], leaning: int) -> bool:
+    """Whichever of these rows comes first compiles for all, so only the slowest of them can show a move."""
+    found = [
+        (level, tonight) for each in sharers for its, level, tonight in _read(each) if its.name == rule.name
+    ]
+    after = max(tonight for _, tonight in found)
+    before = max(
+        max(level.figures) if leaning > 0 else expected(rule, level, after).value for level, _ in found
+    )
+    return rule.direction(after._replace(value=before), after, SUSPECT) == leaning
 
 
 def combine(result: Result) -> None:

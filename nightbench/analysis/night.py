@@ -53,7 +53,7 @@ class Night:
         suspects = {move for move in moves if move.is_suspect(apparent)}
         # With no quiet night on this card, by this method, to compare with, only a rematch can tell.
         due = (move for move in moves if move in suspects or (run.rerun_times and not move.quiet_nights))
-        others = {move: departures(move) for move in moves}
+        others = departures(moves)
         named: list[Suspect] = [*sorted(due, key=lambda move: -max(move.ours, move.ratio))]
         named += [d for own in others.values() for d in own if d.is_suspect]
         self.suspects = [suspect for suspect in named if suspect.pins_differ]

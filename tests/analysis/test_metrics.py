@@ -2,13 +2,15 @@
 
 import random
 import shutil
+from dataclasses import replace
 
 import pytest
 from nights import Morning, attempt, new_run, store_night, thrice
 
 from nightbench.analysis import history
 from nightbench.analysis.decisions import accept, forget
-from nightbench.analysis.night import exit_code, judge_stored
+from nightbench.analysis.history import ledger_of
+from nightbench.analysis.night import Night, exit_code, judge_stored
 from nightbench.compare.metric_changes import judge_all
 from nightbench.compare.rematch import metric_outcome, outcome
 from nightbench.compare.speedups import Pair
@@ -292,6 +294,30 @@ def test_without_a_rematch_a_row_may_take_as_long_to_compile_as_its_benchmarks_s
         rows = [attempt(f"n{n}", outcomes={"ours": {"compile_s": s}}) for n, s in enumerate(each)]
         run, results = store_night(store, rows, sources=[Source(name="mine", sha=sha)])
     assert bool(alerts(run, list(results.values()))) == told
+
+
+@pytest.mark.parametrize(
+    ("hashes", "seconds", "suspects"),
+    [
+        ("aa", (0.01, 5.5), []),
+        ("aa", (0.01, 11), ["n1"]),
+        ("aa", (0.01, 0.5), ["n0"]),
+        ("ab", (0.01, 5.5), ["n0", "n1"]),
+        ((None, None), (0.01, 5.5), ["n0", "n1"]),
+    ],
+)
+def test_which_row_compiles_a_shared_kernel_makes_no_suspect(tmp_path, hashes, seconds, suspects):
+    def rows(each):
+        launches = ([Launch(name="k", code_hash=code_hash)] for code_hash in hashes)
+        outcomes = ({"compile_s": s, "launch_details": own} for s, own in zip(each, launches, strict=True))
+        return [attempt(f"n{n}", outcomes={"ours": outcome}) for n, outcome in enumerate(outcomes)]
+
+    store = Store(tmp_path)
+    run, _ = store_night(store, rows((5, 0.01)), sources=[Source(name="mine", sha="0")])
+    night = Night(
+        replace(run, sources=[Source(name="mine", sha="1")]), rows(seconds), ledger_of(store).histories[0]
+    )
+    assert [suspect.track.config for suspect in night.suspects] == suspects
 
 
 def test_with_the_same_pins_only_another_environment_makes_a_regression(night):
