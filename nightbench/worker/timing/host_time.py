@@ -18,7 +18,7 @@ _LOOP_LAUNCHES = 16  # An empty loop would not do: it slows by 1.9 when a launch
 class HostTime(NamedTuple):
     call_us: float  # the wall time per call of back-to-back calls, with one final wait
     bound: bool  # The host sets that pace.
-    loop_us: float  # what the fixed loop takes on a host as fast as in that burst
+    loop_us: float  # what the fixed loop takes on a host that needs `call_us` to queue the call
 
 
 def host_time(call: Call, device_us: float, harness: Harness) -> HostTime:
@@ -36,7 +36,7 @@ def host_time(call: Call, device_us: float, harness: Harness) -> HostTime:
         queued_us.append(1e6 * (time.perf_counter() - began) / count)
         harness.synchronise()
         done_us.append(1e6 * (time.perf_counter() - began) / count)
-        loops.append((before_us + _loop_us(harness)) / 2 / done_us[-1])
+        loops.append((before_us + _loop_us(harness)) / 2 / queued_us[-1])
         if queued_us[-1] < device_us / 2 and done_us[-1] < _KEEPS_UP * device_us:
             break  # The device sets the pace, on a slower host too.
     return HostTime(min(done_us), min(queued_us) > device_us, min(done_us) * statistics.median(loops))

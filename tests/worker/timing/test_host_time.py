@@ -21,13 +21,16 @@ class SharedHost(Harness):
 
     def __init__(self, patch, *slowness):
         super().__init__(Method())
-        self.now, self.bursts, self.slowness = 0, 0, slowness
+        self.now, self.waits_s, self.bursts, self.slowness = 0, 0, 0, slowness
         patch.setattr(time, "perf_counter", lambda: self.now)
 
     def steps(self, calls):
         for call in calls:
             self.bursts += 1
             yield call
+
+    def synchronise(self):
+        self.now, self.waits_s = self.now + self.waits_s, 0
 
     def mark(self, launches=1):
         self.now += launches * 10e-6 * self.slowness[(self.bursts - 1) % len(self.slowness)]
@@ -44,3 +47,14 @@ def test_the_quickest_burst_counts_and_the_loop_keeps_its_proportion(monkeypatch
 def test_one_burst_is_enough_if_a_slower_host_would_keep_up_too(monkeypatch, device_us, bursts):
     host = SharedHost(monkeypatch, 1)
     assert not host_time(Call("ours", host.mark), device_us, host).bound and host.bursts == bursts
+
+
+def test_a_call_that_the_device_holds_up_keeps_that_proportion_too(monkeypatch):
+    host = SharedHost(monkeypatch, 1)
+
+    def queue():
+        host.mark(launches=2)
+        host.waits_s += 10e-6
+
+    found = host_time(Call("ours", queue), 30, host)
+    assert found == pytest.approx((30, False, 30 * 16 / 2))
