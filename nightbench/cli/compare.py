@@ -52,7 +52,7 @@ def compare(
     else:
         show_comparison(output, comparison)
     try:
-        if pull_request:
+        if pull_request and not comparison.stopped:  # A job is cancelled when a newer commit replaces it.
             pull_request.show(comparison)
     except NightbenchError as error:
         show_error(error)

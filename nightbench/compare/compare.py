@@ -31,10 +31,17 @@ def compare(
         SideBySide(devices) as side_by_side,
     ):
         a, b = side_by_side.side(old), side_by_side.side(new)
-        changes = compare_sides(devices, side_by_side, a, b, selection, config.rerun.times)
-        return Comparison(
-            ends.repo, version(a, ends.ref_a), version(b, ends.ref_b), changes, side_by_side.sample
-        )
+        try:
+            changes, stopped = (
+                compare_sides(devices, side_by_side, a, b, selection, config.rerun.times),
+                False,
+            )
+        except KeyboardInterrupt:
+            changes, stopped = side_by_side.so_far(), True
+            if not changes:
+                raise
+        versions = version(a, ends.ref_a), version(b, ends.ref_b)
+        return Comparison(ends.repo, *versions, changes, side_by_side.sample, stopped)
 
 
 def compare_sides(

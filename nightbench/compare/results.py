@@ -20,6 +20,7 @@ class Comparison:
     b: Version
     changes: list[Change]
     sample: Attempt | None  # any that was timed, for the machine and the method
+    stopped: bool = False  # by a signal, so rows or pairs may be missing
 
     @property
     def candidates(self) -> list[Change]:
@@ -34,7 +35,8 @@ class Comparison:
         verdicts = {change.verdict for change in self.candidates}
         if verdicts & {Verdict.REGRESSED, Verdict.WRONG}:
             return 1
-        return 3 if Verdict.FAILED in verdicts or self.a.problems or self.b.problems or not self.timed else 0
+        incomplete = self.stopped or self.a.problems or self.b.problems or not self.timed
+        return 3 if incomplete or Verdict.FAILED in verdicts else 0
 
 
 @dataclass(frozen=True)

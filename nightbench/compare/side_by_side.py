@@ -1,13 +1,14 @@
 """One leased device, on which two versions of the code take turns."""
 
 import contextlib
+import itertools
 import logging
 import math
 import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -58,6 +59,7 @@ class SideBySide(contextlib.ExitStack):
         self._pairs_started: Counter[str] = Counter()  # by kernel
         self.config = devices.workspace.config
         self.sample: Attempt | None = None  # one that was timed, which tells the machine and the method
+        self.so_far: Callable[[], list[Change]] = list  # of the latest `compare`, even if it was interrupted
 
     @property
     def out_of_time(self) -> bool:
@@ -114,13 +116,20 @@ class SideBySide(contextlib.ExitStack):
         Given a `metric`, no further pairs are spent on the others.
         """
         from_empty = needs_empty_caches(metric)
-        first = (self.take_cold_turns if from_empty else self.take_turns)(a, b, keys, impls)
-        pairs = {key: [pair] for key, pair in first.items()}
-        cold = {key: [pair] * from_empty for key, pair in first.items()}
-        tests = sum(bool(change.speedup) for row in pairs.values() for change in judge(row, 1))
+        pairs: dict[Key, list[Pair]] = {}
+        cold: dict[Key, list[Pair]] = {}
+        tests = 0
 
         def judged(key: Key) -> list[Change]:
             return judge_all(pairs[key], cold[key], tests, self.config.bounds)
+
+        self.so_far = lambda: [change for key in keys if key in pairs for change in judged(key)]
+        first = (
+            self.take_cold_turns(a, b, keys, impls).items() if from_empty else self._turns(a, b, keys, impls)
+        )
+        for key, pair in first:
+            cold[key], pairs[key] = [pair] * from_empty, [pair]
+            tests += sum(bool(change.speedup) for change in judge([pair], 1))
 
         def unsure(*, in_cold: bool) -> list[Change]:
             """What needs more pairs from empty caches, or more of the usual ones."""
@@ -131,11 +140,12 @@ class SideBySide(contextlib.ExitStack):
         until = time.monotonic() + _MORE_PAIRS_WITHIN_S
         for index in range(max(reruns, MOST_PAIRS - 1) if reruns else 0):
             late, of_time = time.monotonic() > until, metric in (None, TIME)
-            still_open = [c.key for c in unsure(in_cold=False) if of_time and _needs_a_pair(c, late=late)]
-            if not (rows := list(dict.fromkeys(moved * (index < reruns) + still_open))):
+            still_open = [c for c in unsure(in_cold=False) if of_time and _needs_a_pair(c, late=late)]
+            if not (rows := list(dict.fromkeys(moved * (index < reruns) + [c.key for c in still_open]))):
                 break
-            log.info("rerun %d: %s", index + 1, ", ".join(dict.fromkeys(key[0] for key in rows)))
-            for key, pair in self.take_turns(a, b, rows, impls).items():
+            kernels = ", ".join(dict.fromkeys(key[0] for key in rows))
+            log.info("rerun %d: %s%s", index + 1, kernels, _lowest(still_open))
+            for key, pair in self._turns(a, b, rows, impls):
                 pairs[key].append(pair)
         for _ in range(_COLD_PAIRS - from_empty if reruns else 0):
             if slow := unsure(in_cold=True):
@@ -144,7 +154,7 @@ class SideBySide(contextlib.ExitStack):
                 needed = {name for change in slow for name in (change.impl, change.checked_against) if name}
                 for key, pair in self.take_cold_turns(a, b, rows, needed).items():
                     cold[key].append(pair)
-        return [change for key in keys for change in judged(key)]
+        return self.so_far()
 
     def take_cold_turns(
         self, a: Side, b: Side, keys: Sequence[Key], impls: Collection[str] = ()
@@ -164,8 +174,12 @@ class SideBySide(contextlib.ExitStack):
         self, a: Side, b: Side, keys: Sequence[Key], impls: Collection[str] = (), *, fresh: bool = True
     ) -> dict[Key, Pair]:
         """Measure each kernel's rows in one pair of processes. `impls` leaves the others out."""
-        pairs: dict[Key, Pair] = {}
-        kernels = Counter(key[0] for key in keys)
+        return dict(self._turns(a, b, keys, impls, fresh=fresh))
+
+    def _turns(
+        self, a: Side, b: Side, keys: Sequence[Key], impls: Collection[str], *, fresh: bool = True
+    ) -> Iterator[tuple[Key, Pair]]:
+        kernels, steps = Counter(key[0] for key in keys), itertools.count(1)
         for index, name in enumerate(kernels):
             for side in (a, b):
                 side.expect(len(kernels) - index)
@@ -174,9 +188,8 @@ class SideBySide(contextlib.ExitStack):
             order = (a, b) if self._pairs_started[name] % 2 else (b, a)  # A command runs as it is loaded.
             self.together(*(partial(side.start, name, fresh=fresh) for side in order))
             for key in (key for key in keys if key[0] == name):
-                log.info("%s %s %s", *key, extra={"step": (len(pairs) + 1, len(keys))})
-                pairs[key] = self._alternate(a, b, key, impls)
-        return pairs
+                log.info("%s %s %s", *key, extra={"step": (next(steps), len(keys))})
+                yield key, self._alternate(a, b, key, impls)
 
     def _alternate(self, a: Side, b: Side, key: Key, impls: Collection[str]) -> Pair:
         old, new = _blank(a, b, key, impls), _blank(b, a, key, impls)
@@ -220,6 +233,14 @@ class SideBySide(contextlib.ExitStack):
 def _needs_a_pair(change: Change, *, late: bool) -> bool:
     wanted = change.is_unproven_loss if late else change.role == Role.CANDIDATE
     return wanted and change.reason == TOO_FEW_PAIRS
+
+
+def _lowest(still_open: Sequence[Change]) -> str:
+    """What the wait is for."""
+    if not (c := min(still_open, key=lambda change: change.speedup or 1, default=None)):
+        return ""
+    interval = f"{c.speedup:.3f} ({c.speedup_low:.3f}-{c.speedup_high:.3f})"
+    return f"; {len(still_open)} open, the lowest being {c.config} {c.mode} {c.impl} at {interval}"
 
 
 def _blank(side: Side, other: Side, key: Key, impls: Collection[str]) -> Attempt | None:

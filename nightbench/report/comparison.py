@@ -37,6 +37,7 @@ def headline(comparison: Comparison) -> str:
     told = ", ".join(f"{counts[verdict]} {words}" for verdict, words in _PHRASES.items() if counts[verdict])
     moved = sum(change.verdict == Verdict.BASELINE_MOVED for change in comparison.changes)
     sentences = [
+        comparison.stopped and "It was stopped, so this is only what had been measured by then.",
         told and f"Candidates, from A to B: {told}.",
         moved and f"Baselines: {moved} moved.",
         (comparison.a.problems or comparison.b.problems) and "A benchmark file did not load.",

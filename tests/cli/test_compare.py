@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
-from projects import benchmark, cli
+from projects import benchmark, cli, eventually
 
 from nightbench.compare import side_by_side
 from nightbench.compare.compare import compare
@@ -52,6 +52,9 @@ class TestComparingTheWorkingTree:
         assert [turn[0] for turn in turns] == list("AB" * max(2, len(turns) // 2))  # pairs of processes
         assert f"{turns[1]}\n{turns[0]}\n" in compared.calls  # A again, after B
 
+    def test_progress_says_what_a_rerun_is_for(self, compared):
+        assert "rerun 1: double; 1 open, the lowest being n1 fwd ours at 0.0" in compared.done.stderr
+
     def test_the_page_names_the_uncommitted_changes_and_no_path(self, compared):
         done = compared.done
         assert '"Tune <script>|`x`", dirty (uncommitted changes)``' in done.stdout
@@ -60,6 +63,22 @@ class TestComparingTheWorkingTree:
     def test_the_tree_and_the_store_are_left_alone(self, compared):
         assert compared.project.repo.git("status", "--porcelain", "--ignored") == compared.status_before
         assert not (compared.project.folder / "results").exists()
+
+
+@pytest.mark.parametrize(("ours", "code", "told"), [("pass", 3, "n1"), ("x = x + 1", 1, "1 wrong")])
+def test_a_comparison_that_is_stopped_prints_what_it_has(project, tmp_path, ours, code, told):
+    held = tmp_path / "held"
+    hold = f"if n == 2: open('{held}', 'w').close(); time.sleep(600)"
+    project.repo.commit({"bench/b.py": benchmark(configs="grid(n=[1, 2])")})
+    project.repo.write({"bench/b.py": benchmark(configs="grid(n=[1, 2])", ours=f"{hold}\n{ours}")})
+    project.configure()
+    with project.start("compare", "main") as comparing:
+        eventually(lambda: held.exists() or comparing.poll() is not None)
+        comparing.terminate()
+        said = comparing.communicate(timeout=120)[0]
+    assert comparing.returncode == code and "It was stopped" in said and "Traceback" not in said
+    table = said[said.index("double fwd\n") :]
+    assert told in table and "n2" not in table
 
 
 def test_bisect_passes_a_commit_that_does_not_load_and_names_the_slow_one(project):
