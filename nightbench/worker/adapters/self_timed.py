@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -88,6 +89,7 @@ class SelfTimedDefinition(Definition):
             self.views["sweep"] = max(sizes, key=lambda name: len({params[name] for params in configs}))
 
     def measure(self, request: RowRequest) -> list[Measured]:
+        began = time.perf_counter()
         row, blanks = (request.config, request.mode), self.blank_results(request.ended)
         results = [blanks[name] for name in self.rows[row]]
         for result in (result for result in results if result.status == Status.OK):
@@ -107,7 +109,8 @@ class SelfTimedDefinition(Definition):
                 result.status = Status.ERROR
                 result.reason = "the row's implementations report in different units"
                 result.samples_us, result.value, result.unit = [], None, None
-        return [Measured(measurements=results, timer=SELF_TIMED, inputs=self.entry.inputs)]
+        spent_s = time.perf_counter() - began
+        return [Measured(measurements=results, timer=SELF_TIMED, inputs=self.entry.inputs, timing_s=spent_s)]
 
 
 def _record_speed(result: Measurement, figure: Figure | None) -> None:
