@@ -73,7 +73,8 @@ def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool
         return Judgement(verdict=Verdict.SAME)  # Noise only slows, so it is the first nights that were off.
     if doubt := _doubt(move, suspect):
         # On a card or a host that is never quiet, a loss would stay in doubt for good.
-        noisy = move.seen.sample.disturbed or (move.upgraded and move.ours < move.noise.most_by_chance)
+        untested = move.upgraded or (suspect and not (rematch and rematch.pairs))
+        noisy = move.seen.sample.disturbed or (untested and move.ours < move.noise.most_by_chance)
         lasts = noisy and min(move.ours, move.last_night) >= least
         told = move.track.unproven and move.track.unproven.verdict == Verdict.REGRESSED
         news = lasts and not told and (move.upgraded or not same_code)

@@ -187,8 +187,8 @@ def outcome(move: Move, slowdowns: Sequence[float]) -> Rematch | None:
     """What these pairs prove, or None if another is needed."""
     moved = decide(move, slowdowns)
     if moved is None:
-        scattered = len(slowdowns) >= MOST_PAIRS
-        return _record(move, obstacle="side by side its times scatter too widely") if scattered else None
+        scattered = replace(_record(move, "side by side its times scatter too widely"), pairs=len(slowdowns))
+        return scattered if scattered.pairs >= MOST_PAIRS else None
     return replace(_record(move), slowdown=statistics.fmean(slowdowns), moved=moved, pairs=len(slowdowns))
 
 

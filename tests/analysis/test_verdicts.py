@@ -12,7 +12,9 @@ from verdicts import simulate
 
 from nightbench.analysis.noise import SMALLEST, noise_of
 from nightbench.records import IMPORTED, Ceiling, Source
+from nightbench.report.alerts import alerts
 from nightbench.stats import Scatter
+from nightbench.store.store import Store
 
 SAME, ALARM, STILL_OPEN = ("same", 0, False), ("regressed", 1, True), ("regressed", 0, False)
 UNEXPLAINED = ("unsure", 0, True)
@@ -368,6 +370,20 @@ def test_certainty_takes_more_with_more_rows_and_less_with_more_nights():
 
     assert certain(60, 2000) > certain(60, 200) < certain(10, 200)
     assert noise_of([0.0] * 9, timer="cupti", rows=200).suspect == SMALLEST
+
+
+@pytest.mark.parametrize("first_night", [1, 2, 12])
+@pytest.mark.parametrize(("changed", "delay"), [("sha", 1), ("driver", 1), (None, 3)])
+def test_a_young_rows_scatter_only_delays_a_loss_that_has_no_rematch(tmp_path, changed, first_night, delay):
+    store, chance, told = Store(tmp_path), random.Random(first_night), []
+    for day in range(first_night + delay + 1):
+        lost = day >= first_night
+        sha, driver = (str(int(lost and changed == name)) for name in ("sha", "driver"))
+        times = (100 * (1 + 0.08 * lost) * chance.gauss(1, 0.004) for _ in range(3))
+        attempts = [attempt(round=n, times={"ours": us}, driver=driver) for n, us in enumerate(times)]
+        run, results = store_night(store, attempts, sources=[Source(name="mine", sha=sha)])
+        told.append(bool(alerts(run, list(results.values()))))
+    assert any(told) and not any(told[:first_night])
 
 
 def test_one_outlier_among_the_attempts_excuses_no_loss_on_a_row_that_is_known_to_be_steady():
