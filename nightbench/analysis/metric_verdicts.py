@@ -32,7 +32,7 @@ class Departure:
 
         if rule.from_empty_caches:  # Held to the largest of its nights, this figure understates a loss.
             leaning = rule.direction(before, tonight, SUSPECT)
-            leaning *= bool(leaning) and _slowest_leans(rule, sharers, leaning)
+            leaning *= bool(leaning) and _group_leans(rule, sharers, leaning)
         else:
             seen, net = rule.directions(before, tonight)
             # A host that is faster than the reference's was can mask a loss.
@@ -142,16 +142,20 @@ def _machine_code(move: Move) -> object:
     return move.track.kernel, move.track.impl, hashes or move.track.key
 
 
-def _slowest_leans(rule: Metric, sharers: Sequence[Move], leaning: int) -> bool:
-    """Whichever of these rows comes first compiles for all, so only the slowest of them can show a move."""
-    found = [
-        (level, tonight) for each in sharers for its, level, tonight in _read(each) if its.name == rule.name
+def _group_leans(rule: Metric, sharers: Sequence[Move], leaning: int) -> bool:
+    """Whichever of these rows comes first compiles for all, so only their slowest or their sum can move."""
+    found = [(level, now) for each in sharers for its, level, now in _read(each) if its.name == rule.name]
+    slowest = max(now for _, now in found)
+    before = [
+        max(level.figures) if leaning > 0 else expected(rule, level, slowest).value for level, _ in found
     ]
-    after = max(tonight for _, tonight in found)
-    before = max(
-        max(level.figures) if leaning > 0 else expected(rule, level, after).value for level, _ in found
-    )
-    return rule.direction(after._replace(value=before), after, SUSPECT) == leaning
+
+    def direction(old: float, new: float, share: float) -> int:
+        return rule.direction(slowest._replace(value=old), slowest._replace(value=new), share)
+
+    # Several processes may compile one kernel at once, so the sum is the rougher figure.
+    of_sum = direction(sum(before), sum(now.value for _, now in found), 1)
+    return direction(max(before), slowest.value, SUSPECT) == leaning or of_sum == leaning == 1
 
 
 def combine(result: Result) -> None:

@@ -302,6 +302,7 @@ def test_without_a_rematch_a_row_may_take_as_long_to_compile_as_its_benchmarks_s
         ("aa", (0.01, 5.5), []),
         ("aa", (0.01, 11), ["n1"]),
         ("aa", (0.01, 0.5), ["n0"]),
+        ("aa", (5.5, 5.5), ["n1"]),
         ("ab", (0.01, 5.5), ["n0", "n1"]),
         ((None, None), (0.01, 5.5), ["n0", "n1"]),
     ],
