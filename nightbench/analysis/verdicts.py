@@ -73,11 +73,11 @@ def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool
         return Judgement(verdict=Verdict.SAME)  # Noise only slows, so it is the first nights that were off.
     if doubt := _doubt(move, suspect):
         # On a card or a host that is never quiet, a loss would stay in doubt for good.
+        disturbed = move.seen.sample.disturbed and (move.upgraded or not same_code)
         untested = move.upgraded or (suspect and not (rematch and rematch.pairs))
-        noisy = move.seen.sample.disturbed or (untested and move.ours < move.noise.most_by_chance)
-        lasts = noisy and min(move.ours, move.last_night) >= least
+        scattered = untested and move.ours < move.noise.most_by_chance
         told = move.track.unproven and move.track.unproven.verdict == Verdict.REGRESSED
-        news = lasts and not told and (move.upgraded or not same_code)
+        news = (disturbed or scattered) and min(move.ours, move.last_night) >= least and not told
         return replace(_unsure(doubt), slowdown=math.expm1(move.ours) if news else None)
     if not same_code:
         return _moved(move.ours - machine, f"judged by its times, since {no_rematch}", None)

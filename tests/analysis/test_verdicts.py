@@ -373,10 +373,10 @@ def test_certainty_takes_more_with_more_rows_and_less_with_more_nights():
 
 
 @pytest.mark.parametrize("first_night", [1, 2, 12])
-@pytest.mark.parametrize(("changed", "delay"), [("sha", 1), ("driver", 1), (None, 3)])
-def test_a_young_rows_scatter_only_delays_a_loss_that_has_no_rematch(tmp_path, changed, first_night, delay):
+@pytest.mark.parametrize("changed", ["sha", "driver", None])
+def test_a_young_rows_scatter_delays_a_loss_by_one_night_at_most(tmp_path, changed, first_night):
     store, chance, told = Store(tmp_path), random.Random(first_night), []
-    for day in range(first_night + delay + 1):
+    for day in range(first_night + 2):
         lost = day >= first_night
         sha, driver = (str(int(lost and changed == name)) for name in ("sha", "driver"))
         times = (100 * (1 + 0.08 * lost) * chance.gauss(1, 0.004) for _ in range(3))
