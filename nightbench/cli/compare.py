@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from ..errors import NightbenchError, UsageError
-from .console import output, print_json, progress, show_error, show_problems
+from .console import output, print_json, progress, show_error, show_problems, warn
 from .options import ConfigFile, Json, Kernels, MovingRepo, Only, Suite, load_config
 
 
@@ -31,7 +31,7 @@ def compare(
     from ..compare import compare as comparing
     from ..local import caches
     from ..publish.pull_request import PullRequest
-    from ..report.comparison import as_markdown
+    from ..report.comparison import STOPPED, as_markdown
     from ..report.terminal.comparison import show_comparison
     from ..runner.plan import Selection
 
@@ -47,6 +47,8 @@ def compare(
     if as_json:
         print_json([asdict(change) for change in comparison.changes])
         show_problems([*comparison.a.problems, *comparison.b.problems])
+        if comparison.stopped:
+            warn(STOPPED)
     elif markdown:
         print(as_markdown(comparison), end="")
     else:

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _MOST_TURNS = 4  # of each side, in one pair of processes
 _MORE_PAIRS_WITHIN_S = 120  # After this, only what looks like a loss gets more than the configured reruns.
+_PAIRS_FOR_A_CLEAR_MOVE = 6  # which even then any other move gets
 _COLD_PAIRS = 2  # few, since each compiles both sides anew
 _MOST_SIDES = 6  # kept for their spare workers, since a search comes back to its latest commits
 
@@ -231,7 +232,10 @@ class SideBySide(contextlib.ExitStack):
 
 
 def _needs_a_pair(change: Change, *, late: bool) -> bool:
-    wanted = change.is_unproven_loss if late else change.role == Role.CANDIDATE
+    if late:
+        wanted = change.is_unproven_loss or (change.seems_to_move and change.runs < _PAIRS_FOR_A_CLEAR_MOVE)
+    else:
+        wanted = change.role == Role.CANDIDATE or change.seems_to_move
     return wanted and change.reason == TOO_FEW_PAIRS
 
 

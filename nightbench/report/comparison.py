@@ -16,6 +16,8 @@ from . import templating
 from .cells import Column, column_of, microseconds, significant
 from .notes import describe_source
 
+STOPPED = "It was stopped, so this is only what had been measured by then."
+
 # In the order of their urgency.
 _PHRASES = {
     Verdict.WRONG: "wrong",
@@ -36,9 +38,11 @@ def headline(comparison: Comparison) -> str:
     counts = Counter(change.verdict for change in comparison.candidates)
     told = ", ".join(f"{counts[verdict]} {words}" for verdict, words in _PHRASES.items() if counts[verdict])
     moved = sum(change.verdict == Verdict.BASELINE_MOVED for change in comparison.changes)
+    slower = sum(change.is_unproven_loss for change in comparison.changes)
     sentences = [
-        comparison.stopped and "It was stopped, so this is only what had been measured by then.",
+        comparison.stopped and STOPPED,
         told and f"Candidates, from A to B: {told}.",
+        slower and f"Slower, but not proved: {slower}.",
         moved and f"Baselines: {moved} moved.",
         (comparison.a.problems or comparison.b.problems) and "A benchmark file did not load.",
         not comparison.timed and "No candidate was timed in B.",

@@ -65,19 +65,19 @@ class TestComparingTheWorkingTree:
         assert not (compared.project.folder / "results").exists()
 
 
-@pytest.mark.parametrize(("ours", "code", "told"), [("pass", 3, "n1"), ("x = x + 1", 1, "1 wrong")])
+@pytest.mark.parametrize(("ours", "code", "told"), [("pass", 3, "n1"), ("x = x + 1", 1, '"wrong"')])
 def test_a_comparison_that_is_stopped_prints_what_it_has(project, tmp_path, ours, code, told):
     held = tmp_path / "held"
     hold = f"if n == 2: open('{held}', 'w').close(); time.sleep(600)"
     project.repo.commit({"bench/b.py": benchmark(configs="grid(n=[1, 2])")})
     project.repo.write({"bench/b.py": benchmark(configs="grid(n=[1, 2])", ours=f"{hold}\n{ours}")})
     project.configure()
-    with project.start("compare", "main") as comparing:
+    with project.start("compare", "main", "--json") as comparing:
         eventually(lambda: held.exists() or comparing.poll() is not None)
         comparing.terminate()
         said = comparing.communicate(timeout=120)[0]
     assert comparing.returncode == code and "It was stopped" in said and "Traceback" not in said
-    table = said[said.index("double fwd\n") :]
+    table = said[said.index('"kernel"') :]
     assert told in table and "n2" not in table
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from nightbench.compare.side_by_side import _needs_a_pair
 from nightbench.compare.speedups import TOO_FEW_PAIRS, Pair, judge, wants_more_turns
 from nightbench.records import Attempt, Measurement
 
@@ -121,6 +122,20 @@ def test_device_times_that_scatter_by_three_percent_raise_no_alarm():
 def test_verdicts(pairs, verdict, reason):
     (change,) = judge(pairs, 1)
     assert (change.verdict, change.reason) == (verdict, reason)
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize(
+    ("role", "slowdown", "verdict"), [("baseline", 1.2, "baseline_moved"), ("candidate", 0.7, "improved")]
+)
+def test_a_clear_move_gets_the_pairs_that_prove_it(role, slowdown, verdict, late):
+    rng, verdicts = random.Random(6), Counter()
+    for _ in range(50):
+        pairs = [noisy_pair(rng, slowdown, 0.0021, role=role)]
+        while _needs_a_pair(change := judge(pairs, 240)[0], late=late):
+            pairs.append(noisy_pair(rng, slowdown, 0.0021, role=role))
+        verdicts[change.verdict] += 1
+    assert verdicts[verdict] >= (40 if late else 48)
 
 
 def test_more_lines_need_more_pairs():
