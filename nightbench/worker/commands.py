@@ -118,7 +118,7 @@ class Commands:
         return probe.probe_gpu() if gpu else probe.probe()
 
     def _origins_of(self, definition: Definition) -> dict[str, list[dict[str, Any]]]:
-        """Following the code takes up to 40 ms, and finds more only once more has been imported."""
+        """Following the code takes up to 40 ms, so it is done again only after new imports."""
         key, impls = (definition.name, len(sys.modules)), definition.implementations.values()
         if key not in self._origins:
             self._origins[key] = {i.name: origins.origins(i, self._roots, self._command_root) for i in impls}
