@@ -1,8 +1,9 @@
-"""How the programs that share a row learn the sum before their segment, in one pass and in a fixed order.
+"""How a program learns the sum before its tile from the others, in one pass and in a fixed order.
 
-Each publishes its segment's total, and the last of a group also publishes the group's. A program adds up the
-earlier segments of its own group and of the one before, and the totals of all groups before those. So no sum
-waits for a chain of others, and none depends on timing: repeated calls agree to the bit.
+Each publishes its tile's total, and adds up those of the earlier tiles in its row, with a thread for each.
+Where a row has more tiles than that, the last of each group also publishes the group's total, which stands
+for its tiles from the group after next. So no sum waits for a chain of others, and none depends on timing:
+repeated calls agree to the bit.
 
 A slot holds a total beside the number of the launch that wrote it. Every slot is written once in each launch,
 so a program reads that number from its own slot, and nothing is ever cleared.
@@ -14,7 +15,15 @@ import torch
 import triton
 import triton.language as tl
 
-_INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+from ._threads import sum_of_all
+
+_INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)  # It has no assembly, and runs programs in turn.
+# Triton's own atomic would first move the word to another thread, through shared memory.
+_PUBLISH = tl.constexpr("""{
+    .reg .b64 old; .reg .pred chosen;
+    setp.eq.b32 chosen, $3, 0;
+    @chosen atom.relaxed.gpu.global.exch.b64 old, [$1], $2;
+}""")
 # Each thread waits for its own slot, so none that has arrived is read again.
 _AWAIT = tl.constexpr("""{
     .reg .b64 word; .reg .b32 tag; .reg .pred arrived;
@@ -51,59 +60,78 @@ class Slots:
         return torch.zeros(self._count, dtype=torch.int64, device=self._device)
 
 
-class Segment(NamedTuple):
-    slots: tl.tensor  # its row's: one for each segment, and then one for each whole group
-    place: tl.tensor
-    segments: tl.tensor
+class Link(NamedTuple):
+    slots: tl.tensor  # one for each tile, and then one for each whole group
+    number: tl.tensor
+    tiles: tl.tensor
     launches: tl.tensor  # before this one, modulo 2**31
+    pause: tl.tensor
 
 
 @triton.jit
-def open_segment(slots: tl.tensor, place: tl.tensor, segments: tl.tensor) -> Segment:
-    return Segment(slots, place, segments, tl.load(slots + place).to(tl.int32))
+def open_link(slots: tl.tensor, number: tl.tensor, tiles: tl.tensor, pause: tl.tensor) -> Link:
+    return Link(slots, number, tiles, tl.load(slots + number).to(tl.int32), pause)
 
 
 @triton.jit
-def publish(segment: Segment, slot: tl.tensor, total: tl.tensor) -> None:
-    word = total.to(tl.int32, bitcast=True).to(tl.int64) << 32 | _launch(segment).to(tl.int64)
-    tl.atomic_xchg(segment.slots + slot, word, sem="relaxed")
+def publish(link: Link, slot: tl.tensor, total: tl.tensor) -> None:
+    """Every thread has the `total`, and the first writes it."""
+    thread = tl.arange(0, total.shape[0])[:, None] * 32 + tl.arange(0, 32)[None, :]
+    word = total.to(tl.int32, bitcast=True).to(tl.int64) << 32 | _launch(link).to(tl.int64)
+    if _INTERPRETED:
+        tl.store(link.slots + slot + thread, word, thread == 0)
+    else:
+        operands = [(link.slots + slot).to(tl.int64), word, thread]
+        tl.inline_asm_elementwise(_PUBLISH, "=r,l,l,r", operands, tl.int32, False, 1)
 
 
 @triton.jit
-def look_back(segment: Segment, total: tl.tensor, GROUP: tl.constexpr) -> tl.tensor:
-    """The sum before a segment. Programs start in order, so those that it waits for are running."""
-    place, segments = segment.place, segment.segments
-    group, lane = place // GROUP, tl.arange(0, GROUP)
-    own = _read(segment, group * GROUP + lane, lane < place % GROUP)
-    previous = _read(segment, (group - 1) * GROUP + lane, group > 0)
-    older = _read(segment, segments + lane, lane < group - 1)
-    before = _await(segment, own)
-    if place % GROUP == GROUP - 1:
-        publish(segment, segments + group, tl.sum(before) + total)
-    before += _await(segment, previous) + _await(segment, older)
-    for first in range(GROUP, group - 1, GROUP):
-        before += _await(segment, _read(segment, segments + first + lane, first + lane < group - 1))
-    return tl.sum(before)
+def look_back(
+    link: Link, first: tl.tensor, total: tl.tensor, is_unbroken: tl.tensor, GROUPED: tl.constexpr
+) -> tl.tensor:
+    """The sum of the tiles' totals from `first` to this one. Programs start in order, so those are running.
+
+    `total` is this tile's. If it `is_unbroken`, the same row goes on after it.
+    """
+    WARPS: tl.constexpr = total.shape[0]
+    GROUP: tl.constexpr = 16 * WARPS
+    thread, group = tl.arange(0, 2 * GROUP), link.number // GROUP
+    if not _INTERPRETED and link.pause > 0:
+        tl.inline_asm_elementwise("nanosleep.u32 $1;", "=r,r", [link.pause], tl.int32, False, 1)
+    if GROUPED:
+        near, far = (group - 1) * GROUP + thread, first // GROUP + thread
+        groups = _read(link, link.tiles + far, far < group - 1)
+    else:
+        near = first + thread
+    sums = _await(link, _read(link, near, (first <= near) & (near < link.number)))
+    if GROUPED:
+        if link.number % GROUP == GROUP - 1:
+            own = sum_of_all(tl.where(is_unbroken & (thread >= GROUP), sums, 0.0), WARPS)
+            publish(link, link.tiles + group, own + total)
+        sums += _await(link, groups)
+        for top in range(first // GROUP + 2 * GROUP, group - 1, 2 * GROUP):
+            sums += _await(link, _read(link, link.tiles + top + thread, top + thread < group - 1))
+    return sum_of_all(sums, WARPS)
 
 
 @triton.jit
-def _launch(segment: Segment) -> tl.tensor:
-    return (segment.launches + 1) & 0x7FFFFFFF
+def _launch(link: Link) -> tl.tensor:
+    return (link.launches + 1) & 0x7FFFFFFF
 
 
 @triton.jit
-def _read(segment: Segment, slots: tl.tensor, wanted: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+def _read(link: Link, slots: tl.tensor, wanted: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     """The slots' words and addresses. One that is not wanted reads as a total of 0 that has arrived."""
-    addresses = segment.slots + slots
-    return tl.load(addresses, wanted, other=_launch(segment).to(tl.int64), volatile=True), addresses
+    addresses = link.slots + slots
+    return tl.load(addresses, wanted, other=_launch(link).to(tl.int64), volatile=True), addresses
 
 
 @triton.jit
-def _await(segment: Segment, read: "tuple[tl.tensor, tl.tensor]") -> tl.tensor:
+def _await(link: Link, read: "tuple[tl.tensor, tl.tensor]") -> tl.tensor:
     words, addresses = read
-    if _INTERPRETED:  # It has no assembly, and runs one program after another.
+    if _INTERPRETED:
         bits = (words >> 32).to(tl.int32)
     else:
-        operands = [words, addresses.to(tl.int64), _launch(segment)]
+        operands = [words, addresses.to(tl.int64), _launch(link)]
         bits = tl.inline_asm_elementwise(_AWAIT, "=r,l,l,r", operands, tl.int32, False, 1)
     return bits.to(tl.float32, bitcast=True)

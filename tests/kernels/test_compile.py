@@ -8,6 +8,7 @@ from sass import is_serialised, overwritten_operands
 
 from nightbench.kernels import fused_addmm, matmul_nt, row_cumsum, scale_bias_relu
 from nightbench.kernels._gemm import tiles
+from nightbench.kernels.cumsum import _tiles as scan_tiles
 
 
 def tile_name(tile):
@@ -61,7 +62,14 @@ def test_the_scan_moves_whole_vectors_and_never_transposes(columns, reverse, com
 def test_ragged_rows_are_moved_in_whole_vectors_too(shape, compile_for):
     (binary,) = compile_for(HOPPER, row_cumsum, shape)
     assert "ld.global.b16" not in binary.asm["ptx"]
-    assert "st.global.v4.b32" in binary.asm["ptx"]
+    assert set(re.findall(r"st\.global\S*", binary.asm["ptx"])) == {"st.global.v4.b32"}
+
+
+@pytest.mark.parametrize("shape", [(4096, 1024), (100, 16384), (40960, 1794), (4096, 32768)], ids=str)
+def test_the_scan_asks_for_its_whole_tile_before_it_sums_any(shape, compile_for):
+    (binary,) = compile_for(HOPPER, row_cumsum, shape)
+    held = scan_tiles.choose_tile(HOPPER, shape[0], 2 * shape[1]).held
+    assert machine_code(binary).split("FADD")[0].count("LDG.E.128") >= held
 
 
 @pytest.mark.parametrize("side", [512, 1024, 2048, 4096, 16384])

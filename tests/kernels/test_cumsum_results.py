@@ -43,6 +43,12 @@ def test_the_gradient_has_a_gradient():
     assert torch.equal(second.double(), direction.double() @ matrix @ matrix.T)
 
 
+def test_a_result_that_ends_within_a_vector_may_be_changed_in_place():
+    x = integers(3, 5).requires_grad_()
+    row_cumsum(x).mul_(2).sum().backward()
+    assert x.grad.tolist() == [[10, 8, 6, 4, 2]] * 3
+
+
 def test_no_graph_is_built_while_gradients_are_off():
     with torch.no_grad():
         assert row_cumsum(integers(2, 5).requires_grad_()).grad_fn is None

@@ -38,13 +38,13 @@ FAULTS = {
         "tl.load(bias + index, inside)",
         "tl.load(bias + index, inside).to(tl.float16)",
     ),
-    "the scan loses its last element": (
+    "the scan loses an element of each block": (
         "cumsum",
         "fwd",
         SCAN,
-        "cumsum/_kernel.py",
-        "block, column = step.blocks[held], step.columns[held]",
-        "column = step.columns[held]; block = tl.where(column < step.high - 1, step.blocks[held], 0.0)",
+        "cumsum/_vectors.py",
+        "total = elements[COUNT - 1]",
+        "total = tl.where(tl.arange(0, 32)[None, :] < 31, elements[COUNT - 1], 0.0)",
     ),
     "the scan's gradient runs the same way": (
         "cumsum",

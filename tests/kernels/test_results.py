@@ -130,14 +130,51 @@ def test_cumsum_of_many_long_rows(reverse):
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-def test_a_row_of_several_groups_of_segments_is_right_call_after_call(reverse, force_tile):
+@pytest.mark.parametrize("looks_back", [False, True], ids=["halo", "look back"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=str)
+def test_rows_shorter_than_a_vector_and_about_as_long_as_a_tile(dtype, looks_back, reverse, force_tile):
+    tile = ScanTile(warps=2, held=2, registers=64, looks_back=looks_back)
+    force_tile("cumsum", tile)
+    size = tile.vectors * 16 // dtype.itemsize
+    for columns in (1, 3, 4, 6, 9, 40, size // 2, size - 1, size + 1, size + 2, size + 3, 2 * size):
+        x = torch.randint(-3, 4, (size // columns + 3, columns), device=DEVICE).to(dtype)
+        x[1::3] = math.nan
+        out, exact = row_cumsum(x, reverse=reverse), exact_scan(x, reverse)
+        torch.testing.assert_close(out.double(), exact, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_rows_of_several_groups_of_tiles_are_right_call_after_call(reverse, force_tile):
     if INTERPRETED:
-        force_tile("cumsum", ScanTile(warps=1, held=1, lanes=1, split=True))
+        force_tile("cumsum", ScanTile(warps=1, held=1, registers=64, looks_back=True))
     for _ in range(2 if INTERPRETED else 20):
-        x = randn(*((1, 270) if INTERPRETED else (3, 4_000_003)), dtype=torch.float32)
+        x = randn(*((2, 4501) if INTERPRETED else (3, 4_000_003)), dtype=torch.float32)
         first = row_cumsum(x, reverse=reverse)
         assert_rounds_from(first, exact_scan(x, reverse), torch.float32, atol=0.01)
         assert INTERPRETED or torch.equal(row_cumsum(x, reverse=reverse), first)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (100, 16384),
+        (600, 8192),
+        (2240, 468),
+        (617, 3395),
+        (44620, 94),
+        (9351, 1794),
+        (4, 50257),
+        (300, 32000),
+    ],
+    ids=str,
+)
+def test_every_tile_of_the_scan_is_right_and_agrees_with_itself(shape, reverse):
+    x = randn(*shape, dtype=torch.bfloat16)
+    first = row_cumsum(x, reverse=reverse)
+    assert_rounds_from(first, exact_scan(x, reverse), torch.bfloat16, atol=0.01)
+    assert all(torch.equal(row_cumsum(x, reverse=reverse), first) for _ in range(20))
 
 
 @pytest.mark.parametrize("reverse", [False, True])

@@ -7,6 +7,7 @@ from cards import AMPERE, HOPPER
 
 from nightbench.kernels import _draws
 from nightbench.kernels._gemm import cost, persistent
+from nightbench.kernels.cumsum._rows import row_settings
 from nightbench.kernels.flash_attention4 import _schedule as attention
 from nightbench.kernels.flash_attention4 import bench as attention_bench
 from nightbench.kernels.flash_attention4._tiles import GLUON
@@ -44,6 +45,18 @@ def test_a_product_is_cut_to_fill_the_card(sides, swapped, split):
 def test_a_last_wave_of_few_tiles_is_split():
     schedule = persistent.choose_product(WITH_GLUON, 4821, 3584, 9472)
     assert 0 < schedule.split_tiles < schedule.tiles
+
+
+@pytest.mark.parametrize("tile", [1024, 16384])
+def test_the_scans_remainders_by_multiplication_are_exact(tile):
+    rng = Random(0)
+    for length in (1, 3, tile - 1, tile + 2, 2**31 - 8, *(_draws.size(rng, 1, 2**36) for _ in range(40))):
+        first = -rng.randrange(tile)
+        _, stride, phase, period, inverse = row_settings(length, tile, first)
+        for number in (0, 1, 2**36 // tile, rng.randrange(2**36 // tile)):
+            assert (number * stride + phase) % 2**64 * length >> 64 == (first + number * tile) % length
+        for place in (0, period - 1, period, (tile + period) // period * period - 1, tile + period):
+            assert place * inverse % 2**32 * period >> 32 == place % period
 
 
 @pytest.mark.parametrize("gpu", [WITH_GLUON, HOPPER, AMPERE], ids=["gluon", "sm_90", "sm_80"])
