@@ -14,11 +14,13 @@ from triton.experimental.gluon.language.nvidia.hopper import (
     warpgroup_mma_wait,
 )
 
-from .._hopper.renamed import barrier, tma_load
+from .._hopper.renamed import barrier, reinterpret, tma_load
 from .._hopper.ring import make_barriers, make_blocks, receive
 from .._hopper.sums import pinned, start_product, sums_layout
 from .mainloop import key_ranges, own_keys, weighted_sums
+from .tiles import STRIP
 
+_STRIP = gl.constexpr(STRIP)
 _HALF = gl.constexpr(128)  # columns of one product
 _PLAIN = gl.constexpr(gl.SwizzledSharedLayout(1, 1, 1, [0]))
 
@@ -35,6 +37,13 @@ class Keys(NamedTuple):
     source: tma.tensor_descriptor
     blocks: gl.shared_memory_descriptor
     filled: gl.shared_memory_descriptor
+
+
+class _Half(NamedTuple):
+    """Of the heads of a program's queries."""
+
+    q: gl.shared_memory_descriptor
+    weights: gl.tensor
 
 
 @gluon.constexpr_function
@@ -56,13 +65,18 @@ def load_ranges(
     width: gl.tensor,
     compressed: gl.tensor,
     parts: gl.tensor,
-    KEYS: gl.constexpr,
     QUERIES: gl.constexpr,
 ) -> Ranges:
     queries = first + gl.arange(0, QUERIES, gl.SliceLayout(0, _logits_layout(QUERIES)))
     low, high, origin = key_ranges(starts, ends, queries, m, n, width, compressed)
-    begin, end = own_keys(low, high, parts, KEYS)
-    return Ranges(out + origin, low, high, begin, end)
+    begin, end = own_keys(low, high, parts, _STRIP)
+    return Ranges(out + origin, low, high, _uniform(begin), _uniform(end))
+
+
+@gluon.jit
+def _uniform(x: gl.tensor) -> gl.tensor:
+    """Show ptxas that a warp's threads agree. Loops that they might leave apart would spill 64 registers."""
+    return gl.inline_asm_elementwise("shfl.sync.idx.b32 $0, $1, 0, 31, -1;", "=r,r", [x], x.dtype, False, 1)
 
 
 @gluon.jit
@@ -85,43 +99,68 @@ def write_logits(
     RUN: gl.constexpr,
 ) -> None:
     """`q` and `weights` are values, in the order of `head_rows`."""
-    STAGES: gl.constexpr = keys.blocks.shape[0]
-    KEYS: gl.constexpr = keys.blocks.shape[1]
-    QUERIES: gl.constexpr = ranges.out.shape[0]
-    SCORES: gl.constexpr = sums_layout(_HALF, q.dtype.primitive_bitwidth)
+    STRIPS: gl.constexpr = keys.blocks.shape[1] // _STRIP
+    COLUMNS: gl.constexpr = gl.SliceLayout(0, sums_layout(_HALF, q.dtype.primitive_bitwidth))
     held = gl.allocate_shared_memory(q.dtype, q.shape, keys.source.layout, q)
     factors = gl.allocate_shared_memory(gl.float32, weights.shape, _PLAIN, weights)
     fence_async_shared()
     barrier()
-    first_heads, second_heads = held.slice(0, _HALF), held.slice(_HALF, _HALF)
-    first_weights = factors.slice(0, _HALF).load(gl.SliceLayout(0, SCORES))
-    second_weights = factors.slice(_HALF, _HALF).load(gl.SliceLayout(0, SCORES))
+    first = _Half(held.slice(0, _HALF), factors.slice(0, _HALF).load(COLUMNS))
+    second = _Half(held.slice(_HALF, _HALF), factors.slice(_HALF, _HALF).load(COLUMNS))
 
+    strips = gl.cdiv(gl.maximum(ranges.end - ranges.begin, 0), _STRIP)
+    steps = strips // STRIPS
+    for step in range(steps):
+        _write_strips(first, second, keys, k_scale, ranges, n, step, 0, STRIPS, RUN)
+    for top in range(strips % STRIPS):
+        _write_strips(first, second, keys, k_scale, ranges, n, steps, top, 1, RUN)
+
+
+@gluon.jit
+def _write_strips(
+    first: _Half,
+    second: _Half,
+    keys: Keys,
+    k_scale: gl.tensor | None,
+    ranges: Ranges,
+    n: gl.tensor,
+    step: gl.tensor,
+    top: gl.tensor,
+    COUNT: gl.constexpr,
+    RUN: gl.constexpr,
+) -> None:
+    """`COUNT` strips of a step, from strip `top`. After a whole step, its stage is filled again."""
+    STAGES: gl.constexpr = keys.blocks.shape[0]
+    KEYS: gl.constexpr = keys.blocks.shape[1]
+    QUERIES: gl.constexpr = ranges.out.shape[0]
+    SCORES: gl.constexpr = sums_layout(_HALF, keys.blocks.dtype.primitive_bitwidth)
     out, low, high, begin, end = ranges
-    for step in range(gl.cdiv(end - begin, KEYS)):
-        stage, start = receive(keys.filled, step), begin + step * KEYS
-        scores = gl.zeros((64, _HALF), gl.float32, SCORES)
-        other_scores = scores
-        strip = _strip(keys, stage, 0, SCORES)
-        first_half = start_product(strip, first_heads, scores)
-        for top in gl.static_range(0, KEYS, 64):
-            second_half = start_product(strip, second_heads, other_scores)
-            key = start + top + gl.arange(0, 64, gl.SliceLayout(1, _logits_layout(QUERIES)))[:, None]
-            # With a mask, Triton 3.9 would spill.
-            scale = 1.0 if k_scale is None else gl.load(k_scale + gl.minimum(key, n - 1))
-            scores = warpgroup_mma_wait(1, deps=[first_half])
-            if top + 64 < KEYS:  # Any earlier, Triton 3.9 would spill 30 registers.
-                strip = _strip(keys, stage, top + 64, SCORES)
-            logits = _head_sums(scores, first_weights, QUERIES, RUN)
-            if top + 64 < KEYS:
-                first_half = start_product(strip, first_heads, scores)
-                other_scores = warpgroup_mma_wait(1, deps=[second_half])
-            else:
-                other_scores = warpgroup_mma_wait(0, deps=[second_half])
-                barrier()
-                _request(keys, stage, start + STAGES * KEYS, end)
-            logits += _head_sums(other_scores, second_weights, QUERIES, RUN)
-            gl.store(out[None, :] + key, logits * scale, (low[None, :] <= key) & (key < high[None, :]))
+    stage, start = receive(keys.filled, step), begin + step * KEYS + top * _STRIP
+    scores = gl.zeros((_STRIP, _HALF), gl.float32, SCORES)
+    other_scores = scores
+    strip = _strip(keys, stage, top, SCORES)
+    first_half = start_product(strip, first.q, scores)
+    for place in gl.static_range(COUNT):
+        second_half = start_product(strip, second.q, other_scores)
+        key = (
+            start + place * _STRIP + gl.arange(0, _STRIP, gl.SliceLayout(1, _logits_layout(QUERIES)))[:, None]
+        )
+        # With a mask, Triton 3.9 would spill.
+        scale = 1.0 if k_scale is None else gl.load(k_scale + gl.minimum(key, n - 1))
+        scores = warpgroup_mma_wait(1, deps=[first_half])
+        if place + 1 < COUNT:  # Any earlier, Triton 3.9 would spill 30 registers.
+            strip = _strip(keys, stage, top + place + 1, SCORES)
+        logits = _head_sums(scores, first.weights, QUERIES, RUN)
+        if place + 1 < COUNT:
+            first_half = start_product(strip, first.q, scores)
+            other_scores = warpgroup_mma_wait(1, deps=[second_half])
+        else:
+            other_scores = warpgroup_mma_wait(0, deps=[second_half])
+        if (place + 1) * _STRIP == KEYS:
+            barrier()
+            _request(keys, stage, start + STAGES * KEYS, end)
+        logits += _head_sums(other_scores, second.weights, QUERIES, RUN)
+        gl.store(out[None, :] + key, logits * scale, (low[None, :] <= key) & (key < high[None, :]))
 
 
 @gluon.jit
@@ -131,10 +170,13 @@ def _request(keys: Keys, stage: gl.tensor, start: gl.tensor, end: gl.tensor) -> 
 
 
 @gluon.jit
-def _strip(keys: Keys, stage: gl.tensor, TOP: gl.constexpr, SCORES: gl.constexpr) -> gl.tensor:
+def _strip(keys: Keys, stage: gl.tensor, place: gl.tensor, SCORES: gl.constexpr) -> gl.tensor:
     """64 keys, in registers: both halves of the heads read them."""
     OPERAND: gl.constexpr = gl.DotOperandLayout(0, SCORES, 32 // keys.blocks.dtype.primitive_bitwidth)
-    return keys.blocks.index(stage).slice(TOP, 64).load(OPERAND)
+    STRIPS: gl.constexpr = keys.blocks.shape[1] // _STRIP
+    SHAPE: gl.constexpr = [keys.blocks.shape[0] * STRIPS, _STRIP, keys.blocks.shape[2]]
+    strips = reinterpret(keys.blocks, keys.blocks.dtype, SHAPE, keys.source.layout)  # A slice cannot move.
+    return strips.index(stage * STRIPS + place).load(OPERAND)
 
 
 @gluon.jit

@@ -8,8 +8,9 @@ from .problem import Problem
 
 FIRST_FP8_ARCH = 89
 WIDE_KEYS = 64  # in a step on bf16, whose queries take twice the shared memory
+STRIP = 64  # keys in one product of the Gluon kernels
 _FEWEST_HEADS = 32
-_START_KEYS = 100  # Loading a program's queries takes as long as this many keys.
+_START_KEYS = 160  # Loading a program's queries takes as long as this many keys.
 _ALONE = 0.3  # what a program loses when no other fills its gaps
 
 
@@ -22,6 +23,7 @@ class Tile(NamedTuple):
     run: int  # how many heads of one query lie in adjacent columns; at most half of them
     warps: int
     stages: int
+    strip: int | None = None  # if a last step may end after any multiple of this many keys
 
 
 def suits_gluon(gpu: Gpu, heads: int, depth: int) -> bool:
@@ -29,8 +31,8 @@ def suits_gluon(gpu: Gpu, heads: int, depth: int) -> bool:
 
 
 def gluon_tile(heads: int) -> Tile:
-    """A step is four products of 64 keys, and the pipeline of products drains after each step."""
-    return Tile(keys=256, queries=256 // heads, heads=heads, run=2, warps=4, stages=2)
+    """A step is four strips, and the pipeline of products drains after each step."""
+    return Tile(keys=256, queries=256 // heads, heads=heads, run=2, warps=4, stages=2, strip=STRIP)
 
 
 def choose_tile(gpu: Gpu, heads: int) -> Tile:
@@ -50,11 +52,12 @@ def choose_parts(gpu: Gpu, tile: Tile, problem: Problem) -> int:
 
     The host never reads the ranges, so they are taken to be as long as they may be.
     """
-    tiles, steps = ceil(problem.queries / tile.queries), ceil(min(problem.keys, problem.width) / tile.keys)
+    strip = tile.strip or tile.keys
+    tiles, strips = ceil(problem.queries / tile.queries), ceil(min(problem.keys, problem.width) / strip)
 
     def duration(parts: int) -> float:
         programs = ceil(tiles * parts / gpu.multiprocessors)  # on one multiprocessor, two at a time
-        return (programs + programs % 2 * _ALONE) * (ceil(steps / parts) * tile.keys + _START_KEYS)
+        return (programs + programs % 2 * _ALONE) * (ceil(strips / parts) * strip + _START_KEYS)
 
-    most = min(steps, 8 * gpu.multiprocessors // tiles, 2 * gpu.multiprocessors)
+    most = min(strips, 8 * gpu.multiprocessors // tiles, 2 * gpu.multiprocessors)
     return min(range(1, max(most, 1) + 1), key=duration)

@@ -60,7 +60,7 @@ def fp4_logits(
     word = gl.arange(0, 16, gl.SliceLayout(0, _WORDS))
     words, scales = load_words(q, rows, word, present), gl.load(q_scale + rows, present, other=0)
     factors = gl.load(weights + rows, present, other=0.0)
-    ranges = load_ranges(starts, ends, out, first, m, n, width, compressed, parts, KEYS, QUERIES)
+    ranges = load_ranges(starts, ends, out, first, m, n, width, compressed, parts, QUERIES)
     if any_wide_key(wide, ranges.begin, ranges.end, gl.arange(0, 512, _FLAGS)) | any_wide(scales):
         wide_keys = first_keys(k16, ranges, STAGES)
         write_logits(as_bf16(words, scales, word), factors, wide_keys, None, ranges, n, RUN)

@@ -58,5 +58,5 @@ def fp8_logits(
     values = gl.load(q + places, present[:, None], other=0.0)
     rows, present = head_rows(gl.arange(0, COLUMNS, _WEIGHTS), first, m, heads, QUERIES, RUN)
     factors = gl.load(weights + rows, present, other=0.0)
-    ranges = load_ranges(starts, ends, out, first, m, n, width, compressed, parts, KEYS, QUERIES)
+    ranges = load_ranges(starts, ends, out, first, m, n, width, compressed, parts, QUERIES)
     write_logits(values, factors, first_keys(k, ranges, STAGES), k_scale, ranges, n, RUN)

@@ -78,7 +78,7 @@ def test_keys_are_split_so_that_the_last_wave_is_nearly_full(queries):
     problem = Problem(torch.device("meta"), queries, 64, 2**16, 128, 2**16, False, torch.float32)
     programs = queries // tile.queries * tiles.choose_parts(HOPPER, tile, problem)
     assert programs >= 0.85 * (programs + -programs % slots)
-    assert tiles.choose_parts(HOPPER, tile, problem._replace(width=tile.keys)) == 1
+    assert tiles.choose_parts(HOPPER, tile, problem._replace(width=tile.strip)) == 1
 
 
 def test_fp8_is_refused_where_the_card_lacks_it(compile_for):

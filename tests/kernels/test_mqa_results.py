@@ -9,7 +9,7 @@ from cards import AMPERE, BLACKWELL, DEVICE, INTERPRETED, ON_A_CARD_OR_INTERPRET
 from gating import broken, bundled, gated
 
 from nightbench.kernels import mqa_logits_fp4, mqa_logits_fp8
-from nightbench.kernels._mqa import tiles
+from nightbench.kernels._mqa import launch, tiles
 from nightbench.kernels._mqa.workload import config
 from nightbench.kernels.fp4_mqa_logits import _kernel as fp4_kernel
 from nightbench.kernels.fp4_mqa_logits import bench as fp4_bench
@@ -127,6 +127,13 @@ def test_fp8_of_other_depths(depth):
 @both_formats
 def test_few_queries_share_their_keys_among_programs(make):
     check(make(2, 600), [(7, 600), (300, 530)], width=593)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("make", [Fp8, Fp4])
+def test_a_programs_keys_may_end_in_any_strip_of_a_step(make, monkeypatch, gluon):
+    monkeypatch.setattr(launch, "choose_parts", lambda *_: 1)
+    check(make(52, 835), [(3, 3 + 64 * (i // 4 + 1) - i // 4 % 2) for i in range(52)])
 
 
 @pytest.mark.gpu
