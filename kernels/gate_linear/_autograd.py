@@ -1,6 +1,6 @@
 """The backward pass. The gate is freed before the gradients of x1 and x2 are allocated."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.autograd.function import once_differentiable
@@ -43,3 +43,10 @@ def _gradients(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]
 
 
 _recorded_gradients = once_differentiable(_gradients)
+_apply_directly = super(torch.autograd.Function, GatedLinear).apply
+
+
+def with_gradients(plan: Plan, *operands: torch.Tensor | None) -> torch.Tensor:
+    """`GatedLinear.apply`. Its Python half serves only `torch.func`, and takes longer than our launches."""
+    apply = GatedLinear.apply if torch._C._are_functorch_transforms_active() else _apply_directly
+    return cast(torch.Tensor, apply(plan, *operands))  # type: ignore[no-untyped-call]

@@ -1,11 +1,9 @@
 """`gated_linear`: what it takes."""
 
-from typing import cast
-
 import torch
 
 from .._checks import HALVES, WITH_BACKWARD, check_contiguous, check_operands
-from ._autograd import GatedLinear
+from ._autograd import with_gradients
 from ._plan import plan_for
 
 _ACTIVATIONS = ("silu", "relu", "sigmoid", "none")
@@ -39,7 +37,7 @@ def gated_linear(
         x1.device, x1.dtype, x1.shape, weight.shape[0], bias is not None, residual is not None, activation
     )
     if needs_gradient:
-        return cast(torch.Tensor, GatedLinear.apply(plan, x1, x2, weight, bias, residual))  # type: ignore[no-untyped-call]
+        return with_gradients(plan, x1, x2, weight, bias, residual)
     return plan.forward(x1, x2, weight, bias, residual)
 
 

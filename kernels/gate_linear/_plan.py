@@ -1,11 +1,13 @@
 """The launches for one shape. The gate is [M, K], the weight [N, K] and the output [M, N]."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import torch
 import triton
 
+from .._gemm.persistent import choose_product, plan_product
 from .._gemm.tiles import choose_tile
 from .._gpu import describe
 from .._launch import Launch
@@ -29,6 +31,7 @@ class Plan:
     def __init__(
         self,
         device: torch.device,
+        dtype: torch.dtype,
         shape: torch.Size,
         n: int,
         has_bias: bool,
@@ -50,6 +53,7 @@ class Plan:
         )
         self._gated: Launch | None = None
         self._projection: Launch | None = None
+        self._product: Callable[..., torch.Tensor] | None = None
         self._gradient: Launch | None = None
         self.forward_path, self.backward_path = "gate+cublas", "cublas+gate"
         if not can_fuse(gpu, m, n, k):
@@ -63,6 +67,9 @@ class Plan:
         elif has_bias or has_residual or n <= WIDEST_PLAIN:
             self._projection = plan_projection(device, choose_tile(gpu, m, n), m, n, k, activation)
             self.forward_path = "gate+triton"
+        elif gpu.has_gluon:  # It is level with cuBLAS, and takes less of the host's time.
+            self._product = plan_product(device, choose_product(gpu, m, n, k), dtype)
+            self.forward_path = "gate+matmul"
         if n <= GATED.n:
             self._gated = plan_projection(device, GATED, m, n, k, activation)
             self.forward_path = "fused"
@@ -91,6 +98,10 @@ class Plan:
     def linear(
         self, gate: torch.Tensor, weight: torch.Tensor, bias: _Addend, residual: _Addend
     ) -> torch.Tensor:
+        if self._product:
+            out = self._product(gate, weight)
+            # Not a view, which autograd would not let the caller change in place.
+            return out if len(self.out_shape) == 2 else out.resize_(self.out_shape)
         out = gate.new_empty(self.out_shape)
         if self._projection:
             self._projection(gate, None, weight, bias, residual, out)
@@ -129,4 +140,4 @@ def plan_for(
     activation: str,
 ) -> Plan:
     """A launch keeps its binary, so each dtype and each set of operands needs a plan of its own."""
-    return Plan(device, shape, n, has_bias, has_residual, activation)
+    return Plan(device, dtype, shape, n, has_bias, has_residual, activation)

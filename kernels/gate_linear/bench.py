@@ -78,7 +78,7 @@ def _path(x1: torch.Tensor, x2: torch.Tensor, weight: torch.Tensor, addend: _Res
     "triton",
     requires=Requires(module="triton", device="cuda", min_arch=80),
     path=_path,
-    note="calls cuBLAS for the weight's gradient, and for a wide product that has nothing to fuse",
+    note="calls cuBLAS for the weight's gradient and, without Gluon, for a wide product with nothing to fuse",
 )
 def ours(x1: torch.Tensor, x2: torch.Tensor, weight: torch.Tensor, addend: _Residual) -> object:
     return _kernels.gated_linear(x1, x2, weight, residual=addend)

@@ -120,6 +120,17 @@ def test_the_gluon_products_are_right_and_agree_with_themselves(shape, addends, 
     assert all(all(map(torch.equal, both_ways(), first)) for _ in range(20))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("leading", [(), (3,), (4, 300)], ids=str)
+def test_a_product_with_nothing_to_fuse_is_ours_and_may_be_changed_in_place(leading, gluon):
+    given = operands((leading, 520, 2048), ())
+    x1 = given["x1"]
+    assert (
+        _plan.plan_for(x1.device, x1.dtype, x1.shape, 520, False, False, "silu").forward_path == "gate+matmul"
+    )
+    assert_right_both_ways(given, lambda **given: gated_linear(**given).mul_(1))
+
+
 @pytest.mark.parametrize("trained", ["x1", "x2", "weight", "bias", "residual"])
 def test_one_input_alone_needs_a_gradient(trained):
     given = {name: x.requires_grad_(name == trained) for name, x in operands(NARROW).items()}
