@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from .._gpu import Gpu
-from .tiles import Tile, choose_band, choose_programs
+from .tiles import LOW_BAND, Tile, choose_band, choose_programs
 
 # Longer sums are limited by power, and lose nothing when the last wave is evened out over fewer programs.
-_FEW_STEPS = 12
+_FEW_STEPS = 8
 
 
 class Schedule(NamedTuple):
@@ -41,4 +41,6 @@ class Schedule(NamedTuple):
         sides = -(-self.m // self.tile.m), -(-self.n // self.tile.n)
         down, across = sides[::-1] if self.tile.swapped else sides
         whole = self.tiles - self.split_tiles
-        return self.m, self.n, down, across, choose_band(self.k), self.steps, whole, self.splits
+        # If a square wave spans the output, a high band only makes two waves read the same rows.
+        band = LOW_BAND if across**2 <= self.gpu.multiprocessors else choose_band(self.k)
+        return self.m, self.n, down, across, band, self.steps, whole, self.splits

@@ -38,6 +38,7 @@ class Tile:
 
 
 BAND = 16  # rows of tiles that are walked together
+LOW_BAND = 4  # of a narrow output
 
 # Small tiles take long steps along K: each step costs a barrier, whatever its size.
 ROOMY_BYTES = 227 * 1024
@@ -60,6 +61,7 @@ def _specialised(m: int, n: int, k: int, stages: int, rate: float, swapped: bool
 # Where Gluon runs, the cost model chooses among these. Their rates leave out what it counts by itself.
 HOPPER = (
     replace(ROOMY[0], rate=1.07),
+    replace(ROOMY[1], rate=0.98),
     replace(ROOMY[2], rate=0.88),
     replace(ROOMY[3], rate=0.58),
     replace(ROOMY[4], rate=0.39),
