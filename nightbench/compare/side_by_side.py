@@ -29,8 +29,8 @@ from .speedups import MOST_PAIRS, TOO_FEW_PAIRS, Change, Pair, judge, wants_more
 log = logging.getLogger(__name__)
 
 _MOST_TURNS = 4  # of each side, in one pair of processes
-_MORE_PAIRS_WITHIN_S = 120  # After this, only what looks like a loss gets more than the configured reruns.
-_PAIRS_FOR_A_CLEAR_MOVE = 6  # which even then any other move gets
+_MORE_PAIRS_WITHIN_S = 120  # After this, a row gets more than its reruns only if it seems to move.
+_PAIRS_FOR_A_CLEAR_MOVE = 6  # the most that it then gets, unless the move is a candidate's loss
 _COLD_PAIRS = 2  # few, since each compiles both sides anew
 _MOST_SIDES = 6  # kept for their spare workers, since a search comes back to its latest commits
 
