@@ -44,7 +44,6 @@ class Commands:
         self._self_timed = self_timed
         self._exploration = Exploration(**exploration) if exploration else None
         self._definitions: dict[str, Definition] = {}
-        self._origins: dict[tuple[str, int], dict[str, list[dict[str, Any]]]] = {}
         self._command_file: str | None = None  # if what is loaded is a shell command
         self._command_root: Path | None = None
         extension_lock.install()
@@ -80,7 +79,6 @@ class Commands:
 
     def load(self, file: str, root: str) -> None:
         self._definitions = {each.name: each for each in self._load(Path(file), Path(root))}
-        self._origins.clear()
         is_command = self._self_timed.get(file, {}).get("command")
         self._command_file, self._command_root = (file, Path(root)) if is_command else (None, None)
         if self._uuid and file not in self._self_timed:
@@ -95,7 +93,9 @@ class Commands:
         else:
             attempts = attempt.measure(definition, request, self._method, self._device)
         origins.refuse_shadowed(self._roots, self._pythonpath)
-        return asdict(RowReply(attempts, self._origins_of(definition)))
+        impls = definition.implementations.values()
+        used = {impl.name: origins.origins(impl, self._roots, self._command_root) for impl in impls}
+        return asdict(RowReply(attempts, used))
 
     def precompile(self, row: dict[str, Any]) -> dict[str, float]:
         return precompile(self._definitions[row["kernel"]], RowRequest(**row), self._device)
@@ -116,13 +116,6 @@ class Commands:
 
     def probe(self, gpu: bool) -> dict[str, Any]:
         return probe.probe_gpu() if gpu else probe.probe()
-
-    def _origins_of(self, definition: Definition) -> dict[str, list[dict[str, Any]]]:
-        """Following the code takes up to 40 ms, so it is done again only after new imports."""
-        key, impls = (definition.name, len(sys.modules)), definition.implementations.values()
-        if key not in self._origins:
-            self._origins[key] = {i.name: origins.origins(i, self._roots, self._command_root) for i in impls}
-        return self._origins[key]
 
     def _load(self, file: Path, root: Path) -> list[Definition]:
         os.chdir(root)
