@@ -14,7 +14,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import count, islice
 
-from verdicts import played
+from verdicts import run_night
 
 from nightbench.analysis.history import after_run
 from nightbench.analysis.night import Night
@@ -32,7 +32,7 @@ class World:
     chance: random.Random
     deviation: float
     loss: float = 0  # of the first row, from the second night on
-    upgrade: bool = False  # The loss comes with a new driver. Otherwise each night has a new commit.
+    changing: str | None = "commit"  # on every night, or "driver" on the second, or nothing
     timer: str = SELF_TIMED
     day: int = 0
 
@@ -46,15 +46,15 @@ class World:
                 started_at=datetime(2030, 1, 1, tzinfo=UTC) + timedelta(days=day),
                 version="",
                 rerun_times=2,
-                sources=[Source(name="mine", sha=str(0 if self.upgrade else day))],
+                sources=[Source(name="mine", sha=str(day if self.changing == "commit" else 0))],
                 catalog=ROWS,
             )
-            night = played(run, history, self._attempt, self._time)
+            night = run_night(run, history, self._attempt, self._time)
             history = after_run(history, night.run, night.results)
             yield night
 
     def _time(self, row: int, sha: str) -> float:
-        has_lost = row == 0 and (self.day > 0 if self.upgrade else sha != "0")
+        has_lost = row == 0 and (sha != "0" if self.changing == "commit" else self.day > 0)
         return math.log(100 * (1 + self.loss * has_lost)) + self.chance.gauss(0, self.deviation)
 
     def _attempt(self, row: int, sha: str, round_index: int) -> Attempt:
@@ -68,7 +68,7 @@ class World:
             mode="fwd",
             device="GPU",
             timer=self.timer,
-            driver=str(self.upgrade and self.day > 0),
+            driver=str(self.changing == "driver" and self.day > 0),
             round=round_index,
             measurements=[Measurement(impl=r.value, role=r, samples_us=[time]) for r, time in times.items()],
         )
@@ -90,12 +90,17 @@ def main() -> None:
         messages = sum(bool(alerts(night.run, night.results)) for night in quiet)
         print(f"{timer}, noise {deviation:.1%}:")
         print(f"  of {len(quiet)} nights, {regressions} fail and {messages} send a message")
-        for upgrade, cause in ((False, "commit"), (True, "driver")):
-            days = [nights_until_told(world(loss, upgrade)) for _ in range(WORLDS)]
+        for cause in ("commit", "driver"):
+            days = [nights_until_told(world(loss, cause)) for _ in range(WORLDS)]
             print(
                 f"  {loss:.0%} lost by a {cause}: {sum(map(math.isfinite, days))} of {WORLDS} told, "
                 f"typically on its night {statistics.median_low(days)}"
             )
+    for timer, deviation, _ in CASES:
+        worlds = (World(chance, deviation, changing=None, timer=timer) for _ in range(WORLDS))
+        quiet = [night for each in worlds for night in islice(each.nights(), NIGHTS)]
+        messages = sum(bool(alerts(night.run, night.results)) for night in quiet)
+        print(f"{timer}, noise {deviation:.1%}, at one commit: {messages} of {len(quiet)} send a message")
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ CREEP = 0.002
 Losses = dict[int, float]  # the factor on each row's code, where it is not 1
 
 
-def played(
+def run_night(
     run: Run,
     history: History,
     attempt: Callable[[int, str, int], Attempt],
@@ -98,7 +98,7 @@ class World:
                 Ceiling(name="memory", measured=math.exp(self.chance.gauss(-machine - self.speed, 0.005)))
             ],
         )
-        night = played(run, self.history, self._attempt, self._time)
+        night = run_night(run, self.history, self._attempt, self._time)
         self.history, self.nights = after_run(self.history, night.run, night.results), self.nights + 1
         self.messages += bool(alerts(night.run, night.results))
         self.usual = not slow and self.nights % CARD_NIGHTS != 1

@@ -409,9 +409,9 @@ def test_times_that_scatter_by_a_third_do_not_fail_their_first_nights(timer):
 
 
 @pytest.mark.parametrize(
-    ("deviation", "loss", "upgrade", "by_night"),
-    [(0.005, 0.1, False, 1), (0.3, 4, False, 1), (0.005, 0.1, True, 2)],
+    ("deviation", "loss", "changing", "by_night"),
+    [(0.005, 0.1, "commit", 1), (0.3, 4, "commit", 1), (0.005, 0.1, "driver", 2)],
 )
-def test_a_rows_scatter_hides_no_clear_loss(deviation, loss, upgrade, by_night):
+def test_a_rows_scatter_hides_no_clear_loss(deviation, loss, changing, by_night):
     chance = random.Random(1)
-    assert max(nights_until_told(World(chance, deviation, loss, upgrade)) for _ in range(5)) <= by_night
+    assert max(nights_until_told(World(chance, deviation, loss, changing)) for _ in range(5)) <= by_night
