@@ -21,7 +21,7 @@ class Departure:
     """Tonight's figure of one metric against its reference. A rematch takes it as it takes a `Move`."""
 
     def __init__(
-        self, rule: Metric, level: Level, move: Move, tonight: Reading, sharers: Sequence[Move]
+        self, rule: Metric, level: Level, move: Move, tonight: Reading, same_kernels: Sequence[Move]
     ) -> None:
         self.metric, self.seen, self._rule, self._level = rule.name, move.seen, rule, level
         self.track = replace(move.track, reference_run=level.reference_run, pins=level.pins, good=level.good)
@@ -32,7 +32,7 @@ class Departure:
 
         if rule.from_empty_caches:  # Held to the largest of its nights, this figure understates a loss.
             leaning = rule.direction(before, tonight, SUSPECT)
-            leaning *= bool(leaning) and _group_leans(rule, sharers, leaning)
+            leaning *= bool(leaning) and _group_moved(rule, same_kernels, leaning)
         else:
             seen, net = rule.directions(before, tonight)
             # A host that is faster than the reference's was can mask a loss.
@@ -119,32 +119,38 @@ def _urgency(found: Judgement) -> int:
 
 
 def departures(moves: Sequence[Move]) -> dict[Move, list[Departure]]:
-    sharers = grouped(moves, _machine_code)
+    same_kernels = grouped(moves, _compile_key)
     return {
         move: [
-            Departure(rule, level, move, now, sharers[_machine_code(move)])
-            for rule, level, now in _read(move)
+            Departure(rule, level, move, now, same_kernels[_compile_key(move)])
+            for rule, level, now in _with_levels(move)
         ]
         for move in moves
     }
 
 
-def _read(move: Move) -> list[tuple[Metric, Level, Reading]]:
+def _with_levels(move: Move) -> list[tuple[Metric, Level, Reading]]:
+    """Tonight's reading of each metric that has a reference."""
     levels = {level.metric: level for level in move.track.levels}
     return [
         (rule, levels[rule.name], tonight) for rule, tonight in readings(move.seen) if rule.name in levels
     ]
 
 
-def _machine_code(move: Move) -> object:
+def _compile_key(move: Move) -> object:
     """The same for a candidate's rows that launch the same compiled kernels."""
     hashes = frozenset(filter(None, (launch.code_hash for launch in move.seen.result.launch_details)))
     return move.track.kernel, move.track.impl, hashes or move.track.key
 
 
-def _group_leans(rule: Metric, sharers: Sequence[Move], leaning: int) -> bool:
-    """Whichever of these rows comes first compiles for all, so only their slowest or their sum can move."""
-    found = [(level, now) for each in sharers for its, level, now in _read(each) if its.name == rule.name]
+def _group_moved(rule: Metric, same_kernels: Sequence[Move], leaning: int) -> bool:
+    """Whether the rows' longest compile, or their sum, moved too. Any one of them may compile for all."""
+    found = [
+        (level, now)
+        for each in same_kernels
+        for its, level, now in _with_levels(each)
+        if its.name == rule.name
+    ]
     slowest = max(now for _, now in found)
     before = [
         max(level.figures) if leaning > 0 else expected(rule, level, slowest).value for level, _ in found

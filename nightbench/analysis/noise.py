@@ -46,17 +46,17 @@ def noise_of(
     # An interval must cover a row's jumps too, though one wild night should not widen it for months.
     own = Scatter.of_changes([min(abs(change), max(_OUTLIER * rough, _WILD)) for change in changes])
     measured = usual.plus(tonight)
-    deviation = (
-        (measured if timer in ROUGH_TIMERS else usual).pooled_with(_ASSUMED[wall], _ASSUMED_NIGHTS).deviation
-    )
+    for_thresholds = measured if timer in ROUGH_TIMERS else usual
+    deviation = for_thresholds.pooled_with(_ASSUMED[wall], _ASSUMED_NIGHTS).deviation
     # Neighbouring changes share a night, so three of them are worth two independent ones.
     freedom, chance = 2 * len(changes) / 3, _CHANCE_A_NIGHT / max(rows, 100)
     certain = _CERTAIN_AT_FIRST[wall]
-    if len(changes) >= _FEWEST_CHANGES:
-        certain = min(t_quantile(freedom, chance) * deviation, max(certain, 4 * deviation))
     by_chance = t_quantile(freedom + tonight.freedom, chance) * measured.deviation if tonight.freedom else 0
-    if usual.freedom >= _ENOUGH_CHANGES:
-        by_chance = min(by_chance, t_quantile(freedom, chance) * usual.deviation)
+    if len(changes) >= _FEWEST_CHANGES:
+        quantile = t_quantile(freedom, chance)
+        certain = min(quantile * deviation, max(certain, 4 * deviation))
+        if usual.freedom >= _ENOUGH_CHANGES:
+            by_chance = min(by_chance, quantile * usual.deviation)
     suspect = max(SMALLEST, least, _SUSPECT_DEVIATIONS * deviation)
     return Noise(own, deviation, suspect, max(2 * SMALLEST, least, certain), by_chance)
 

@@ -74,8 +74,8 @@ def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool
     if doubt := _doubt(move, suspect):
         # On a card or a host that is never quiet, a loss would stay in doubt for good.
         disturbed = move.seen.sample.disturbed and (move.upgraded or not same_code)
-        untested = move.upgraded or (suspect and not (rematch and rematch.pairs))
-        scattered = untested and move.ours < move.noise.most_by_chance
+        no_rematch_tells = move.upgraded or (suspect and not (rematch and rematch.pairs))
+        scattered = no_rematch_tells and move.ours < move.noise.most_by_chance
         told = move.track.unproven and move.track.unproven.verdict == Verdict.REGRESSED
         news = (disturbed or scattered) and min(move.ours, move.last_night) >= least and not told
         return replace(_unsure(doubt), slowdown=math.expm1(move.ours) if news else None)

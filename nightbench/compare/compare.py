@@ -31,11 +31,9 @@ def compare(
         SideBySide(devices) as side_by_side,
     ):
         a, b = side_by_side.side(old), side_by_side.side(new)
+        stopped = False
         try:
-            changes, stopped = (
-                compare_sides(devices, side_by_side, a, b, selection, config.rerun.times),
-                False,
-            )
+            changes = compare_sides(devices, side_by_side, a, b, selection, config.rerun.times)
         except KeyboardInterrupt:
             changes, stopped = side_by_side.so_far(), True
             if not changes:

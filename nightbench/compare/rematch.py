@@ -186,10 +186,11 @@ def _settle(side_by_side: SideBySide, a: Side, b: Side, left: list[Suspect]) -> 
 def outcome(move: Move, slowdowns: Sequence[float]) -> Rematch | None:
     """What these pairs prove, or None if another is needed."""
     moved = decide(move, slowdowns)
-    if moved is None:
-        scattered = replace(_record(move, "side by side its times scatter too widely"), pairs=len(slowdowns))
-        return scattered if scattered.pairs >= MOST_PAIRS else None
-    return replace(_record(move), slowdown=statistics.fmean(slowdowns), moved=moved, pairs=len(slowdowns))
+    if moved is not None:
+        return replace(_record(move), slowdown=statistics.fmean(slowdowns), moved=moved, pairs=len(slowdowns))
+    if len(slowdowns) < MOST_PAIRS:
+        return None
+    return replace(_record(move, "side by side its times scatter too widely"), pairs=len(slowdowns))
 
 
 def _record(move: Suspect, obstacle: str | None = None) -> Rematch:

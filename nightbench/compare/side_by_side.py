@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 _MOST_TURNS = 4  # of each side, in one pair of processes
 _MORE_PAIRS_WITHIN_S = 120  # After this, a row gets more than its reruns only if it seems to move.
-_PAIRS_FOR_A_CLEAR_MOVE = 6  # the most that it then gets, unless the move is a candidate's loss
+_MOST_LATE_PAIRS = 6  # the most that it then gets, unless the move is a candidate's loss
 _COLD_PAIRS = 2  # few, since each compiles both sides anew
 _MOST_SIDES = 6  # kept for their spare workers, since a search comes back to its latest commits
 
@@ -145,7 +145,7 @@ class SideBySide(contextlib.ExitStack):
             if not (rows := list(dict.fromkeys(moved * (index < reruns) + [c.key for c in still_open]))):
                 break
             kernels = ", ".join(dict.fromkeys(key[0] for key in rows))
-            log.info("rerun %d: %s%s", index + 1, kernels, _lowest(still_open))
+            log.info("rerun %d: %s%s", index + 1, kernels, _describe_open(still_open))
             for key, pair in self._turns(a, b, rows, impls):
                 pairs[key].append(pair)
         for _ in range(_COLD_PAIRS - from_empty if reruns else 0):
@@ -233,14 +233,14 @@ class SideBySide(contextlib.ExitStack):
 
 def _needs_a_pair(change: Change, *, late: bool) -> bool:
     if late:
-        wanted = change.is_unproven_loss or (change.seems_to_move and change.runs < _PAIRS_FOR_A_CLEAR_MOVE)
+        wanted = change.is_unproven_loss or (change.seems_to_move and change.runs < _MOST_LATE_PAIRS)
     else:
         wanted = change.role == Role.CANDIDATE or change.seems_to_move
     return wanted and change.reason == TOO_FEW_PAIRS
 
 
-def _lowest(still_open: Sequence[Change]) -> str:
-    """What the wait is for."""
+def _describe_open(still_open: Sequence[Change]) -> str:
+    """For the line of progress: how many moves are unsettled, and the worst of them."""
     if not (c := min(still_open, key=lambda change: change.speedup or 1, default=None)):
         return ""
     interval = f"{c.speedup:.3f} ({c.speedup_low:.3f}-{c.speedup_high:.3f})"

@@ -9,7 +9,6 @@ from nights import Morning, attempt, new_run, store_night, thrice
 
 from nightbench.analysis import history
 from nightbench.analysis.decisions import accept, forget
-from nightbench.analysis.history import ledger_of
 from nightbench.analysis.night import Night, exit_code, judge_stored
 from nightbench.compare.metric_changes import judge_all
 from nightbench.compare.rematch import metric_outcome, outcome
@@ -316,7 +315,9 @@ def test_which_row_compiles_a_shared_kernel_makes_no_suspect(tmp_path, hashes, s
     store = Store(tmp_path)
     run, _ = store_night(store, rows((5, 0.01)), sources=[Source(name="mine", sha="0")])
     night = Night(
-        replace(run, sources=[Source(name="mine", sha="1")]), rows(seconds), ledger_of(store).histories[0]
+        replace(run, sources=[Source(name="mine", sha="1")]),
+        rows(seconds),
+        history.ledger_of(store).histories[0],
     )
     assert [suspect.track.config for suspect in night.suspects] == suspects
 

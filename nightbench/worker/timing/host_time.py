@@ -25,7 +25,7 @@ def host_time(call: Call, device_us: float, harness: Harness) -> HostTime:
     """The caller detaches the profiler first."""
     # A call with a setup cannot run back to back, so it is timed singly.
     count = 1 if call.setup else max(1, min(int(_BURST_US / device_us), _MOST_CALLS))
-    queued_us, done_us, loops = [], [], []
+    queued_us, done_us, loop_over_call = [], [], []
     for _ in harness.steps([call] * (_BURSTS if device_us < _BURST_US else 1)):
         if call.setup:
             call.setup()
@@ -36,10 +36,12 @@ def host_time(call: Call, device_us: float, harness: Harness) -> HostTime:
         queued_us.append(1e6 * (time.perf_counter() - began) / count)
         harness.synchronise()
         done_us.append(1e6 * (time.perf_counter() - began) / count)
-        loops.append((before_us + _loop_us(harness)) / 2 / queued_us[-1])
+        loop_over_call.append((before_us + _loop_us(harness)) / 2 / queued_us[-1])
         if queued_us[-1] < device_us / 2 and done_us[-1] < _KEEPS_UP * device_us:
             break  # The device sets the pace, on a slower host too.
-    return HostTime(min(done_us), min(queued_us) > device_us, min(done_us) * statistics.median(loops))
+    return HostTime(
+        min(done_us), min(queued_us) > device_us, min(done_us) * statistics.median(loop_over_call)
+    )
 
 
 def _loop_us(harness: Harness) -> float:
