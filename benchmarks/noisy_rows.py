@@ -90,10 +90,11 @@ def main() -> None:
         messages = sum(bool(alerts(night.run, night.results)) for night in quiet)
         print(f"{timer}, noise {deviation:.1%}:")
         print(f"  of {len(quiet)} nights, {regressions} fail and {messages} send a message")
-        for cause in ("commit", "driver"):
+        for cause in ("commit", "driver", None):
             days = [nights_until_told(world(loss, cause)) for _ in range(WORLDS)]
             print(
-                f"  {loss:.0%} lost by a {cause}: {sum(map(math.isfinite, days))} of {WORLDS} told, "
+                f"  {loss:.0%} lost by a {cause or 'change out of sight'}: "
+                f"{sum(map(math.isfinite, days))} of {WORLDS} told, "
                 f"typically on its night {statistics.median_low(days)}"
             )
     for timer, deviation, _ in CASES:

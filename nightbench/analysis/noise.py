@@ -11,6 +11,7 @@ from ..stats import UNKNOWN, Scatter
 SMALLEST = math.log(1.01)  # Nobody could act on less.
 ERRORS_FOR_SAME = 2.5  # Side by side, `same` rules out a loss by so many standard errors.
 ROUGH_TIMERS = ("wall", SELF_TIMED)  # They count launch costs, which can scatter by a third on a shared host.
+BEYOND_NOISE = 4  # standard deviations, where too few values are known for a test
 CHANGES_KEPT = 60
 MOST_NIGHTS_WAITED = 3  # for a rematch, before the times on a new card or method become the reference
 
@@ -54,7 +55,7 @@ def noise_of(
     by_chance = t_quantile(freedom + tonight.freedom, chance) * measured.deviation if tonight.freedom else 0
     if len(changes) >= _FEWEST_CHANGES:
         quantile = t_quantile(freedom, chance)
-        certain = min(quantile * deviation, max(certain, 4 * deviation))
+        certain = min(quantile * deviation, max(certain, BEYOND_NOISE * deviation))
         if usual.freedom >= _ENOUGH_CHANGES:
             by_chance = min(by_chance, quantile * usual.deviation)
     suspect = max(SMALLEST, least, _SUSPECT_DEVIATIONS * deviation)

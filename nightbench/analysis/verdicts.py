@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..records import IMPORTED, Cause, FirstBad, Judgement, Rematch, Result, Verdict, part
 from .moves import Move
-from .noise import MOST_NIGHTS_WAITED
+from .noise import BEYOND_NOISE, MOST_NIGHTS_WAITED
 from .observations import differences
 
 _AS_EXPECTED = (Verdict.SAME, Verdict.MACHINE_MOVED)
@@ -77,6 +77,9 @@ def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool
         no_rematch_tells = move.upgraded or (suspect and not (rematch and rematch.pairs))
         scattered = no_rematch_tells and move.ours < move.noise.most_by_chance
         told = move.track.unproven and move.track.unproven.verdict == Verdict.REGRESSED
+        # With nothing changed, a lucky first night is the likelier cause of a loss within the scatter.
+        if move.scatter.freedom and not (move.pins_differ or move.upgraded):
+            least = max(least, BEYOND_NOISE * move.scatter.deviation)
         news = (disturbed or scattered) and min(move.ours, move.last_night) >= least and not told
         return replace(_unsure(doubt), slowdown=math.expm1(move.ours) if news else None)
     if not same_code:

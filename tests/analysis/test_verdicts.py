@@ -408,9 +408,15 @@ def test_times_that_scatter_by_a_third_do_not_fail_their_first_nights(timer):
     assert sum(any(result.newly_regressed for result in night.results) for night in nights) <= 2
 
 
+def test_a_lucky_first_night_is_seldom_told_as_a_loss_while_nothing_changes():
+    chance = random.Random(0)
+    nights = [n for _ in range(10) for n in itertools.islice(World(chance, 0.3, changing=None).nights(), 5)]
+    assert sum(bool(alerts(night.run, night.results)) for night in nights) <= 10
+
+
 @pytest.mark.parametrize(
     ("deviation", "loss", "changing", "by_night"),
-    [(0.005, 0.1, "commit", 1), (0.3, 4, "commit", 1), (0.005, 0.1, "driver", 2)],
+    [(0.005, 0.1, "commit", 1), (0.3, 4, "commit", 1), (0.005, 0.1, "driver", 2), (0.03, 0.5, None, 2)],
 )
 def test_a_rows_scatter_hides_no_clear_loss(deviation, loss, changing, by_night):
     chance = random.Random(1)
