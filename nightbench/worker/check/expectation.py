@@ -11,7 +11,7 @@ import torch
 from ...errors import NightbenchError
 from ...records import Outcome
 from .. import tensors
-from . import layout
+from . import comparison, layout
 from .answer import Answer, Wrong
 from .tolerance import Difference, Expected, count_nans, default_rtol, rounding_error
 
@@ -170,7 +170,7 @@ class Expectation:
 
     def _results(self, given: Answer, source: Reference) -> Iterator[_Part]:
         if self.compare:
-            _ask_comparison(self.compare, given.result, source.answer.result)
+            comparison.ask(self.compare, given.result, source.answer.result)
             return
         got, count = given.values, len(source.answer.outputs)
         if len(got) != count:
@@ -269,31 +269,6 @@ def _matched(given: Answer, theirs: Answer) -> list[tuple[int, int]]:
             free.remove(other)
             pairs.append((own, other))
     return pairs
-
-
-def _ask_comparison(compare: Callable[[Any, Any], object], result: Any, expected: Any) -> None:
-    try:
-        accepted = compare(result, expected)
-    except AssertionError as error:
-        raise Wrong(f"the benchmark's comparison failed: {error}") from None
-    if accepted is None and _accepts_garbage(compare, expected):
-        raise NightbenchError("@compare accepts garbage too; it must assert, or return a bool")
-    if accepted is not None and not torch.as_tensor(accepted).all():
-        raise Wrong("the benchmark's comparison returned False")
-
-
-def _accepts_garbage(compare: Callable[[Any, Any], object], expected: Any) -> bool:
-    """A comparison that forgot its `return` would pass every kernel."""
-    garbage = tensors.clone(expected)
-    floats = [
-        x for x in tensors.tensors(garbage) if x.is_floating_point() and x.element_size() > 1 and x.numel()
-    ]
-    for tensor in floats:
-        tensor.data.fill_(-12345.0)
-    try:
-        return bool(floats) and compare(garbage, expected) is None
-    except Exception:
-        return False
 
 
 def _refuse_narrower(values: list[torch.Tensor], baseline_values: list[torch.Tensor]) -> None:

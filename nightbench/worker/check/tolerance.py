@@ -209,7 +209,7 @@ class _Averages:
         typical, chance = math.sqrt(squares / count), 1 / math.sqrt(count)
         if self._bits > 8 and count >= _FEWEST_TO_AVERAGE and typical > rtol / 8:
             return (
-                f"is off throughout: its typical error is {typical:.2g}, where rounding allows {rtol / 8:.2g}"
+                f"is off throughout: its typical error is {typical:.3g}, where rounding allows {rtol / 8:.3g}"
             )
         # Rounding errs both ways, so its mean shrinks with the count. A bias does not.
         allowed = rtol * (0.125 + 1.2 * chance if self._bits == 8 else 0.3 + 0.3 * chance)

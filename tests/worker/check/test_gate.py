@@ -295,6 +295,38 @@ def test_a_comparison_that_forgets_to_return_passes_nothing():
     assert "@compare accepts garbage" in lines(bench)["off"].reason
 
 
+@pytest.mark.parametrize(
+    "compare",
+    [
+        lambda out, expected: (out - expected).abs().max().item(),
+        lambda out, expected: torch.cosine_similarity(out, expected),
+        lambda out, expected: (False, "they differ"),
+    ],
+)
+def test_a_comparison_that_gives_no_bool_passes_nothing(compare):
+    bench = doubling()
+    bench.compare(compare)
+    bench.candidate("off")(lambda x: x * 3)
+    found = lines(bench)["off"]
+    assert found.status == "error" and "it must assert, or return a bool" in found.reason
+
+
+@on_each_device
+def test_nan_does_not_slip_under_a_comparisons_bound(device):
+    def compare(out, expected):
+        if (out - expected).abs().max() > 1e-3:
+            raise AssertionError
+
+    bench = doubling()
+    bench.compare(compare)
+    bench.candidate("unwritten")(torch.empty_like)
+    bench.candidate("off")(lambda x: x * 3)
+    bench.candidate("right")(lambda x: x + x)
+    found = lines(bench, device=device)
+    assert found["right"].status == "ok" and found["unwritten"].status == "wrong"
+    assert "NaN" in found["unwritten"].reason and "failed: raise AssertionError" in found["off"].reason
+
+
 def test_integers_are_exact_and_masks_of_infinity_agree():
     bench = Benchmark("mixed")
     bench.inputs(lambda: torch.randn(50))
