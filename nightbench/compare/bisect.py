@@ -142,6 +142,8 @@ def _why_no_search(ends: Comparison) -> str:
     verdicts = {change.verdict for change in ends.candidates}
     if Verdict.WRONG in verdicts:
         return "What is wrong at BAD is not right at GOOD either, so give another GOOD."
+    if ends.unchecked:
+        return "A candidate cannot be checked at BAD, so mend its baseline or its reference first."
     if Verdict.FAILED in verdicts or not any(change.speedup for change in ends.candidates):
         return "The ends cannot be compared on every row, so there is nothing to search for."
     if Verdict.UNSURE in verdicts:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ..analysis.levels import SUSPECT
 from ..analysis.why import why
 from ..metrics import METRICS, Metric, least_slowdown, watched
-from ..records import TIME, Attempt, Bounds, Measurement, Role, Status, Verdict
+from ..records import FAILURES, SELF_TIMED, TIME, Attempt, Bounds, Measurement, Role, Status, Verdict
 from .speedups import MOVED, Change, MetricChange, Pair, judge
 
 
@@ -29,7 +29,20 @@ def judge_all(
             change.verdict = next((v for v in (Verdict.UNSURE, Verdict.IMPROVED) if v in verdicts), of_time)
         if change.verdict in MOVED:
             change.why = why_of(pairs, change.impl, described(change, MOVED))
+    for change in (change for change in changes if _lost_check(pairs[0], change)):
+        change.lost_check = True
+        if change.verdict in (Verdict.SAME, Verdict.IMPROVED, Verdict.FIXED):  # It may be fast and wrong.
+            change.verdict, change.why = Verdict.UNSURE, None
     return changes
+
+
+def _lost_check(pair: Pair, change: Change) -> bool:
+    """Whether a candidate ran unchecked in B, though it was checked in A or a baseline of B's broke."""
+    if change.role != Role.CANDIDATE or not (timed := _lines(pair.b, change.impl)):
+        return False
+    was_checked = any(line.checked_against for line in pair.a[0].measurements) if pair.a else False
+    broke = any(line.role == Role.BASELINE and line.status in FAILURES for line in pair.b[0].measurements)
+    return (was_checked or broke) and not timed[0].checked_against and pair.b[0].timer != SELF_TIMED
 
 
 def weigh(metric: Metric, impl: str, pairs: Sequence[Pair], cold: Sequence[Pair]) -> MetricChange | None:

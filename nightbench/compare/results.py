@@ -31,11 +31,15 @@ class Comparison:
         return any(change.b_us or change.b_value for change in self.candidates)
 
     @property
+    def unchecked(self) -> int:
+        return sum(change.lost_check for change in self.changes)
+
+    @property
     def exit_code(self) -> int:
         verdicts = {change.verdict for change in self.candidates}
         if verdicts & {Verdict.REGRESSED, Verdict.WRONG}:
             return 1
-        incomplete = self.stopped or self.a.problems or self.b.problems or not self.timed
+        incomplete = self.stopped or self.a.problems or self.b.problems or self.unchecked or not self.timed
         return 3 if incomplete or Verdict.FAILED in verdicts else 0
 
 

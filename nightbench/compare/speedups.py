@@ -54,6 +54,7 @@ class Change(Row):
     unit: str | None = None
     runs: int = 0  # pairs of processes
     checked_against: str | None = None
+    lost_check: bool = False  # B should have been checked, and could not be.
     disturbed: str | None = None
     metrics: dict[str, MetricChange] = field(default_factory=dict)
     regressed_metrics: list[str] = field(default_factory=list)
@@ -64,6 +65,10 @@ class Change(Row):
         """Beside a speedup, a reason says why the time is unsure."""
         others = {name for name, found in self.metrics.items() if found.verdict == Verdict.UNSURE}
         return others | {TIME} if self.speedup and self.reason else others
+
+    @property
+    def no_longer_runs(self) -> bool:
+        return self.verdict == Verdict.SKIPPED and bool(self.a_us or self.a_value)
 
     @property
     def seems_to_move(self) -> bool:

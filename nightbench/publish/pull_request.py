@@ -42,9 +42,7 @@ class PullRequest:
 
     def show(self, comparison: Comparison) -> None:
         moved = any(
-            change.verdict not in _QUIET
-            or change.is_unproven_loss
-            or (change.verdict == Verdict.SKIPPED and (change.a_us or change.a_value))
+            change.verdict not in _QUIET or change.is_unproven_loss or change.no_longer_runs
             for change in filter(has_figure, comparison.changes)
         )
         self._show(as_markdown(comparison), is_news=moved or bool(comparison.exit_code))

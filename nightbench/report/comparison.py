@@ -39,9 +39,12 @@ def headline(comparison: Comparison) -> str:
     told = ", ".join(f"{counts[verdict]} {words}" for verdict, words in _PHRASES.items() if counts[verdict])
     moved = sum(change.verdict == Verdict.BASELINE_MOVED for change in comparison.changes)
     slower = sum(change.is_unproven_loss for change in comparison.changes)
+    dropped = sum(change.no_longer_runs for change in comparison.candidates)
     sentences = [
         comparison.stopped and STOPPED,
         told and f"Candidates, from A to B: {told}.",
+        comparison.unchecked and f"Could not be checked in B: {comparison.unchecked}.",
+        dropped and f"Ran in A, and skipped in B: {dropped}.",
         slower and f"Slower, but not proved: {slower}.",
         moved and f"Baselines: {moved} moved.",
         (comparison.a.problems or comparison.b.problems) and "A benchmark file did not load.",
@@ -170,7 +173,8 @@ def notes_on(comparison: Comparison) -> list[tuple[str, str]]:
             *(f"unsure, {words}, which was not confirmed" for words in described(change, [Verdict.UNSURE])),
             change.why and f"why: {change.why}",
             change.disturbed and f"disturbed, {change.disturbed}",
-            unchecked and "its result was not checked",
+            change.lost_check and "nothing in B gives the right answer, so it may be wrong",
+            unchecked and not change.lost_check and "its result was not checked",
         ):
             if text:
                 remarks.setdefault((change.kernel, change.impl, text), []).append(change)

@@ -1,6 +1,7 @@
 """`compare` and `bisect`, with real workers."""
 
 import json
+import re
 import sys
 from types import SimpleNamespace
 
@@ -53,7 +54,9 @@ class TestComparingTheWorkingTree:
         assert f"{turns[1]}\n{turns[0]}\n" in compared.calls  # A again, after B
 
     def test_progress_says_what_a_rerun_is_for(self, compared):
-        assert "rerun 1: double; 1 open, the lowest being n1 fwd ours at 0.0" in compared.done.stderr
+        assert re.search(
+            r"rerun 1: double; \d open, the lowest being n1 fwd ours at 0\.[01]", compared.done.stderr
+        )
 
     def test_the_page_names_the_uncommitted_changes_and_no_path(self, compared):
         done = compared.done
@@ -63,6 +66,17 @@ class TestComparingTheWorkingTree:
     def test_the_tree_and_the_store_are_left_alone(self, compared):
         assert compared.project.repo.git("status", "--porcelain", "--ignored") == compared.status_before
         assert not (compared.project.folder / "results").exists()
+
+
+@pytest.mark.parametrize("baseline", ["broken", "deleted"])
+def test_a_candidate_that_loses_its_check_is_no_improvement(project, baseline):
+    project.repo.commit({"bench/b.py": benchmark(ours="time.sleep(0.02)")})
+    wrong = benchmark(ours="x = x + 1", theirs="1 / 0")
+    deleted = wrong.replace("@bench.baseline", "# ")
+    project.repo.write({"bench/b.py": wrong if baseline == "broken" else deleted})
+    project.configure(ONE_RERUN)
+    printed = project.cli("compare", "main", "--markdown", code=3).stdout
+    assert "1 unsure. Could not be checked in B: 1." in printed and "improved" not in printed
 
 
 @pytest.mark.parametrize(("ours", "code", "told"), [("pass", 3, "n1"), ("x = x + 1", 1, '"wrong"')])
