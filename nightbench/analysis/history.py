@@ -128,8 +128,8 @@ def _taking_in(store: Store, ledger: Ledger, events: dict[str, Run | Decision]) 
     histories = {history.device: history for history in ledger.histories}
     for event in sorted(events.values(), key=lambda event: event.position):
         history = histories.get(event.device) or History(device=event.device)
-        if isinstance(event, Decision) and event.accepted:
-            history = _after_accept(store, history, event)
+        if isinstance(event, Decision) and (rows := [r for r in event.accepted if r.run_id not in forgotten]):
+            history = _after_accept(store, history, replace(event, accepted=rows))
         elif (
             isinstance(event, Run)
             and not (event.trial or event.after_nights)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ..config.tables import Schedule
-from ..records import FAILURES, Attempt, GapKind, Key, Rematch, Result, Role, Run, Status, Verdict
+from ..records import FAILURES, Attempt, GapKind, Key, Rematch, Result, Role, Run, Status
 from ..store.ledger import History
 from ..store.store import Store
 from . import calendar
@@ -15,7 +15,7 @@ from .moves import Move, machine_move
 from .observations import observations
 from .reasons import Reasons, Stored
 from .summary import add_ratio, by_row, summarise
-from .verdicts import judge
+from .verdicts import judge, judge_new
 
 Suspect = Move | Departure
 
@@ -38,16 +38,14 @@ class Night:
         self.run = self._with_gaps(run)
 
         tracks, seen, moves = tracks_of(history), list(observations(run, self.results)), []
+        other_setups = {key[:2]: track for key, track in tracks.items()}
         for each in seen:
             if track := track_for(tracks, each):
                 moves.append(Move(track, each, len(seen), rows[each.result.key]))
                 if each.result.ratio and not moves[-1].new_card:
                     add_ratio(each.result, rows[each.result.key], moves[-1].ratio_noise.own)
             else:
-                each.result.verdict = Verdict.NEW
-                each.result.verdict_reason = (
-                    "its inputs hold other values" if each.track_key in tracks else None
-                )
+                judge_new(each, tracks.get(each.track_key) or other_setups.get(each.track_key[:2]))
         apparent = machine_move(moves, moves)
         self._worth_a_rerun = {move.track.key for move in moves if move.worth_a_rerun(apparent)}
         suspects = {move for move in moves if move.is_suspect(apparent)}

@@ -1,12 +1,14 @@
 """Gives a candidate its verdict: from its rematch if that found a move, and otherwise from its times."""
 
+import json
 import math
 from dataclasses import replace
 
 from ..records import IMPORTED, Cause, FirstBad, Judgement, Rematch, Result, Verdict, part
+from ..store.ledger import Track
 from .moves import Move
 from .noise import BEYOND_NOISE, MOST_NIGHTS_WAITED
-from .observations import differences
+from .observations import Observation, differences
 
 _AS_EXPECTED = (Verdict.SAME, Verdict.MACHINE_MOVED)
 _FEWEST_NIGHTS = 3
@@ -47,6 +49,23 @@ def judge(move: Move, rematch: Rematch | None, machine: float, *, suspect: bool)
         found = listed[-1]
     vars(result).update(part(found, Judgement))
     _describe(result, move, rematch)
+
+
+def judge_new(seen: Observation, earlier: Track | None) -> None:
+    """An `earlier` track is one that tonight cannot be set against. A loss could hide behind that."""
+    result = seen.result
+    result.verdict = Verdict.NEW
+    if not earlier:
+        return
+    old, new = json.loads(earlier.setup), json.loads(seen.track_key[2])
+    changed = [name for name in old | new if old.get(name) != new.get(name)]
+    if not changed:
+        result.verdict_reason = "its inputs hold other values"
+    if IMPORTED in (old.get("timer"), result.timer):
+        return
+    result.verdict_reason = result.verdict_reason or f"its {' and '.join(changed)} changed"
+    if "unit" not in changed:
+        result.slowdown = math.expm1(seen.sample.times[result.impl] - earlier.last.times[earlier.impl])
 
 
 def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool) -> Judgement:

@@ -24,7 +24,7 @@ def alerts(run: Run, results: Sequence[Result]) -> list[str]:
     ]
     if not lines and all(result.status == Status.SKIPPED for result in candidates):
         lines = ["incomplete: no candidate was timed"]
-    return [*lines, *map(changes.gap_line, changes.alike(run.gaps))]
+    return [*lines, *map(changes.gap_line, changes.alike(run.gaps)), *changes.restarts(candidates)]
 
 
 def _is_a_new_loss(result: Result) -> bool:

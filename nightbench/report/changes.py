@@ -43,7 +43,7 @@ def describe(result: Result) -> str:
         earlier = of_time.since_run not in (None, result.run_id)
         sentences += [
             of_time.slowdown is not None and _size(of_time.slowdown, of_time.cause),
-            of_time.verdict_reason and f"{'Times then' if earlier else 'Times'}: {of_time.verdict_reason}.",
+            of_time.verdict_reason and f"Nightly times{' then' * earlier}: {of_time.verdict_reason}.",
         ]
     for move in (move for move in result.metric_moves if move.verdict != Verdict.SAME):
         since = f" since run {move.since_run}" * (move.since_run not in (result.run_id, result.since_run))
@@ -55,7 +55,7 @@ def describe(result: Result) -> str:
 def describe_finding(finding: Finding) -> str:
     sentences: list[object] = [
         _size(math.expm1(finding.size), finding.cause),
-        finding.verdict_reason and f"Times then: {finding.verdict_reason}.",
+        finding.verdict_reason and f"Nightly times then: {finding.verdict_reason}.",
     ]
     if isinstance(finding, MetricMove):
         sentences = [_figures(finding)]
@@ -82,7 +82,21 @@ def gap_line(gaps: Sequence[Gap]) -> str:
     return f"{first.kind}: {first.kernel} {rows}{more} {first.impl}: {first.reason}"
 
 
-def _size(slowdown: float, cause: str | None) -> str:
+def restarts(results: Sequence[Result]) -> list[str]:
+    """The candidates whose history starts again, in a line for each benchmark and reason."""
+    restarted = (r for r in results if r.verdict == Verdict.NEW and r.verdict_reason)
+    worst_first = sorted(restarted, key=lambda result: -(result.slowdown or 0))
+    lines = []
+    for first, *others in grouped(worst_first, lambda r: (r.kernel, r.impl, r.verdict_reason)).values():
+        rows = f"{first.kernel} {row_name(first)}{f' and {len(others)} more' * bool(others)} {first.impl}"
+        size = first.slowdown and f"Against its last night, {row_name(first)} is {_size(first.slowdown)}"
+        lines.append(
+            joined([f"history restarts: {rows}: {first.verdict_reason}, so it is not judged.", size])
+        )
+    return lines
+
+
+def _size(slowdown: float, cause: str | None = None) -> str:
     size = f"{slowdown:.1%} slower" if slowdown > 0 else f"{1 / (1 + slowdown) - 1:.1%} faster"
     return f"{size} (cause: {cause})." if cause else f"{size}."
 

@@ -127,6 +127,25 @@ def test_bad_usage_is_named(night, arguments, message):
     assert message in command(night, *arguments, code=2).stderr
 
 
+def test_a_change_that_restarts_history_is_told_once_with_its_size(night):
+    night()
+    restarted = night(200, params={"n": 2})
+    assert restarted.outcome == ("new", 0, True) and "history restarts" in night.page()
+    assert restarted.message == [
+        "history restarts: double n1 ours: its params changed, so it is not judged. "
+        "Against its last night, n1 is 100.0% slower."
+    ]
+    assert night(200, params={"n": 2}).outcome == SAME
+
+
+def test_a_run_that_was_accepted_and_then_forgotten_is_no_reference(night):
+    night()
+    slow_card = night(150, code=100).run.run_id
+    command(night, "accept", "--reason", "noise")
+    command(night, "forget", slow_card, "--reason", "the fan had failed")
+    assert night(150).outcome == ALARM
+
+
 def test_forget_takes_a_run_and_what_followed_from_it_out_of_history_but_keeps_its_files(night):
     night()
     experiment = night(50).run.run_id

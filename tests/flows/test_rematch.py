@@ -102,7 +102,9 @@ def test_other_input_values_restart_history_and_are_not_comparable(project, inbo
         "its inputs hold other values",
     )
     compared = json.loads(project.cli("compare", "main~1", "main", "--json").stdout)
-    assert {line["verdict"] for line in compared} == {"not_comparable"} and not inbox.read()
+    assert {line["verdict"] for line in compared} == {"not_comparable"}
+    (message,) = inbox.read()
+    assert "history restarts: double n1 ours: its inputs hold other values" in message
 
 
 def test_zeros_beside_a_broken_baseline_make_the_run_incomplete(project, inbox):

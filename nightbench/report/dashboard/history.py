@@ -80,7 +80,9 @@ def _means(results: Sequence[Result]) -> Iterator[list[object]]:
 
 
 def _mean(results: Sequence[Result], column: str) -> list[object] | None:
-    figures = {repr((r.config, _method(r))): figure for r in results if (figure := getattr(r, column))}
+    figures = {
+        repr((r.config, r.inputs_hash, _method(r))): figure for r in results if (figure := getattr(r, column))
+    }
     if not figures:
         return None
     return [rounded(statistics.geometric_mean(figures.values()), 6), digest(sorted(figures))[:6]]

@@ -66,6 +66,8 @@ def _show_changes(console: Console, snapshot: Snapshot) -> None:
         console.print(f"machine_moved: {counted(len(together), 'row')}, such as {first}", style="bold")
     for gaps in changes.alike(snapshot.gaps):
         console.print(changes.gap_line(gaps), style="yellow")
+    for line in changes.restarts(snapshot.tonight):
+        console.print(line, style="yellow")
 
 
 def _title(table: RatioTable) -> str:

@@ -58,7 +58,8 @@ function logTicks(from, to, count) {
 function timeTicks(from, to, count) {
   const tick = (value, parts) => ({ value, text: new Date(value).toLocaleString("en", { timeZone: "UTC", ...parts }) });
   const rough = (to - from) / count;
-  const step = [1, 3, 6, 12, 24, 48, 96, 168, 336].map((hours) => hours * HOUR_MS).find((each) => each >= rough);
+  const minutes = [1, 5, 15, ...[1, 3, 6, 12, 24, 48, 96, 168, 336].map((hours) => hours * 60)];
+  const step = minutes.map((each) => (each * HOUR_MS) / 60).find((each) => each >= rough);
   const [clock, date] = [
     { timeStyle: "short", hourCycle: "h23" },
     { month: "short", day: "numeric" },

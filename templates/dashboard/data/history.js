@@ -90,7 +90,7 @@ function methodChanges(before, after) {
   const [a, b] = [before, after].map(({ method, unit }) => ({ ...method, unit }));
   const changed = Object.keys(b).filter((name) => a[name] !== b[name]);
   const inWords = (name) => `${name.replaceAll("_", " ")} from ${a[name] ?? "none"} to ${b[name] ?? "none"}`;
-  return [...changed.map(inWords), ...(after.restart ? [after.restart] : [])];
+  return changed.length ? changed.map(inWords) : [after.restart].filter(Boolean);
 }
 
 // The same for their ratios.
