@@ -56,7 +56,7 @@ def _duplicate(
             raise UsageError(
                 f"{parsed.place.file} has the numbers of run {run.run_id}, from {run.imported_from}, "
                 f"with another {' and '.join(name for name, differs in differences.items() if differs)}. "
-                f"To replace that run, first take it out with `nightbench forget {run.run_id}`"
+                f"To replace that run, first take it out with `nightbench forget {run.run_id} --reason TEXT`"
             )
     return None
 

@@ -43,6 +43,20 @@ def rows(found, figure=lambda each: next(iter(each.samples_us), each.status)):
     }
 
 
+@pytest.mark.parametrize(
+    "titles", ["ours_us,torch_us,ours_std_us,max_err", "ours,torch,torch-min,Max abs error"]
+)
+def test_spreads_and_errors_are_no_baselines(read, titles):
+    with pytest.warns(UserWarning, match="a spread or an error"):
+        found = read(f"M,{titles}\n256,1.5,2.5,0.01,0.001\n", "scan.csv")
+    assert rows(found) == {"scan M=256 fwd": {"ours*": 1.5, "torch": 2.5}}
+
+
+def test_an_operation_named_like_a_spread_is_kept(read):
+    found = read("M,ours,torch_max,std\n256,1.5,2.5,3.5\n", "scan.csv")
+    assert rows(found) == {"scan M=256 fwd": {"ours*": 1.5, "torch_max": 2.5, "std": 3.5}}
+
+
 ALIGNED = "dtype  n   torch  ours\nfp16   8   3.5    2.5\nbf16   16  7.5    4.5\n"
 LONG = ["fp16;8;torch;3.5", "fp16;8;ours;2.5", "bf16;16;torch;7.5", "bf16;16;ours;4.5"]
 
