@@ -116,7 +116,10 @@ def _committed_files(
 
 
 def _destination(config: Config) -> Iterator[Check]:
-    published.require_history(config, Store(config.store_location), [gpus.first_machine().device])
+    try:
+        published.require_history(config, Store(config.store_location), [gpus.first_machine().device])
+    except published.OtherHistory as error:
+        yield Check("problem", "store", str(error), "bring the store back, or publish elsewhere")
     yield Check("ok", "publish", f"branch {config.publish.branch} of {commit.check_destination(config)}")
 
 

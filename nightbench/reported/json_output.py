@@ -13,6 +13,7 @@ EXAMPLE = '{"config": "n1024", "impl": "ours", "time_us": 12.5}'
 _OWN_KEYS = ("config", "impl", "mode", "time_us", "value", "unit", "correct")
 # At the start of a line, or spread over lines: pytest's begins behind its dots.
 _START = re.compile(r'^[ \t]*(?P<leading>(?:\[\s*)?\{\s*")|\{[ \t]*\n\s*"', re.MULTILINE)
+_PYTHON_DICT = re.compile(r"^\{(?=.*'config':)(?=.*'impl':).*'(time_us|value)':", re.MULTILINE)
 _NUMBER = re.compile(r"-?[\d.]+(e[+-]?\d+)?|nan|inf", re.IGNORECASE)
 
 
@@ -23,6 +24,10 @@ class Unreadable(ValueError):
 
 
 def figures_of(text: str) -> list[Figure]:
+    if slip := _PYTHON_DICT.search(text):
+        raise Unreadable(
+            1 + text.count("\n", 0, slip.start()), "it is a Python dict; print it with json.dumps"
+        )
     figures: list[Figure] = []
     tables: dict[frozenset[str], list[Line]] = {}
     try:

@@ -49,6 +49,11 @@ class Repository:
                 f"{ref!r} is both a branch and a tag; say refs/heads/{ref} or refs/tags/{ref}"
             )
         if not (sha := self._commit(ref)):
+            if re.fullmatch(r"~\d+", ref.removeprefix(name)) and (tip := self._commit(name)):
+                count = int(git.rev_list(tip, "--", count=True, first_parent=True)) - 1
+                raise UnknownRef(
+                    f"{ref!r} is before the history of {self.shown}, which ends at {name}~{count}"
+                )
             names = git.for_each_ref("refs/heads", "refs/tags", "refs/remotes", format="%(refname:short)")
             hint = suggestion(ref, names.split(), "branches and tags")
             raise UnknownRef(f"no branch, tag or commit {ref!r} in {self.shown}; {hint}")

@@ -64,7 +64,7 @@ def test_a_forgotten_commit_is_measured_again(project):
         ("main", "is no range"),
         ("main..main~1", "older commit first"),
         ("main..topic", "not their past"),
-        ("main~100..", "no branch, tag or commit"),
+        ("main~100..", "ends at main~1"),
     ],
 )
 def test_a_range_that_is_not_the_nights_past_is_refused(project, span, message):

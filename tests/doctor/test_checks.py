@@ -77,6 +77,12 @@ def test_the_worker_reads_a_compatible_release_from_torchs_metadata(project, tmp
     assert any("built for triton~=3.99.0" in check.text for check in software.checks(project.configure()))
 
 
+def test_doctor_finds_a_mistyped_suite_in_the_schedule(project):
+    project.repo.commit({"bench/b.py": benchmark()})
+    found = checks.diagnose(project.configure('[schedule]\ncron = "0 2 * * *"\nsuite = "ful"'))
+    assert ["did you mean 'full'" in check.text for check in found if check.subject == "schedule"] == [True]
+
+
 def test_doctor_loads_the_benchmarks_and_finds_a_missing_package(project, wheels):
     def findings(**settings):
         found = checks.diagnose(project.configure(**settings))

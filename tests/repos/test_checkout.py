@@ -71,6 +71,13 @@ def test_a_misspelt_or_ambiguous_ref_is_an_error_and_never_head(project):
         tree_of(project, "release")
 
 
+def test_a_ref_before_the_first_commit_says_how_far_history_goes(project):
+    project.repo.commit({})
+    project.repo.commit({})
+    with pytest.raises(NightbenchError, match=r"'HEAD~20' is before the history .* ends at HEAD~1$"):
+        tree_of(project, "HEAD~20")
+
+
 def test_an_unknown_ref_is_bad_usage_only_if_it_was_typed(project):
     project.repo.commit({})
     for pin, code in (("mian", 2), (None, 3), ("1" * 40, 3)):

@@ -211,7 +211,8 @@ def test_arguments_and_variables_reach_a_command_as_they_are_and_restart_its_his
         ('{"config": "a", "impl": "ours", "value": 1, "unit": "MiB"}', "printed only memory"),
         ('{"config": "a", "impl": "ours", "time_us": 1, "correct": "maybe"}', "correct is true or false"),
         ('{"config": "a", "impl": "mine", "time_us": 1}', "set candidate to .*'mine'"),
-        ('{"config": "a", "impl": "ours", "time_us": 1}\n' * 2, "line 2 .* repeats a ours"),
+        ('{"config": "a", "impl": "ours", "time_us": 1}\n' * 2, "line 2 .* repeats the config 'a' of 'ours'"),
+        ("{'config': 'a', 'impl': 'ours', 'time_us': 1}", "line 1 .* a Python dict"),
     ],
 )
 def test_output_that_is_unclear_is_refused_with_its_cause(printing, printed, message):

@@ -79,7 +79,7 @@ def _run(entry: Entry) -> _Printed:
                 figure.settings = figure.settings | {"benchmark": kernel}
             _set_unit(figure, entry, where)
             if printed.setdefault((row, impl, figure.is_memory), figure) is not figure:
-                raise NightbenchError(f"{where} repeats {row[0]} {impl}")
+                raise NightbenchError(f"{where} repeats the config {row[0]!r} of {impl!r}")
     return printed
 
 
