@@ -3,6 +3,7 @@
 import copy
 import gc
 import importlib
+import math
 import secrets
 import statistics
 import sys
@@ -11,7 +12,7 @@ import time
 import torch
 
 from ..definition import Definition, Implementation
-from ..errors import Skip
+from ..errors import NightbenchError, Skip
 from ..method import Method
 from ..protocol import Measured, RowRequest
 from ..records import Conditions, Role, Status, part
@@ -122,6 +123,8 @@ def _describe_work(row: Measured, workload: Workload) -> None:
     )
     for quantity in ("flops", "bytes"):
         amount = workload.setting(workload.definition.hooks.get(quantity))
+        if amount is not None and not 0 <= amount < math.inf:
+            raise NightbenchError(f"@{quantity} returned {amount}; it must be finite, and at least 0")
         setattr(row, quantity, None if amount is None else float(amount))
 
 

@@ -1,5 +1,6 @@
 """A benchmark's own `@compare`, and the slips in one that would pass a wrong kernel."""
 
+import operator
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -24,20 +25,29 @@ def ask(compare: Compare, result: Any, expected: Any) -> None:
         raise Wrong(f"the benchmark's comparison failed: {why}") from None
     if not _accepts(said):
         raise Wrong("the benchmark's comparison returned False")
-    if said is None and _floats(expected):  # It may have forgotten its `return`.
-        garbage = _changed(expected, lambda tensor: tensor.fill_(_GARBAGE))
-        if _passes(compare, garbage, expected):
+    ours, theirs = tensors.tensors(result), tensors.tensors(expected)
+    # It may have forgotten its `return`, or take a maximum that the expected NaN makes NaN.
+    if _only_asserted(said) or any(map(count_nans, theirs)):
+        garbage = list(map(_garbage_like, theirs))
+        differs = any(map(operator.is_not, garbage, theirs))
+        if differs and _passes(compare, tensors.rebuilt(expected, theirs, garbage), expected):
             raise NightbenchError("@compare accepts garbage too; it must assert, or return a bool")
     # A NaN is never above a bound. It may stay only where the comparison would take any number.
-    if _has_nan(result) and not _has_nan(expected):
-        garbage = _changed(result, lambda tensor: tensor.masked_fill_(tensor.isnan(), _GARBAGE))
-        if not _passes(compare, garbage, expected):
+    if any(map(count_nans, ours)):
+        alike = [x.shape for x in ours] == [x.shape for x in theirs]
+        garbage = list(map(_without_nan, ours, theirs if alike else [None] * len(ours)))
+        is_known = alike or not any(map(count_nans, theirs))
+        if is_known and not _passes(compare, tensors.rebuilt(result, ours, garbage), expected):
             raise Wrong("it gives NaN, or leaves output unwritten, where the benchmark's comparison looks")
+
+
+def _only_asserted(said: object) -> bool:
+    return all(each is None for each in (said if isinstance(said, list | tuple) else [said]))
 
 
 def _accepts(said: object) -> bool:
     """An error or a similarity is no answer: any but 0 would count as true."""
-    if said is None:
+    if _only_asserted(said):
         return True
     try:
         answers = torch.as_tensor(said)
@@ -46,6 +56,8 @@ def _accepts(said: object) -> bool:
     if answers is None or answers.dtype != torch.bool:
         kind = f"a tensor of {said.dtype}" if isinstance(said, torch.Tensor) else f"a {type(said).__name__}"
         raise NightbenchError(f"@compare returned {kind}; it must assert, or return a bool")
+    if not answers.numel():
+        raise NightbenchError("@compare returned an empty tensor, so nothing would be checked")
     return bool(answers.all())
 
 
@@ -56,16 +68,19 @@ def _passes(compare: Compare, result: Any, expected: Any) -> bool:
         return False
 
 
-def _floats(value: Any) -> list[torch.Tensor]:
-    return [x for x in tensors.tensors(value) if x.is_floating_point() and x.element_size() > 1 and x.numel()]
+def _garbage_like(tensor: torch.Tensor) -> torch.Tensor:
+    """Integers all take the first one's value, since an index out of range could cost the CUDA context."""
+    if not (tensors.is_ordinary(tensor) and tensor.numel()) or tensors.is_coded(tensor.dtype):
+        return tensor
+    if tensor.is_floating_point() or tensor.is_complex():
+        return torch.full_like(tensor, max(_GARBAGE, torch.finfo(tensor.dtype).min))
+    constant = tensor.flatten()[0].expand(tensor.shape).clone()
+    return tensor if torch.equal(constant, tensor) else constant
 
 
-def _has_nan(value: Any) -> bool:
-    return any(map(count_nans, _floats(value)))
-
-
-def _changed(value: Any, change: Callable[[torch.Tensor], object]) -> Any:
-    copy = tensors.clone(value)
-    for tensor in _floats(copy):
-        change(tensor.data)
-    return copy
+def _without_nan(tensor: torch.Tensor, expected: torch.Tensor | None) -> torch.Tensor:
+    """With garbage in the place of each NaN that is not expected."""
+    if not (tensors.is_ordinary(tensor) and count_nans(tensor)):
+        return tensor
+    unexpected = tensor.isnan() if expected is None else tensor.isnan() & ~expected.isnan().to(tensor.device)
+    return torch.where(unexpected, _garbage_like(tensor), tensor)

@@ -110,6 +110,10 @@ class Expectation:
                 "all zeros" if all(each.scale.finite for each in parts) else "without a finite value but 0"
             )
             return f"the expected {what} {filling}, so the check proves nothing"
+        for name in (
+            name for name, each in expected.items() if each.excuses_no_work and each not in gradients
+        ):
+            return f"under this mask and tolerance, a kernel that does no work would pass for {name}"
         return None
 
     def check_small_updates(self, given: Answer) -> str | None:

@@ -10,6 +10,7 @@ import torch
 from ..tensors import dtype_name, is_coded, readable
 from .scale import Block, Scale, blocks
 
+_LARGEST_OVER_RMS = 4  # for values that are about normal
 _FEWEST_TO_AVERAGE = 256
 
 
@@ -66,6 +67,13 @@ class Expected:
     def scale(self) -> Scale:
         matrix, dtype = _matrix(self.tensor), _common_dtype(self.tensor)
         return Scale(matrix.shape, self._count, lambda block: self._piece(matrix, block, dtype))
+
+    @property
+    def excuses_no_work(self) -> bool:
+        """Whether the mask leaves nothing but padding, or the tolerance is as large as the values."""
+        if not self.scale.rms:
+            return self._mask is not None and (not self._count or bool(self.scale.constants))
+        return _LARGEST_OVER_RMS * self.scale.rms * (1 - (self._rtol or 0)) <= (self._atol or 0)
 
     def allow_for_noise(self, nudged: torch.Tensor, terms: float) -> None:
         """`nudged` came from inputs that differ in their last place, and so shows what rounding can do."""

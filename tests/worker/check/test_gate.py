@@ -5,7 +5,7 @@ import pytest
 import torch
 from measuring import DEVICES, attempts, doubling, lines
 
-from nightbench import Benchmark, Requires, grid
+from nightbench import Benchmark, NightbenchError, Requires, grid
 
 on_each_device = pytest.mark.parametrize("device", DEVICES)
 
@@ -288,6 +288,13 @@ def test_a_custom_comparison_may_ignore_unspecified_output():
     assert (found["half"].status, found["off"].status) == ("ok", "wrong")
 
 
+def test_a_comparison_of_no_elements_passes_nothing():
+    bench = doubling()
+    bench.compare(lambda out, expected: torch.isclose(out, expected)[expected > 1e9])
+    bench.candidate("off")(lambda x: x * 3)
+    assert "nothing would be checked" in lines(bench)["off"].reason
+
+
 def test_a_comparison_that_forgets_to_return_passes_nothing():
     bench = doubling()
     bench.compare(lambda out, expected: [torch.allclose(out, expected)].clear())
@@ -325,6 +332,62 @@ def test_nan_does_not_slip_under_a_comparisons_bound(device):
     found = lines(bench, device=device)
     assert found["right"].status == "ok" and found["unwritten"].status == "wrong"
     assert "NaN" in found["unwritten"].reason and "failed: raise AssertionError" in found["off"].reason
+
+
+@on_each_device
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float8_e4m3fn])
+def test_an_expected_nan_excuses_no_other_under_a_comparison(device, dtype):
+    def padded(x):
+        return torch.cat([x[:60], x[60:] * torch.nan]).to(dtype)
+
+    bench = Benchmark("padded")
+    bench.inputs(lambda device: torch.randn(64, 8, device=device))
+    bench.baseline("torch")(padded)
+    bench.compare(lambda out, expected: not ((out.float() - expected.float()).abs() > 1e-4).any())
+    bench.candidate("right")(lambda x: padded(x))
+    bench.candidate("nan")(lambda x: padded(x * torch.nan))
+    found = lines(bench, device=device)
+    assert (found["right"].status, found["nan"].status) == ("ok", "wrong")
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    ("compare", "status"),
+    [
+        (lambda out, expected: [torch.equal(out[1], expected[1])].clear(), "error"),
+        (lambda out, expected: torch.testing.assert_close(out[1], expected[1]), "ok"),
+        (lambda out, expected: list(map(torch.testing.assert_close, out, expected)), "ok"),
+    ],
+)
+def test_a_comparison_may_assert_on_indices_alone_and_must_assert_on_something(device, compare, status):
+    bench = Benchmark("topk")
+    bench.inputs(lambda device: torch.randn(64, 32, device=device))
+    bench.reference(lambda x: tuple(x.topk(4)))
+    bench.compare(compare)
+    bench.candidate("ours")(lambda x: tuple(x.topk(4)))
+    assert lines(bench, device=device)["ours"].status == status
+
+
+@pytest.mark.parametrize("slip", ["atol", "rtol", "empty mask", "inverted mask"])
+def test_a_mask_or_a_tolerance_that_would_pass_no_work_is_remarked_on(slip):
+    lower = torch.ones(64, 64, dtype=torch.bool).tril()
+    bench = Benchmark("slip", **{slip: 1e5} if "tol" in slip else {})
+    bench.inputs(lambda: torch.randn(64, 64))
+    bench.reference(lambda x: ((x * 2).masked_fill(~lower, -1e9), x * 2))
+    bench.candidate("ours")(lambda x: ((x * 2).masked_fill(~lower, -1e9), x + x))
+    if "mask" in slip:
+        bench.mask(lambda x: (~lower if slip == "inverted mask" else lower & ~lower, None))
+    found = lines(bench)["ours"]
+    assert found.status == "ok" and "would pass for output 0" in found.reason
+
+
+@pytest.mark.parametrize("count", [float("nan"), -1, float("inf")])
+def test_a_count_of_work_must_be_a_real_amount(count):
+    bench = doubling()
+    bench.candidate("ours")(lambda x: x + x)
+    bench.flops(lambda: count)
+    with pytest.raises(NightbenchError, match="@flops returned"):
+        lines(bench)
 
 
 def test_integers_are_exact_and_masks_of_infinity_agree():
