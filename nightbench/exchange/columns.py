@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ..records import FAILURES, Role, Status
 from ..reported.long_tables import SPEEDUP
-from ..reported.names import is_named, line_modes, plain, words_of
+from ..reported.names import QUANTITIES, is_named, line_modes, plain, words_of
 from ..units import Unit, unit_in
 from .numbers import is_nothing, is_number, unit_of
 from .options import ImportOptions
@@ -16,9 +16,9 @@ _RATIO = re.compile(r"(baseline|ref) ?/ ?(?P<ours>.+)|ours/baseline|ratio", re.I
 _DERIVED = re.compile(r"(runs|marks|(.* )?path|95% interval|change|tflop/s|gb/s|of ceiling|host|diff)", re.I)
 _LABEL = re.compile(r" ?(?:\(((?:[^()]|\([^()]*\))*)\)|\[([^\[\]]*)\]|[_ ]([num]s))$")
 _WHOLE = re.compile(r"-?\d+([.,]0*)?|\d{1,3}([., ]\d{3})+[.,]0+")
-_ERRORS = {"err", "error", "diff", "mse", "stdev", "stddev", "iqr", "noise"}
-_SPREADS = _ERRORS | {"std", "min", "max"}
-_QUALIFIERS = {"abs", "rel", "mean", "median", "avg"}
+_SPREAD = re.compile(r"(?<![^\W_])(std|sd|std?dev|stderr|iqr|cv|noise|err|error|r?mse)(?![^\W_]|::)")
+_EXTREME = re.compile(r"min|max|diff|p(?!50)\d\d?")
+_QUALIFIERS = {"abs", "rel", "mean", "median", "avg", "p50", *QUANTITIES}
 _YARDSTICK = " (yardstick)"
 STATUSES = (*FAILURES, Status.SKIPPED)
 
@@ -147,21 +147,28 @@ def _numeric(
     numeric = [column for column in columns if column not in texts]
     spreads = [column for column in numeric if _is_spread(column.name, [other.name for other in numeric])]
     for column in spreads:
-        table.header.place.warn(f"the column {column.name!r} is left out, since it is a spread or an error")
+        table.header.place.warn(
+            f"the column {column.name!r} is left out as a spread or an error; if it is neither, rename it"
+        )
     return [column for column in numeric if column not in spreads]
 
 
 def _is_spread(name: str, names: Sequence[str]) -> bool:
-    """As "max_err" is, or "ours_std" beside "ours". By itself "torch_max" may be an implementation."""
+    """As "ours_std" is, or "ours_max" beside "ours". By itself "torch_max" may be an implementation."""
 
     def subject(title: str) -> list[str]:
-        return [word for word in words_of(title) if word not in _SPREADS | _QUALIFIERS]
+        words = (word for word in words_of(title) if word not in _QUALIFIERS and not unit_in(word))
+        return [word for word in words if not _EXTREME.fullmatch(word)]
 
-    words = set(words_of(name))
+    def is_extreme(title: str) -> bool:
+        return any(map(_EXTREME.fullmatch, words_of(title)))
+
+    # A word that all columns have names the operation.
+    if any(not all(word in words_of(other) for other in names) for word in _SPREAD.findall(name.casefold())):
+        return True
     if not subject(name):
-        return bool(words & _ERRORS)
-    results = (other for other in names if not _SPREADS.intersection(words_of(other)))
-    return bool(words & _SPREADS) and subject(name) in map(subject, results)
+        return "diff" in words_of(name)
+    return is_extreme(name) and subject(name) in (subject(other) for other in names if not is_extreme(other))
 
 
 def _parameters(

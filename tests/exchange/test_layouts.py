@@ -44,7 +44,14 @@ def rows(found, figure=lambda each: next(iter(each.samples_us), each.status)):
 
 
 @pytest.mark.parametrize(
-    "titles", ["ours_us,torch_us,ours_std_us,max_err", "ours,torch,torch-min,Max abs error"]
+    "titles",
+    [
+        "ours_us,torch_us,ours_std_us,max_err",
+        "ours,torch,torch-min,Max abs diff",
+        "ours_us,torch_us,ours_us_std,torch_us_std",
+        "ours,torch,std (us),rmse",
+        "ours,torch,ours_p20,max_err_vs_torch",
+    ],
 )
 def test_spreads_and_errors_are_no_baselines(read, titles):
     with pytest.warns(UserWarning, match="a spread or an error"):
@@ -53,8 +60,10 @@ def test_spreads_and_errors_are_no_baselines(read, titles):
 
 
 def test_an_operation_named_like_a_spread_is_kept(read):
-    found = read("M,ours,torch_max,std\n256,1.5,2.5,3.5\n", "scan.csv")
-    assert rows(found) == {"scan M=256 fwd": {"ours*": 1.5, "torch_max": 2.5, "std": 3.5}}
+    found = read("M,ours,torch_max,std::sort\n256,1.5,2.5,3.5\n", "scan.csv")
+    assert rows(found) == {"scan M=256 fwd": {"ours*": 1.5, "torch_max": 2.5, "std::sort": 3.5}}
+    found = read("M,ours_mse,torch_mse\n256,1.5,2.5\n", "loss.csv", candidates=["ours*"])
+    assert rows(found) == {"loss M=256 fwd": {"ours_mse*": 1.5, "torch_mse": 2.5}}
 
 
 ALIGNED = "dtype  n   torch  ours\nfp16   8   3.5    2.5\nbf16   16  7.5    4.5\n"
