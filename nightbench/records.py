@@ -5,6 +5,7 @@ Stored files must open in every later release: add fields with defaults, and nev
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from enum import Enum
@@ -398,6 +399,12 @@ class Run(Machine):
     def defines_all_rows(self) -> bool:
         """Whether a row that the catalog lacks is gone."""
         return not (self.problems or self.imported_from or self.catalog_is_partial)
+
+    def gone_of(self, keys: Iterable[Key]) -> set[Key]:
+        """Even a partial catalog has all rows of the benchmarks that are in it."""
+        defined = {row.key for row in self.catalog}
+        loaded = set() if self.imported_from else {key[0] for key in defined}
+        return {key for key in keys if key not in defined and (self.defines_all_rows or key[0] in loaded)}
 
     @property
     def is_night(self) -> bool:

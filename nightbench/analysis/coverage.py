@@ -22,11 +22,9 @@ def coverage_after(before: Sequence[Coverage], run: Run, results: Sequence[Resul
             **part(result, Row), impl=result.impl, role=result.role
         )
         lines[result.key, result.impl] = replace(known, role=result.role)
-    defined = {row.key for row in run.catalog}
+    gone = run.gone_of(key for key, _ in lines)
     return [
-        _seen(line, rows.get(line.key, {}), run)
-        if line.key in rows or (run.defines_all_rows and line.key not in defined)
-        else line
+        _seen(line, rows.get(line.key, {}), run) if line.key in rows or line.key in gone else line
         for line in lines.values()
     ]
 

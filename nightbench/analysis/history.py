@@ -66,13 +66,15 @@ def after_run(history: History, run: Run, results: Sequence[Result]) -> History:
             tracks[seen.track_key] = replace(tracking.learn(track, seen.of_time), levels=levels)
         elif not (track or seen.unchecked):
             tracks[seen.track_key] = tracking.started(seen)
+        if seen.track_key in tracks:  # Of a candidate's setups, the latest comes last.
+            tracks[seen.track_key] = tracks.pop(seen.track_key)
     shown = {row.key: row for row in history.shown}
     shown |= {result.key: Shown(**part(result, Row), run_id=run.run_id) for result in results}
-    kept = {row.key for row in run.catalog} if run.defines_all_rows else shown.keys()
+    gone = run.gone_of(shown)
     return replace(
         history,
         last_runs=[*history.last_runs, run.run_id][-_LAST_RUNS:],
-        shown=[row for key, row in shown.items() if key in kept],
+        shown=[row for key, row in shown.items() if key not in gone],
         tracks=list(tracks.values()),
         coverage=history.coverage if run.backfilled_at else coverage_after(history.coverage, run, results),
         accepted=[],
@@ -82,14 +84,16 @@ def after_run(history: History, run: Run, results: Sequence[Result]) -> History:
 
 def _after_accept(store: Store, history: History, decision: Decision) -> History:
     wanted = {(row.key, row.impl): row.run_id for row in decision.accepted}
-    gone = {(c.key, c.impl) for c in history.coverage if c.gap and c.gap.kind == GapKind.GONE} & wanted.keys()
+    gaps = {(c.key, c.impl): c.gap.kind for c in history.coverage if c.gap and (c.key, c.impl) in wanted}
+    # To know of a failure is not to accept a loss from before it.
+    settled = {line for line, run_id in wanted.items() if run_id or gaps.get(line) == GapKind.SKIPPED}
     # Under every setup, so that no regression stays listed from before a change of shapes or timer.
     tracks = {
         key: replace(track, steps=[], unproven=None, baseline_moves=[], levels=[])
-        if key[:2] in wanted
+        if key[:2] in settled
         else track
         for key, track in tracks_of(history).items()
-        if key[:2] not in gone
+        if gaps.get(key[:2]) != GapKind.GONE
     }
     for run in filter(None, map(store.run, set(filter(None, wanted.values())))):
         for seen in observations(run, store.results(run.run_id)):

@@ -38,7 +38,7 @@ class Night:
         self.run = self._with_gaps(run)
 
         tracks, seen, moves = tracks_of(history), list(observations(run, self.results)), []
-        other_setups = {key[:2]: track for key, track in tracks.items()}
+        other_setups = {key[:2]: track for key, track in tracks.items() if not track.is_imported}
         for each in seen:
             if track := track_for(tracks, each):
                 moves.append(Move(track, each, len(seen), rows[each.result.key]))

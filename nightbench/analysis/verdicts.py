@@ -61,7 +61,7 @@ def judge_new(seen: Observation, earlier: Track | None) -> None:
     changed = [name for name in old | new if old.get(name) != new.get(name)]
     if not changed:
         result.verdict_reason = "its inputs hold other values"
-    if IMPORTED in (old.get("timer"), result.timer):
+    if result.timer == IMPORTED:
         return
     result.verdict_reason = result.verdict_reason or f"its {' and '.join(changed)} changed"
     if "unit" not in changed:

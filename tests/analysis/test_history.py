@@ -12,6 +12,7 @@ from nightbench.analysis import decisions
 from nightbench.analysis.history import ledger_of
 from nightbench.analysis.night import judge_stored
 from nightbench.config.tables import Schedule
+from nightbench.records import IMPORTED
 from nightbench.report import dashboard
 from nightbench.store.files import UnreadableFile
 from nightbench.store.store import Store
@@ -136,6 +137,29 @@ def test_a_change_that_restarts_history_is_told_once_with_its_size(night):
         "Against its last night, n1 is 100.0% slower."
     ]
     assert night(200, params={"n": 2}).outcome == SAME
+
+
+def test_a_restart_is_set_against_the_last_night_that_was_measured(night):
+    night(100, params={"n": 1}), night(400, params={"n": 4}), night(100, params={"n": 1})
+    store_night(night.store, [attempt(times={"ours": 7}, timer=IMPORTED)], imported_from="old.csv")
+    assert night(200, params={"n": 2}).ours.slowdown == pytest.approx(1)
+
+
+@pytest.mark.parametrize("forgotten", [False, True])
+def test_accepting_a_failure_leaves_an_earlier_loss_open(night, forgotten):
+    night.outcomes(100, 130)
+    broken = night("error", commit=False).run.run_id
+    command(night, "accept", "--only", "n1", "--reason", "the card is away")
+    if forgotten:
+        command(night, "forget", broken, "--reason", "a broken card")
+    assert night(130, commit=False).outcome == STILL_OPEN
+
+
+def test_a_row_is_gone_even_if_another_benchmark_was_not_run(tmp_path):
+    store = Store(tmp_path)
+    store_night(store, [attempt("n1"), attempt("n1", "other")])
+    run, _ = store_night(store, [attempt("N1")], catalog_is_partial=True)
+    assert [(gap.kind, gap.kernel, gap.config) for gap in run.gaps] == [("gone", "double", "n1")]
 
 
 def test_a_run_that_was_accepted_and_then_forgotten_is_no_reference(night):
