@@ -22,6 +22,7 @@ from .tiles import STRIP
 
 _STRIP = gl.constexpr(STRIP)
 _HALF = gl.constexpr(128)  # columns of one product
+_PREFETCH = gl.constexpr("{ .reg .pred wanted; setp.ne.b32 wanted, $2, 0; @wanted prefetch.global.L2 [$1]; }")
 _PLAIN = gl.constexpr(gl.SwizzledSharedLayout(1, 1, 1, [0]))
 
 
@@ -58,17 +59,20 @@ def _logits_layout(queries: int) -> gl.DistributedLinearLayout:
 def load_ranges(
     starts: gl.tensor,
     ends: gl.tensor,
-    out: gl.tensor,
     first: gl.tensor,
     m: gl.tensor,
     n: gl.tensor,
     width: gl.tensor,
     compressed: gl.tensor,
-    parts: gl.tensor,
     QUERIES: gl.constexpr,
-) -> Ranges:
+) -> tuple[gl.tensor, ...]:
     queries = first + gl.arange(0, QUERIES, gl.SliceLayout(0, _logits_layout(QUERIES)))
-    low, high, origin = key_ranges(starts, ends, queries, m, n, width, compressed)
+    return key_ranges(starts, ends, queries, m, n, width, compressed)  # type: ignore[no-any-return]
+
+
+@gluon.jit
+def own_ranges(loaded: gl.tuple, out: gl.tensor, parts: gl.tensor) -> Ranges:
+    low, high, origin = loaded
     begin, end = own_keys(low, high, parts, _STRIP)
     return Ranges(out + origin, low, high, _uniform(begin), _uniform(end))
 
@@ -77,6 +81,16 @@ def load_ranges(
 def _uniform(x: gl.tensor) -> gl.tensor:
     """Show ptxas that a warp's threads agree. Loops that they might leave apart would spill 64 registers."""
     return gl.inline_asm_elementwise("shfl.sync.idx.b32 $0, $1, 0, 31, -1;", "=r,r", [x], x.dtype, False, 1)
+
+
+@gluon.jit
+def prefetch_scales(k_scale: gl.tensor, n: gl.tensor) -> None:
+    """To L2, a line for each thread of the grid. A strip is too short to wait for memory."""
+    thread = gl.arange(0, 128, gl.BlockedLayout([1], [32], [4], [0]))
+    key = (thread.to(gl.int64) * gl.num_programs(0) + gl.program_id(0)) * 32
+    gl.inline_asm_elementwise(
+        _PREFETCH, "=r,l,r", [(k_scale + key).to(gl.int64), (key < n).to(gl.int32)], gl.int32, False, 1
+    )
 
 
 @gluon.jit

@@ -12,6 +12,9 @@ STRIP = 64  # keys in one product of the Gluon kernels
 _FEWEST_HEADS = 32
 _START_KEYS = 160  # Loading a program's queries takes as long as this many keys.
 _ALONE = 0.3  # what a program loses when no other fills its gaps
+_SHORT = (
+    0.2  # Where ranges are uneven, the earlier half of the queries is taken to have this share of the keys.
+)
 
 
 class Tile(NamedTuple):
@@ -50,14 +53,25 @@ def choose_tile(gpu: Gpu, heads: int) -> Tile:
 def choose_parts(gpu: Gpu, tile: Tile, problem: Problem) -> int:
     """Into how many programs a tile's keys are split, so that the multiprocessors have even shares.
 
-    The host never reads the ranges, so they are taken to be as long as they may be.
+    The host never reads the ranges. So where tiles are few, a split must suit two cases: that all are as long
+    as they may be, and that only those of the later half of the queries are. Those start first.
     """
-    strip = tile.strip or tile.keys
+    strip, card = tile.strip or tile.keys, gpu.multiprocessors
     tiles, strips = ceil(problem.queries / tile.queries), ceil(min(problem.keys, problem.width) / strip)
+    later = tiles - problem.queries // 2 // tile.queries
 
-    def duration(parts: int) -> float:
-        programs = ceil(tiles * parts / gpu.multiprocessors)  # on one multiprocessor, two at a time
-        return (programs + programs % 2 * _ALONE) * (ceil(strips / parts) * strip + _START_KEYS)
+    def duration(parts: int, long_tiles: int) -> float:
+        """Of the busiest multiprocessor, which runs two programs at a time."""
+        programs, long = ceil(tiles * parts / card), ceil(long_tiles * parts / card)
+        keys = ceil(strips / parts) * strip
+        short_keys = (programs - long) * keys * _SHORT
+        return (
+            long * keys + short_keys + programs * _START_KEYS + long % 2 * _ALONE * max(keys - short_keys, 0)
+        )
 
-    most = min(strips, 8 * gpu.multiprocessors // tiles, 2 * gpu.multiprocessors)
-    return min(range(1, max(most, 1) + 1), key=duration)
+    def cost(parts: int) -> tuple[float, int]:
+        uneven = 2 * duration(parts, later) if tiles <= 2 * card else 0
+        return duration(parts, tiles) + uneven, abs(card - tiles * parts)
+
+    most = min(strips, max(8 * card // tiles, 2), 2 * card)
+    return min(range(1, max(most, 1) + 1), key=cost)

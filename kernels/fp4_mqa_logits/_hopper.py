@@ -8,7 +8,7 @@ from triton.experimental.gluon.language.nvidia.hopper import tma
 from .._gpu import Gpu
 from .._hopper.operands import in_tiles
 from .._launch import Launch
-from .._mqa.hopper import first_keys, load_ranges, write_logits
+from .._mqa.hopper import first_keys, load_ranges, own_ranges, write_logits
 from .._mqa.launch import logits_launch
 from .._mqa.mainloop import SIZES, first_query, head_rows
 from .._mqa.problem import Problem
@@ -55,12 +55,13 @@ def fp4_logits(
     STAGES: gl.constexpr,
 ) -> None:
     first = first_query(parts, QUERIES)
+    loaded = load_ranges(starts, ends, first, m, n, width, compressed, QUERIES)
     columns = gl.arange(0, QUERIES * HEADS, gl.SliceLayout(1, _WORDS))
     rows, present = head_rows(columns, first, m, heads, QUERIES, RUN)
     word = gl.arange(0, 16, gl.SliceLayout(0, _WORDS))
     words, scales = load_words(q, rows, word, present), gl.load(q_scale + rows, present, other=0)
     factors = gl.load(weights + rows, present, other=0.0)
-    ranges = load_ranges(starts, ends, out, first, m, n, width, compressed, parts, QUERIES)
+    ranges = own_ranges(loaded, out, parts)
     if any_wide_key(wide, ranges.begin, ranges.end, gl.arange(0, 512, _FLAGS)) | any_wide(scales):
         wide_keys = first_keys(k16, ranges, STAGES)
         write_logits(as_bf16(words, scales, word), factors, wide_keys, None, ranges, n, RUN)

@@ -7,7 +7,7 @@ from triton.experimental.gluon.language.nvidia.hopper import tma
 from .._gpu import Gpu
 from .._hopper.operands import in_tiles
 from .._launch import Launch
-from .._mqa.hopper import first_keys, load_ranges, write_logits
+from .._mqa.hopper import first_keys, load_ranges, own_ranges, prefetch_scales, write_logits
 from .._mqa.launch import logits_launch
 from .._mqa.mainloop import SIZES, first_query, head_rows
 from .._mqa.problem import Problem
@@ -53,10 +53,12 @@ def fp8_logits(
     COLUMNS: gl.constexpr = QUERIES * HEADS
     DEPTH: gl.constexpr = k.block_shape[1]
     first = first_query(parts, QUERIES)
+    loaded = load_ranges(starts, ends, first, m, n, width, compressed, QUERIES)
+    prefetch_scales(k_scale, n)
     rows, present = head_rows(gl.arange(0, COLUMNS, gl.SliceLayout(1, _ROWS)), first, m, heads, QUERIES, RUN)
     places = rows[:, None] * DEPTH + gl.arange(0, DEPTH, gl.SliceLayout(0, _ROWS))[None, :]
     values = gl.load(q + places, present[:, None], other=0.0)
     rows, present = head_rows(gl.arange(0, COLUMNS, _WEIGHTS), first, m, heads, QUERIES, RUN)
     factors = gl.load(weights + rows, present, other=0.0)
-    ranges = load_ranges(starts, ends, out, first, m, n, width, compressed, parts, QUERIES)
+    ranges = own_ranges(loaded, out, parts)
     write_logits(values, factors, first_keys(k, ranges, STAGES), k_scale, ranges, n, RUN)

@@ -81,6 +81,15 @@ def test_keys_are_split_so_that_the_last_wave_is_nearly_full(queries):
     assert tiles.choose_parts(HOPPER, tile, problem._replace(width=tile.strip)) == 1
 
 
+@pytest.mark.parametrize(("queries", "heads", "keys"), [(154, 32, 8623), (52, 64, 32812)])
+def test_the_later_queries_programs_leave_no_multiprocessor_much_more_than_the_others(queries, heads, keys):
+    tile = tiles.gluon_tile(heads)
+    problem = Problem(torch.device("meta"), queries, heads, keys, 128, keys, False, torch.float32)
+    later = len({query // tile.queries for query in range(queries // 2, queries)})
+    programs = later * tiles.choose_parts(HOPPER, tile, problem)
+    assert programs >= 0.9 * (programs + -programs % HOPPER.multiprocessors)
+
+
 def test_fp8_is_refused_where_the_card_lacks_it(compile_for):
     with pytest.raises(ValueError, match=r"needs sm_89 or later for e4m3, but meta is sm_80"):
         compile_for(AMPERE, mqa_logits_fp8, **operands(mqa_logits_fp8))
