@@ -120,9 +120,9 @@ def _scan_tile(
 
     befores = _sums_before(totals, reaches, untils, VECTOR, UNBROKEN)
     if link is not None:
-        # Read again, from L1: kept in fp32, the blocks would leave registers for fewer programs.
-        # Triton 3.8 would merge the two loads if they were alike.
-        blocks = load_blocks(tile.x, tile.vectors, WARPS, HELD, REVERSE, OTHER=0)
+        # The sign is always 0, but makes ptxas unpack the blocks anew. Kept in fp32, they would leave
+        # registers for fewer programs.
+        blocks = [block ^ link.launches >> 31 for block in blocks]  # type: ignore[assignment]
         # Only now, so that the other tiles' totals have been on their way during the scan.
         first = ((link.number.to(tl.int64) * TILE - tile.earlier) // TILE).to(tl.int32)
         others = look_back(link, first, tile_total, tile_reach > TILE, GROUPED)

@@ -22,7 +22,8 @@ class Tile(NamedTuple):
 
 # A program that waits moves no data, so it gets few registers, and more of them fit.
 _QUICK = Tile(4, 2, registers=48, looks_back=True, pause=64)
-_USUAL = Tile(4, 4, registers=48, looks_back=True, pause=150)
+_NARROW = Tile(2, 4, registers=48, looks_back=True, pause=200)
+_USUAL = Tile(4, 4, registers=48, looks_back=True, pause=200)
 _LARGE = Tile(8, 4, registers=40, looks_back=True)
 
 
@@ -40,8 +41,8 @@ def choose_tile(gpu: Gpu, rows: int, row_bytes: int) -> Tile:
         return Tile(2 if row <= 128 else 4, 4, registers=64)
     # A tile is quickest while it has a thread for each other tile of its row.
     if row > 128 * _USUAL.vectors:
-        has_waves = rows * row > 4 * _SMALL * gpu.multiprocessors
-        return _LARGE._replace(pause=600) if has_waves else _LARGE
+        return _LARGE._replace(pause=600 if rows * row > 3 * _SMALL * gpu.multiprocessors else 200)
     if is_small and row <= 128 * _QUICK.vectors:
         return _QUICK
-    return _USUAL
+    # Few warps wait less for each other, but many tiles to a row wait more.
+    return _NARROW if row <= 28 * _NARROW.vectors else _USUAL

@@ -30,14 +30,13 @@ def load_blocks(
     WARPS: tl.constexpr,
     HELD: tl.constexpr,
     REVERSE: tl.constexpr,
-    OTHER: tl.constexpr = None,
 ) -> tuple[tl.tensor, ...]:
     """A tile, of which `vectors` exist. As 16-bit values, each would take a register from the start."""
     words, places = x.to(tl.pointer_type(tl.int32)), first_block(WARPS, HELD, WORDS, REVERSE)
     blocks = ()  # type: tuple[tl.tensor, ...]
     for held in tl.static_range(HELD):
         shift = (-held if REVERSE else held) * 32 * WORDS
-        blocks += (tl.load(words + places + shift, places < vectors * WORDS - shift, OTHER),)
+        blocks += (tl.load(words + places + shift, places < vectors * WORDS - shift),)
     return blocks
 
 
