@@ -48,6 +48,7 @@ def attend(
     kv_heads: gl.tensor,
     group: gl.tensor,
     splits: gl.tensor,
+    section: gl.tensor | None,
     HEAD_DIM: gl.constexpr,
     CAUSAL: gl.constexpr,
     IN_PAIRS: gl.constexpr,
@@ -58,7 +59,7 @@ def attend(
 
     Where keys are split, `out` and `logarithms` point to the splits' results, whose rows are `HEAD_DIM` long.
     """
-    sizes = Sizes(batches, queries, keys, kv_heads, group, splits)
+    sizes = Sizes(batches, queries, keys, kv_heads, group, splits, section)
     queues = _Queues(
         _Queue(make_ring(1, READERS=2), make_blocks(q, 1)),
         _Queue(make_ring(STAGES, READERS=2), make_blocks(k, STAGES)),

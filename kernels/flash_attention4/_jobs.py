@@ -18,6 +18,7 @@ class Sizes(NamedTuple):
     kv_heads: gl.tensor
     group: gl.tensor
     splits: gl.tensor
+    section: gl.tensor | None  # splits of sequences that are worked on together
 
 
 class Job(NamedTuple):
@@ -66,9 +67,18 @@ def own_job(
         lot, pairs = _lot(number // 2), gl.cdiv(tiles, 2)
         sequence, pair = lot // pairs, lot % pairs
         tile = gl.where(number % 2 == 0, tiles - 1 - pair, pair - tiles % 2)
-    elif CAUSAL:
+    elif CAUSAL and sizes.section is None:
         lot, alike = _lot(number), sequences * sizes.splits
         sequence, tile = lot % alike, tiles - 1 - lot // alike
+    elif CAUSAL:
+        # In a section, tiles go by length: down in the last, up in the one before it, and so on.
+        # Lengths then never jump, which would undo the evening out.
+        lot = _lot(number)
+        first = lot // (sizes.section * tiles) * sizes.section
+        place, left = lot - first * tiles, sequences * sizes.splits - first
+        alike = gl.minimum(left, sizes.section)
+        sequence, rank = first + place % alike, place // alike
+        tile = gl.where((left - 1) // sizes.section % 2 == 0, tiles - 1 - rank, rank)
     else:
         lot = _lot(number)
         sequence, tile = lot // tiles, lot % tiles

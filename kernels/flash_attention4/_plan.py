@@ -10,7 +10,7 @@ from .._gemm.tiles import choose_programs
 from .._gpu import Gpu
 from .._launch import Launch
 from ._device import attend, attend_packed
-from ._schedule import Problem, Schedule, count_lots
+from ._schedule import Problem, Schedule, count_lots, count_section
 from ._splits import plan_splits
 from ._tiles import GLUON, choose_section, has_tma
 
@@ -71,7 +71,7 @@ def _plan_gluon(gpu: Gpu, device: torch.device, problem: Problem, schedule: Sche
     from .._hopper.operands import swizzled
     from . import _hopper
 
-    (tile, splits, pack, in_pairs), width = schedule, problem.width
+    (tile, splits, pack, in_pairs, _), width = schedule, problem.width
     straddles = problem.causal and (problem.keys - problem.queries) % (tile.rows // pack) != 0
 
     def wrap(
@@ -91,7 +91,7 @@ def _plan_gluon(gpu: Gpu, device: torch.device, problem: Problem, schedule: Sche
         _hopper.attend,
         device,
         choose_programs(gpu, lots) if even else min(lots, gpu.multiprocessors),
-        *(*problem[:5], splits),
+        *(*problem[:5], splits, count_section(problem, schedule) if schedule.sections > 1 else None),
         *(problem.head_dim if splits > 1 else None, problem.causal, in_pairs, straddles, tile.stages),
         wrap=wrap,
         num_warps=tile.warps,

@@ -11,14 +11,18 @@ _MOST_SPLITS = 128
 _FULL_ENOUGH = 0.8
 _SPLITS = (2, 3, 4, 5, 6, 8, 12, 16)
 _WIDEST_PACK = 8
-_EXACT_WAVES = 16  # Over more than these, the programs' work is taken to be even.
+_EXACT_WAVES = 32  # Earlier waves are taken to be like these last ones.
+_SAMPLED = 12  # In sections any program may have the most work, and one in this many is looked at.
 
 # The Gluon kernel's costs in microseconds, fitted on an H100 and an H200.
 _STEP = {64: 1.03, 128: 1.38}  # by the width
 _JOB = 1.3
+_SECTIONED_JOB = 0.1  # more, for the divisions that find it
 _MERGE = 1.2
 _MERGE_RATE = 5.5e5  # elements of the splits' results
 _CACHED_BYTES = 24e6  # of keys and values that stay in L2
+_PAIRED_GROUP = 0.995  # a step, where tiles go in pairs and each holds a whole group of heads
+_SHORTEST_IN_SECTIONS = 1024  # queries. Shorter jobs are too few or too uneven for that order.
 _UNSHARED = 1.05  # a step, where no other program brings its keys to L2
 
 
@@ -36,22 +40,34 @@ class Problem(NamedTuple):
         """The head dimension, padded."""
         return 64 if self.head_dim <= 64 else 128
 
+    @property
+    def cache_bytes(self) -> int:
+        """Of the keys and values."""
+        return 4 * self.batches * self.keys * self.kv_heads * self.head_dim
+
 
 class Schedule(NamedTuple):
     tile: Tile
     splits: int = 1  # of the keys
     pack: int = 1  # in Gluon, the heads in one tile
     in_pairs: bool = False  # in Gluon, whether a long causal tile is dealt out with a short one
+    sections: int = 1  # in Gluon, of the heads, where causal tiles go by length
 
 
 def count_lots(problem: Problem, schedule: Schedule) -> int:
     """What is dealt out to programs: a split of a tile, or a pair of tiles."""
-    tile, splits, pack, in_pairs = schedule
+    tile, splits, pack, in_pairs, _ = schedule
     if tile.packed:
         tiles = _ceil(problem.queries * problem.group, tile.rows)
     else:
         tiles = _ceil(problem.group, pack) * _ceil(problem.queries * pack, tile.rows * (1 + in_pairs))
     return problem.batches * problem.kv_heads * tiles * splits
+
+
+def count_section(problem: Problem, schedule: Schedule) -> int:
+    """The splits of sequences in a section. A sequence is the heads of one batch that share a tile."""
+    sequences = problem.batches * problem.kv_heads * _ceil(problem.group, schedule.pack)
+    return _ceil(sequences * schedule.splits, schedule.sections)
 
 
 def choose_schedule(gpu: Gpu, problem: Problem) -> Schedule:
@@ -87,6 +103,10 @@ def gluon_schedules(gpu: Gpu, problem: Problem) -> Iterator[Schedule]:
         yield (whole := Schedule(GLUON, pack=pack))
         if problem.causal:
             yield whole._replace(in_pairs=True)
+            if problem.cache_bytes > _CACHED_BYTES and problem.queries > _SHORTEST_IN_SECTIONS:
+                # A power of two tends to leave the programs even work.
+                sections = 1 << int(problem.cache_bytes / _CACHED_BYTES).bit_length()
+                yield whole._replace(sections=min(sections, problem.batches * problem.kv_heads))
         lots = count_lots(problem, whole)
         for splits in sorted({*_SPLITS, gpu.multiprocessors // lots}):
             if 1 < splits <= min(fewest_steps, _MOST_SPLITS, 8 * gpu.multiprocessors // lots):
@@ -95,14 +115,17 @@ def gluon_schedules(gpu: Gpu, problem: Problem) -> Iterator[Schedule]:
 
 def duration(gpu: Gpu, problem: Problem, schedule: Schedule) -> float:
     """Of the Gluon kernel, in microseconds, but for what every launch costs."""
-    batches, queries, keys, kv_heads, group, head_dim, causal = problem
+    batches, queries, _, kv_heads, group, head_dim, causal = problem
     jobs, steps = max(_shares(gpu, problem, schedule), key=lambda share: share[0] + share[1])
-    outputs, cache = batches * queries * kv_heads * group * head_dim, 4 * batches * keys * kv_heads * head_dim
+    outputs, cache = batches * queries * kv_heads * group * head_dim, problem.cache_bytes
     traffic, products = cache + 4.0 * outputs, jobs * _JOB + steps * _STEP[problem.width]
-    if causal and not schedule.in_pairs and cache > _CACHED_BYTES:
+    products += jobs * _SECTIONED_JOB * (schedule.sections > 1)
+    if schedule.in_pairs:
+        products *= _PAIRED_GROUP if schedule.pack == group else 1
+    elif causal and cache / schedule.sections > _CACHED_BYTES:
         # Tiles then go by length, so only those of one length in one group are sure to share their keys.
         sharing = _ceil(group, schedule.pack)
-        readers = min(gpu.multiprocessors / sharing, batches * kv_heads * schedule.splits)
+        readers = min(gpu.multiprocessors / sharing, batches * kv_heads * schedule.splits / schedule.sections)
         traffic = max(traffic, readers * steps * 4 * GLUON.keys * head_dim)
         products *= _UNSHARED if group == 1 else 1
     merging = _MERGE + schedule.splits * outputs / _MERGE_RATE if schedule.splits > 1 else 0
@@ -122,16 +145,25 @@ def _shares(gpu: Gpu, problem: Problem, schedule: Schedule) -> Iterator[tuple[fl
         yield 2 * waves, waves * (steps(tiles - 1 - tiles % 2) + steps(0))
     elif not problem.causal:
         yield waves, waves * steps(0)
-    elif waves > _EXACT_WAVES:
+    elif schedule.sections == 1 and waves > _EXACT_WAVES // 2:
         yield waves, lots / programs * (steps(0) + steps(tiles - 1)) / 2 + steps(0) / 2
     else:
-        last = (lots - 1) % programs
-        for program in {0, programs - 1, last, programs - 1 - last}:
-            own = [
-                wave * programs + (programs - 1 - program if wave % 2 else program) for wave in range(waves)
+        last, section = (lots - 1) % programs, count_section(problem, schedule)
+        sampled = range(0, programs, _SAMPLED) if schedule.sections > 1 else ()
+        counted = range(max(waves - _EXACT_WAVES, 0), waves)
+        for program in {0, programs - 1, last, programs - 1 - last, *sampled}:
+            own = [wave * programs + (programs - 1 - program if wave % 2 else program) for wave in counted]
+            lengths = [
+                steps(_tile_by_length(lot, tiles, lots // tiles, section)) for lot in own if lot < lots
             ]
-            lengths = [steps(tiles - 1 - lot * tiles // lots) for lot in own if lot < lots]
-            yield len(lengths), sum(lengths)
+            yield len(lengths) * waves / len(counted), sum(lengths) * waves / len(counted)
+
+
+def _tile_by_length(lot: int, tiles: int, sequences: int, section: int) -> int:
+    """A causal lot's tile, as `own_job` finds it on the device."""
+    first = lot // (section * tiles) * section
+    rank = (lot - first * tiles) // min(sequences - first, section)
+    return rank if (sequences - first - 1) // section % 2 else tiles - 1 - rank
 
 
 def _ceil(dividend: int, divisor: int) -> int:

@@ -89,6 +89,7 @@ def test_a_split_of_which_some_rows_see_nothing(tile, force):
         ("bottom_right", 1101, {}),
         ("bottom_right", 1101, {"in_pairs": True}),
         ("bottom_right", 1101, {"splits": 4}),
+        ("bottom_right", 1101, {"sections": 4}),
     ],
     ids=str,
 )

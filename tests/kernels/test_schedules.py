@@ -67,7 +67,7 @@ def test_no_split_of_attentions_keys_is_empty(gpu):
             config[key] for key in ("batch", "s", "t", "heads", "kv_heads", "head_dim", "causal")
         )
         problem = attention.Problem(batch, s, t, kv_heads, heads // kv_heads, head_dim, causal)
-        tile, splits, _, in_pairs = attention.choose_schedule(gpu, problem)
+        tile, splits, _, in_pairs, _ = attention.choose_schedule(gpu, problem)
         fewest_keys = t - (s - 1) * (causal and tile is GLUON)
         assert splits <= -(-fewest_keys // tile.keys)
         assert splits == 1 or not in_pairs
