@@ -21,18 +21,21 @@ class Launch:
 
     `wrap` turns a call's operands into the kernel's leading arguments, such as descriptors. Torch's allocator
     hands out the same addresses again and again, so what it gives is kept by the operands' addresses.
+    `amend` may change a compiled kernel's metadata before it is first launched.
     """
 
     def __init__(
         self,
         kernel: Any,
         device: torch.device,
-        programs: int,
+        programs: int | tuple[int, int],
         *bound: object,
         wrap: Callable[..., Sequence[Any]] = lambda *operands: operands,
+        amend: Callable[[Any], None] | None = None,
         **options: int | None,
     ) -> None:
-        self.kernel, self.grid, self.bound, self.wrap = kernel, (programs, 1, 1), bound, wrap
+        self.kernel, self.bound, self.wrap, self._amend = kernel, bound, wrap, amend
+        self.grid = (*programs, 1) if isinstance(programs, tuple) else (programs, 1, 1)
         self.options = {"enable_fp_fusion": True, **options}  # Triton 3.9 warns that its default will change.
         self._index = device.index if device.type == "cuda" else None
         self._binaries: dict[tuple[bool, ...], Binary] = {}
@@ -55,6 +58,8 @@ class Launch:
         arguments, addresses = (*leading, *self.bound), _addresses(leading)
         aligned = tuple([address % 16 == 0 for address in addresses])
         if not (binary := self._binaries.get(aligned)):
+            if self._amend:
+                self._amend(self.kernel.warmup(*arguments, grid=self.grid, **self.options))
             compiled = self.kernel[self.grid](*arguments, **self.options)
             if compiled is not None:  # The interpreter compiles nothing.
                 self._binaries[aligned] = Binary(compiled, self.grid, self._index)

@@ -16,14 +16,15 @@ _SPLITS = (2, 3, 4, 5, 6, 8, 12, 16)
 _PRODUCT_RATE = 6.2e6  # of one multiprocessor: multiply-adds times an operand's bytes, on a tile of rate 1
 _IDLE_GAIN = 0.18  # Idle multiprocessors leave power and L2 to the others. This is the exponent.
 _BANDWIDTH_REACHED = 0.94
+_REREAD = 0.1  # Where several tiles read each row of B, fewer different bytes are on their way from memory.
 _STORE_RATE = 17e3  # elements of a tile
 _FILL_RATE = 107e3  # bytes of rows that do not exist, which TMA is slow to fill
 _SECOND_KERNEL = 1.7
-_SUMS_RATE = 9.3e5  # elements of the splits' sums, written and read again
+_SUMS_RATE = 7e5  # elements of the splits' sums, written and read again
 
 # A long product is limited by power, which small tiles spend on moving their operands.
-_LONG = 120
-_LARGE_AREA = 128 * 192
+_LONG, _LARGE_AREA = 120, 128 * 192
+_VERY_LONG, _BEST_AREA = 500, 128 * 256
 
 
 class Menu(NamedTuple):
@@ -39,9 +40,12 @@ def choose_schedule(gpu: Gpu, menu: Menu, m: int, n: int, k: int) -> Schedule:
 
 
 def schedules(gpu: Gpu, menu: Menu, m: int, n: int, k: int) -> Iterator[Schedule]:
-    is_long = min(m, n) > 256 and m * n * k * menu.multiplied > _LONG * _PRODUCT_RATE * gpu.multiprocessors
+    length = m * n * k * menu.multiplied / (_PRODUCT_RATE * gpu.multiprocessors) if min(m, n) > 256 else 0
     for tile in menu.tiles:
-        if is_long and tile.m * tile.n < _LARGE_AREA:
+        area = tile.m * tile.n
+        if (length > _LONG and area < _LARGE_AREA) or (length > _VERY_LONG and area != _BEST_AREA):
+            continue
+        if not tile.specialised and tile.count(m, n) > gpu.multiprocessors:  # They only start sooner.
             continue
         yield (whole := Schedule(gpu, m, n, k, tile))
         if tile.specialised and (rest := whole.tiles % gpu.multiprocessors):
@@ -54,7 +58,8 @@ def duration(schedule: Schedule, menu: Menu) -> float:
     gpu, m, n, k, tile, splits = schedule
     tiles, steps, area = schedule.tiles, schedule.steps, tile.m * tile.n
     step = area * tile.k * menu.multiplied / (_PRODUCT_RATE * tile.rate)
-    traffic = ((m + n) * k * menu.stored + 2 * m * n) / (gpu.bandwidth * _BANDWIDTH_REACHED) / tiles
+    rows = m + n * (1 + _REREAD * (m > tile.m))
+    traffic = (rows * k * menu.stored + 2 * m * n) / (gpu.bandwidth * _BANDWIDTH_REACHED) / tiles
 
     def wave(count: int, splits: int) -> float:
         products = -(-steps // splits) * step * (count * splits / gpu.multiprocessors) ** _IDLE_GAIN

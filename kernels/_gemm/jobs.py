@@ -3,7 +3,7 @@
 A job is a tile of the output. Where the last wave would leave programs idle, its tiles are split along K, and
 a job is one split. Such a job is its program's last, and leaves its sums in fp32.
 
-wgmma's widths are powers of two, so a tile gets other widths from two parts.
+An FP8 tile may have two parts, from different blocks of scales.
 """
 
 from typing import NamedTuple
@@ -47,15 +47,23 @@ def locate(
     SECOND: tl.constexpr,
     SWAPPED: tl.constexpr,
     SPLIT: tl.constexpr,
+    inverse: "tl.tensor | None" = None,
 ) -> Job:
-    """Without `SPLIT`, every tile is known to be whole."""
+    """Without `SPLIT`, every tile is known to be whole.
+
+    The schedule's `inverse` saves two divisions, which would put off the first load by 0.3 us.
+    """
     tile, begin, end = number, 0, jobs.steps
     if SPLIT and number >= jobs.whole:
         rest = jobs.down * jobs.across - jobs.whole
         split = (number - jobs.whole) // rest
         tile -= split * rest
         begin, end = split * jobs.steps // jobs.splits, (split + 1) * jobs.steps // jobs.splits
-    row, column = tile_place(tile, jobs.down, jobs.across, jobs.band)
+    if inverse is not None and inverse > 0:
+        column = tile * inverse >> 16
+        row = tile - column * jobs.down
+    else:
+        row, column = tile_place(tile, jobs.down, jobs.across, jobs.band)
     if SECOND == FIRST:
         first, second = 2 * column * FIRST, (2 * column + 1) * FIRST
     else:
@@ -68,4 +76,6 @@ def locate(
         row = moved_inside(row, jobs.m, HEIGHT)
         if SECOND > 0:  # A second part that lies wholly outside repeats the last columns.
             second = tl.minimum(second, (jobs.n - 1) // SECOND * SECOND)
+        elif FIRST & FIRST - 1:  # Such widths seldom divide N.
+            first = moved_inside(first, tl.cdiv(jobs.n, 16) * 16, FIRST)
     return Job(row, first, second, begin, end - begin)

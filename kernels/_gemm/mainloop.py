@@ -28,8 +28,11 @@ def tile_corner(
     BLOCK_N: tl.constexpr,
     BAND: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:
-    """The first row and column of a tile."""
-    row, column = tile_place(tile, tl.cdiv(m, BLOCK_M), tl.cdiv(n, BLOCK_N), BAND)
+    """The first row and column of a tile. Without a `BAND`, its place is the program's in the grid."""
+    if BAND is None:
+        row, column = tl.program_id(0), tl.program_id(1)
+    else:
+        row, column = tile_place(tile, tl.cdiv(m, BLOCK_M), tl.cdiv(n, BLOCK_N), BAND)
     return row * BLOCK_M, column * BLOCK_N
 
 

@@ -42,7 +42,10 @@ def _plan_portable(device: torch.device, schedule: Schedule) -> Launch:
     stages = choose_stages(tile, k)
     # A small tile's plain stores end sooner than TMA's, which counts when nothing follows them.
     plain = programs == tiles and tile.m <= 64
-    kernel, settings = (_small_matmul_nt, ()) if plain else (_matmul_nt, (programs == tiles,))
+    # One wave needs no bands, and a grid of two axes saves the divisions before the first load.
+    one_wave = tiles <= schedule.gpu.multiprocessors
+    grid, band = ((triton.cdiv(m, tile.m), triton.cdiv(n, tile.n)), None) if one_wave else (programs, BAND)
+    kernel = _small_matmul_nt if plain else _matmul_nt
 
     def wrap(
         out: torch.Tensor, _: None, a: torch.Tensor, b: torch.Tensor, alpha: object = None
@@ -50,9 +53,7 @@ def _plan_portable(device: torch.device, schedule: Schedule) -> Launch:
         target = out if plain else tiled(out, tile.m, tile.n // 2)
         return tiled(a, tile.m, tile.k), tiled(b, tile.n, tile.k), target, alpha
 
-    return Launch(
-        kernel, device, programs, m, n, k, BAND, *settings, wrap=wrap, num_warps=tile.warps, num_stages=stages
-    )
+    return Launch(kernel, device, grid, m, n, k, band, wrap=wrap, num_warps=tile.warps, num_stages=stages)
 
 
 @triton.jit
@@ -88,10 +89,9 @@ def _matmul_nt(
     n: tl.tensor,
     k: tl.tensor,
     BAND: tl.constexpr,
-    ONE_WAVE: tl.constexpr,
 ) -> None:
     factor = None if alpha is None else tl.load(alpha)
-    if ONE_WAVE:
+    if BAND is None:
         _write_tile(a, b, out, factor, tl.program_id(0), m, n, k, BAND)
     else:
         tiles = tl.cdiv(m, a.block_shape[0]) * tl.cdiv(n, b.block_shape[0])

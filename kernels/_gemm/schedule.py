@@ -3,10 +3,13 @@
 from typing import NamedTuple
 
 from .._gpu import Gpu
-from .tiles import LOW_BAND, Tile, choose_band, choose_programs
+from .tiles import BAND, LOW_BAND, Tile, choose_band, choose_programs
 
 # Longer sums are limited by power, and lose nothing when the last wave is evened out over fewer programs.
 _FEW_STEPS = 8
+# Programs drift apart over long sums. So many multiply-adds of each pay for a launch that clears a counter.
+_PACED_DEPTH = 4096
+_PACED_WORK = 3e9
 
 
 class Schedule(NamedTuple):
@@ -36,11 +39,34 @@ class Schedule(NamedTuple):
         return choose_programs(self.gpu, self.tiles)
 
     @property
+    def keeps_pace(self) -> bool:
+        """Whether its programs wait for each other before each wave."""
+        work = self.m * self.n * self.k / self.gpu.multiprocessors
+        return self.tile.paces and self.k >= _PACED_DEPTH and work > _PACED_WORK
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The tiles along wgmma's M axis, and along its N axis."""
+        rows, columns = -(-self.m // self.tile.m), -(-self.n // self.tile.n)
+        return (columns, rows) if self.tile.swapped else (rows, columns)
+
+    @property
+    def band(self) -> int:
+        if self.grid[1] ** 2 <= self.gpu.multiprocessors:
+            # If a square wave spans the output, a high band only makes two waves read the same rows.
+            return LOW_BAND
+        if self.keeps_pace:
+            return BAND
+        return 2 * BAND if self.steps <= 2 * _FEW_STEPS else choose_band(self.k)
+
+    @property
+    def inverse(self) -> int:
+        """2**16 over the tiles in a column, if one wave is numbered straight down the columns. Else 0."""
+        down, across = self.grid
+        is_plain = self.tiles <= self.gpu.multiprocessors and (down <= self.band or across == 1)
+        return -(-(2**16) // down) if is_plain else 0
+
+    @property
     def jobs(self) -> tuple[int, ...]:
         """The fields of `Jobs`."""
-        sides = -(-self.m // self.tile.m), -(-self.n // self.tile.n)
-        down, across = sides[::-1] if self.tile.swapped else sides
-        whole = self.tiles - self.split_tiles
-        # If a square wave spans the output, a high band only makes two waves read the same rows.
-        band = LOW_BAND if across**2 <= self.gpu.multiprocessors else choose_band(self.k)
-        return self.m, self.n, down, across, band, self.steps, whole, self.splits
+        return self.m, self.n, *self.grid, self.band, self.steps, self.tiles - self.split_tiles, self.splits

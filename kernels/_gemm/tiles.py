@@ -19,7 +19,8 @@ class Tile:
         False  # B lies on wgmma's M axis, which is 64 long, and A on its N axis, which may be short.
     )
     start: float = 0.0  # microseconds that its kernel costs over a plain one
-    widest_part: int = 256
+    widest_part: int = 512
+    paces: bool = False  # whether its kernel can keep its programs in step
 
     @property
     def height(self) -> int:
@@ -27,11 +28,15 @@ class Tile:
         return self.n if self.swapped else self.m
 
     @property
+    def width(self) -> int:
+        """On wgmma's N axis."""
+        return self.m if self.swapped else self.n
+
+    @property
     def parts(self) -> tuple[int, ...]:
-        """The one or two powers of two that make up the side on wgmma's N axis, widest first."""
-        width = self.m if self.swapped else self.n
-        first = min(1 << width.bit_length() - 1, self.widest_part)
-        return (first, width - first) if width > first else (first,)
+        """The widths of the one or two blocks of the right operand."""
+        first = min(self.width, self.widest_part)
+        return (first, self.width - first) if self.width > first else (first,)
 
     def count(self, m: int, n: int) -> int:
         return ceil(m / self.m) * ceil(n / self.n)
@@ -40,8 +45,13 @@ class Tile:
 BAND = 16  # rows of tiles that are walked together
 LOW_BAND = 4  # of a narrow output
 
-# Small tiles take long steps along K: each step costs a barrier, whatever its size.
 ROOMY_BYTES = 227 * 1024
+_STAGED_BYTES = ROOMY_BYTES - 1024  # The rest holds barriers.
+_LEAST_STAGING = 8192  # bytes in which a warp group's results wait to be stored
+# The time of a row of an operand, in multiply-adds for each of its elements. Both are fitted on an H200.
+_PASSING, _LOADING = 23.8, 10
+
+# Small tiles take long steps along K: each step costs a barrier, whatever its size.
 ROOMY = (
     Tile(128, 256, 64, warps=8, stages=4, rate=1.0),
     Tile(128, 128, 64, warps=4, stages=5, rate=0.85),
@@ -54,37 +64,27 @@ ROOMY = (
 SKINNY = Tile(16, 32, 256, warps=4, stages=4, rate=1.0)
 
 
-def _specialised(m: int, n: int, k: int, stages: int, rate: float, swapped: bool = False) -> Tile:
-    return Tile(m, n, k, 4, stages, rate, specialised=True, swapped=swapped, start=0.47)
+def specialised(height: int, width: int, swapped: bool) -> Tile:
+    """A tile of the Gluon kernel, with steps of up to 40 KiB, in as many stages as fit."""
+    groups, rows, area = height // 64, height + width, height * width
+    k = next((k for k in (256, 128) if 2 * rows * k <= 40 * 1024), 64)
+    stages = min((_STAGED_BYTES - groups * _LEAST_STAGING) // (2 * rows * k), 8)
+    # In shared memory, TMA writes every row, and each group reads its own 64 and all of the right operand's.
+    # That or the tensor cores set the pace, and each row that is loaded costs some power.
+    passing = _PASSING * (rows + groups * (64 + width))
+    rate = (1.18 if swapped else 1.19) * area / (max(area, passing) + _LOADING * rows)
+    m, n = (width, height) if swapped else (height, width)
+    return Tile(
+        m, n, k, 4, stages, rate, specialised=True, swapped=swapped, start=0.4 + 0.2 * groups, paces=True
+    )
 
 
 # Where Gluon runs, the cost model chooses among these. Their rates leave out what it counts by itself.
 HOPPER = (
-    replace(ROOMY[0], rate=1.07),
-    replace(ROOMY[1], rate=0.98),
-    replace(ROOMY[2], rate=0.88),
-    replace(ROOMY[3], rate=0.58),
-    replace(ROOMY[4], rate=0.39),
-    _specialised(128, 320, 64, stages=3, rate=1.02),
-    _specialised(128, 256, 64, stages=4, rate=1.07),
-    _specialised(128, 192, 64, stages=4, rate=1.04),
-    _specialised(128, 128, 64, stages=6, rate=1.02),
-    _specialised(64, 256, 64, stages=5, rate=1.02),
-    _specialised(64, 192, 64, stages=6, rate=1.0),
-    _specialised(64, 128, 64, stages=8, rate=0.9),
-    _specialised(64, 64, 128, stages=6, rate=0.72),
-    _specialised(320, 128, 64, stages=3, rate=1.02, swapped=True),
-    _specialised(256, 128, 64, stages=4, rate=1.07, swapped=True),
-    _specialised(192, 128, 64, stages=4, rate=1.05, swapped=True),
-    _specialised(160, 128, 64, stages=5, rate=0.96, swapped=True),
-    _specialised(80, 128, 64, stages=7, rate=0.74, swapped=True),
-    _specialised(32, 128, 128, stages=4, rate=0.39, swapped=True),
-    _specialised(16, 128, 128, stages=5, rate=0.2, swapped=True),
-    _specialised(96, 64, 128, stages=5, rate=0.69, swapped=True),
-    _specialised(48, 64, 128, stages=7, rate=0.46, swapped=True),
-    _specialised(32, 64, 128, stages=8, rate=0.37, swapped=True),
-    _specialised(16, 64, 256, stages=5, rate=0.17, swapped=True),
-    _specialised(8, 64, 256, stages=5, rate=0.09, swapped=True),
+    *(replace(tile, rate=rate) for tile, rate in zip(ROOMY, (1.02, 0.99, 0.82, 0.56, 0.38), strict=True)),
+    *(specialised(height, width, False) for height in (128, 64) for width in range(32, 321, 16)),
+    *(specialised(height, width, True) for height in (128, 64) for width in range(8, 257, 8)),
+    *(specialised(height, width, True) for height in (128, 64) for width in range(272, 321, 16)),
 )
 
 # For every other card from sm_80 on: these fit 99 KiB of shared memory.
@@ -93,6 +93,17 @@ COMPACT = (
     Tile(64, 128, 32, warps=4, stages=4, rate=0.75),
     Tile(64, 64, 64, warps=4, stages=4, rate=0.5),
 )
+
+
+def choose_staging(tile: Tile) -> int:
+    """Twice the least, where the stages leave room for it."""
+    spare = _STAGED_BYTES - 2 * (tile.m + tile.n) * tile.k * tile.stages
+    return _LEAST_STAGING * (2 if spare >= 2 * _LEAST_STAGING * tile.height // 64 else 1)
+
+
+def choose_lag(tile: Tile) -> int:
+    """Steps by which the second warp group trails the first. Narrow tiles cannot spare the stages."""
+    return tile.stages - 1 if min(tile.m, tile.n) >= 128 else 0
 
 
 def choose_tile(gpu: Gpu, m: int, n: int) -> Tile:

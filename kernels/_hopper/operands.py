@@ -28,16 +28,9 @@ def in_tiles(matrix: torch.Tensor, rows: int, columns: int) -> hopper.TensorDesc
     return swizzled(tiled(matrix, rows, columns))
 
 
-def in_parts(right: torch.Tensor, tile: Tile) -> tuple[hopper.TensorDescriptor | None, ...]:
-    """The right operand, for a tile's first part and for its second."""
-    first = in_tiles(right, tile.parts[0], tile.k)
-    # If `right` had to be copied, `base` is the copy.
-    return first, in_tiles(first.base, tile.parts[1], tile.k) if len(tile.parts) > 1 else None
-
-
 def in_strips(out: torch.Tensor, tile: Tile, widest: int = 64) -> hopper.TensorDescriptor:
     """The result, in the strips that one warp group stores."""
-    width = min(*tile.parts, widest)
+    width = 1 << min(*tile.parts, widest).bit_length() - 1
     return in_tiles(out, width, 64) if tile.swapped else in_tiles(out, 64, width)
 
 

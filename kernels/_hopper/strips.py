@@ -8,6 +8,7 @@ from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared,
 
 from .renamed import tma_store
 from .ring import make_blocks
+from .sums import sums_layout
 
 
 class Output(NamedTuple):
@@ -67,6 +68,37 @@ def store_strips(
 
 
 @gluon.jit
+def store_pieces(
+    pieces: gl.tuple,
+    out: Output,
+    stored: gl.tensor,
+    row: gl.tensor,
+    column: gl.tensor,
+    SWAPPED: gl.constexpr = False,
+) -> gl.tensor:
+    """`store_strips` for pieces that lie side by side. The last strip moves left to end with them."""
+    PIECE: gl.constexpr = pieces[0].shape[1]
+    COUNT: gl.constexpr = out.result.block_shape[0 if SWAPPED else 1] // PIECE
+    for first in gl.static_range(0, len(pieces), COUNT):
+        strip = _joined(pieces, min(first, len(pieces) - COUNT), COUNT)
+        strip = gl.convert_layout(strip, sums_layout(COUNT * PIECE, 16), assert_trivial=True)
+        left = column + min(first, len(pieces) - COUNT) * PIECE
+        stored = store_strips(strip, out, stored, row, left, SWAPPED)
+    return stored
+
+
+@gluon.jit
+def _joined(pieces: gl.tuple, FIRST: gl.constexpr, COUNT: gl.constexpr) -> gl.tensor:
+    """No data moves."""
+    if COUNT == 1:
+        strip = pieces[FIRST]
+    else:
+        halves = gl.join(_joined(pieces, FIRST, COUNT // 2), _joined(pieces, FIRST + COUNT // 2, COUNT // 2))
+        strip = halves.permute(0, 2, 1).reshape(64, 2 * halves.shape[1])
+    return strip
+
+
+@gluon.jit
 def store_split(
     parts: gl.tuple,
     sums: gl.tensor,
@@ -75,9 +107,12 @@ def store_split(
     SWAPPED: gl.constexpr,
     GROUP: gl.constexpr,
 ) -> None:
-    """A group's rows of a tile, into matrix `split` of `sums`. A swapped one is turned back."""
+    """A group's rows of a tile, into matrix `split` of `sums`. A swapped one is turned back.
+
+    All its parts but the last are equally wide.
+    """
     FIRST: gl.constexpr = parts[0].shape[1]
-    WIDTH: gl.constexpr = FIRST + (parts[1].shape[1] if len(parts) > 1 else 0)
+    WIDTH: gl.constexpr = FIRST * (len(parts) - 1) + parts[len(parts) - 1].shape[1]
     for part in gl.static_range(len(parts)):
         x = parts[part]
         rows = 64 * GROUP + gl.arange(0, 64, gl.SliceLayout(1, x.type.layout))[:, None]

@@ -1,9 +1,11 @@
 """How the three Gluon kernels are launched."""
 
 import torch
+from triton import cdiv
 
 from .._gemm.schedule import Schedule
-from .._hopper.operands import in_parts, in_strips, in_tiles
+from .._hopper.any_width import copying, in_pieces
+from .._hopper.operands import in_strips, in_tiles
 from .._launch import Launch
 from . import _hopper, _hopper_narrow, _hopper_small
 from ._format import BLOCK
@@ -11,27 +13,32 @@ from ._format import BLOCK
 
 def plan_gluon(device: torch.device, schedule: Schedule, *sizes: int) -> Launch:
     tile = schedule.tile
-    is_wide = tile.n > BLOCK
+    _, _, blocks, *strides = sizes
+
+    def wrap_small(out: torch.Tensor, _: None, *operands: torch.Tensor) -> tuple[object, ...]:
+        a, a_scales, b, b_scales = operands
+        return in_tiles(a, tile.m, BLOCK), a_scales, in_tiles(b, tile.n, BLOCK), b_scales, out
 
     def wrap(out: torch.Tensor, sums: object, *operands: torch.Tensor) -> tuple[object, ...]:
         a, a_scales, b, b_scales = operands
-        parts = in_parts(b, tile) if is_wide else (in_tiles(b, tile.n, BLOCK),)
-        results = (in_strips(out, tile, BLOCK if is_wide else 64), sums) if tile.specialised else (out,)
-        return in_tiles(a, tile.m, BLOCK), a_scales, *parts, b_scales, *results
+        left, right = (b, a) if tile.swapped else (a, b)
+        strips = in_strips(out, tile, BLOCK if len(tile.parts) > 1 else 64)
+        return in_pieces(left), *[in_pieces(right)] * len(tile.parts), a_scales, b_scales, strips, sums
 
     if not tile.specialised:
-        return Launch(_hopper_small.multiply, device, schedule.tiles, *sizes, tile.stages, wrap=wrap)
-    _, _, blocks, *strides = sizes
-    settings = (*strides, *schedule.jobs, tile.stages)
-    if is_wide:
-        return Launch(_hopper.multiply, device, schedule.programs, *settings, wrap=wrap)
+        grid = (cdiv(schedule.m, tile.m), cdiv(schedule.n, tile.n))
+        return Launch(_hopper_small.multiply, device, grid, *sizes, tile.stages, wrap=wrap_small)
+    if len(tile.parts) > 1:
+        kernel, settings = (
+            _hopper.multiply,
+            (*strides, *schedule.jobs, schedule.inverse, tile.parts[1], tile.stages),
+        )
+    else:
+        shape = (tile.height, tile.width, tile.k // BLOCK, tile.stages, tile.swapped)
+        kernel, settings = (
+            _hopper_narrow.multiply,
+            (blocks, *strides, *schedule.jobs, schedule.inverse, *shape),
+        )
     return Launch(
-        _hopper_narrow.multiply,
-        device,
-        schedule.programs,
-        blocks,
-        *settings,
-        tile.k // BLOCK,
-        tile.swapped,
-        wrap=wrap,
+        kernel, device, schedule.programs, *settings, wrap=wrap, amend=copying(tile.height, *tile.parts)
     )

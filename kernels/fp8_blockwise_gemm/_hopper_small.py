@@ -44,8 +44,7 @@ def multiply(
     SUMS: gl.constexpr = sums_layout(WIDTH, 8)
     lefts, rights, filled = make_blocks(a, STAGES), make_blocks(b, STAGES), make_barriers(STAGES, 1)
     fence_async_shared()
-    down = gl.cdiv(m, 64)
-    row, column = moved_inside(gl.program_id(0) % down * 64, m, 64), gl.program_id(0) // down * WIDTH
+    row, column = moved_inside(gl.program_id(0) * 64, m, 64), gl.program_id(1) * WIDTH
     padded = gl.cdiv(blocks, RUN) * RUN  # Past K, TMA gives zeros.
     _request(a, b, lefts, rights, filled, row, column, 0, gl.minimum(STAGES, padded))
     rows = gl.minimum(row + gl.arange(0, 64, gl.SliceLayout(1, SUMS)), m - 1)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
+from .._hopper.sums import pinned
+
 ONE_WARP = gl.constexpr(gl.BlockedLayout([1], [32], [1], [0]))
 _PLAIN = gl.constexpr(gl.SwizzledSharedLayout(1, 1, 1, [0]))
 
@@ -26,3 +28,13 @@ def first_scales(scales: Scales, rows: gl.tensor, HEIGHT: gl.constexpr, block: g
     """Pointers to the scales of `rows` in one block along K. The last row stands in for later ones."""
     down = (gl.minimum(rows, scales.rows - 1) // HEIGHT).to(gl.int64) * scales.down
     return scales.pointer + down + block.to(gl.int64) * scales.along
+
+
+@gluon.jit
+def add_scaled(totals: gl.tuple | None, product: gl.tuple, factors: gl.tuple) -> tuple[gl.tensor, ...]:
+    """Piece by piece. Without `totals`, the sums start anew."""
+    sums = ()  # type: tuple[gl.tensor, ...]
+    for place in gl.static_range(len(product)):
+        scaled = product[place] * factors[place]
+        sums += (pinned(scaled if totals is None else totals[place] + scaled),)
+    return sums

@@ -22,6 +22,7 @@ from .._gemm.jobs import Jobs, count_jobs, locate
 from .._gemm.result import plan_result
 from .._gemm.schedule import Schedule
 from .._hopper.operands import in_strips, in_tiles
+from .._hopper.pace import keep_pace, with_counter
 from .._hopper.renamed import tma_load
 from .._hopper.ring import Ring, claim, make_blocks, make_ring, receive, release
 from .._hopper.strips import Output, make_output, store_split, store_strips
@@ -47,13 +48,14 @@ def plan_gluon(device: torch.device, schedule: Schedule) -> Callable[..., torch.
     pieces = columns * k // tile.k
 
     def wrap(*operands: torch.Tensor) -> tuple[object, ...]:
-        out, sums, codes, scales, right, alpha = operands
+        counter, out, sums, codes, scales, right, alpha = operands
         return (
             *_as_words(codes, scales),
             in_tiles(right, tile.parts[0], tile.k),
             in_strips(out, tile),
             sums,
             alpha,
+            counter,
         )
 
     decode = Launch(
@@ -65,7 +67,7 @@ def plan_gluon(device: torch.device, schedule: Schedule) -> Callable[..., torch.
     )
     settings = (*schedule.jobs, tile.stages, tile.swapped)
     multiply = Launch(_multiply, device, schedule.programs, *settings, wrap=wrap, num_warps=tile.warps)
-    product = plan_result(device, schedule, torch.bfloat16, multiply)
+    product = plan_result(device, schedule, torch.bfloat16, with_counter(device, schedule, multiply))
 
     def run(
         a: torch.Tensor, a_scales: torch.Tensor, b: torch.Tensor, b_scales: torch.Tensor, alpha: torch.Tensor
@@ -103,6 +105,7 @@ def _multiply(
     out: tma.tensor_descriptor,
     sums: gl.tensor | None,
     alpha: gl.tensor,
+    counter: gl.tensor | None,
     m: gl.tensor,
     n: gl.tensor,
     down: gl.tensor,
@@ -125,7 +128,7 @@ def _multiply(
         [
             (_compute, (left, ring, blocks, jobs, make_output(out), sums, alpha, SWAPPED, 0)),
             (_compute, (left, ring, blocks, jobs, make_output(out), sums, alpha, SWAPPED, 1)),
-            (_load, (right, ring, blocks, jobs, SWAPPED, sums is not None)),
+            (_load, (right, ring, blocks, jobs, counter, SWAPPED, sums is not None)),
         ],
         worker_num_warps=[4, 1],
         worker_num_regs=[232, 40],
@@ -138,12 +141,14 @@ def _load(
     ring: Ring,
     blocks: gl.shared_memory_descriptor,
     jobs: Jobs,
+    counter: gl.tensor | None,
     SWAPPED: gl.constexpr,
     SPLIT: gl.constexpr,
 ) -> None:
     turn = 0
     for number in range(gl.program_id(0), count_jobs(jobs), gl.num_programs(0)):
         job = locate(number, jobs, _HEIGHT, blocks.shape[1], 0, SWAPPED, SPLIT)
+        keep_pace(counter, number, jobs)
         for step in range(job.begin, job.begin + job.steps):
             stage, filled = claim(ring, turn, right.block_type.nbytes)
             tma_load(right, [job.first_column, step * _DEPTH], filled, blocks.index(stage))

@@ -16,14 +16,14 @@ GLUON_DEPTH = 128
 
 
 def _fused(m: int, n: int, stages: int, rate: float, swapped: bool = False) -> Tile:
-    return Tile(m, n, GLUON_DEPTH, 4, stages, rate, specialised=True, swapped=swapped, start=3.1)
+    return Tile(m, n, GLUON_DEPTH, 4, stages, rate, specialised=True, swapped=swapped, start=3.1, paces=True)
 
 
 # The operand on wgmma's M axis is decoded in registers, and the other one by a launch of its own.
 GLUON = (
-    _fused(128, 256, stages=3, rate=1.03),
+    _fused(128, 256, stages=3, rate=1.04),
     _fused(128, 128, stages=6, rate=0.78),
-    _fused(256, 128, stages=3, rate=1.03, swapped=True),
+    _fused(256, 128, stages=3, rate=1.04, swapped=True),
     _fused(128, 128, stages=6, rate=0.77, swapped=True),
     _fused(64, 128, stages=8, rate=0.46, swapped=True),
     _fused(32, 128, stages=8, rate=0.23, swapped=True),

@@ -3,6 +3,7 @@
 CI runs this file with the oldest Triton that they take, and with the newest.
 """
 
+import re
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -54,8 +55,8 @@ def fp8(m, n, k):
     kernels.matmul_fp8_blockwise(meta(m, k, dtype=E4M3), scales[0], meta(n, k, dtype=E4M3), scales[1])
 
 
-def nvfp4():
-    operand = meta(4096, 2048, dtype=torch.uint8), meta(4096, 256, dtype=E4M3)
+def nvfp4(side):
+    operand = meta(side, side // 2, dtype=torch.uint8), meta(side, side // 16, dtype=E4M3)
     kernels.matmul_nvfp4(*operand, *operand, meta(dtype=torch.float32))
 
 
@@ -70,12 +71,18 @@ CASES = {
     "mqa": (mqa, (64,), ["fp8_logits"]),
     "mqa with 32 heads": (mqa, (32,), ["fp8_logits"]),
     "fp4 mqa": (fp4_mqa, (), ["_decode_keys", "fp4_logits"]),
-    "16 bits in two parts": (matmul, (3072, 3072, 3072), ["multiply"]),
-    "16 bits, swapped and split": (matmul, (2, 2048, 8192), ["multiply", "_add_splits"]),
+    "attention in sections": (attention, (16384, 16384), ["attend"]),
+    "16 bits, 224 wide": (matmul, (1024, 3584, 3584), ["multiply"]),
+    "16 bits, swapped and 208 wide": (matmul, (205, 50264, 3584), ["multiply"]),
+    "16 bits, keeping pace": (matmul, (8192, 8192, 8192), ["multiply"]),
+    "16 bits, swapped and split": (matmul, (2, 1024, 8192), ["multiply", "_add_splits"]),
     "wide fp8": (fp8, (4096, 4096, 4096), ["multiply"]),
     "narrow fp8": (fp8, (16, 4096, 8192), ["multiply"]),
+    "fp8 over two blocks of scales": (fp8, (128, 5120, 13824), ["multiply"]),
+    "fp8 in two parts": (fp8, (4096, 2176, 7168), ["multiply"]),
     "small fp8": (fp8, (1024, 1024, 1024), ["multiply"]),
-    "nvfp4": (nvfp4, (), ["_decode", "_multiply"]),
+    "nvfp4": (nvfp4, (4096,), ["_decode", "_multiply"]),
+    "nvfp4, decoded first": (nvfp4, (16384,), ["_decode_both", "multiply", "_add_splits"]),
     "gate_linear": (gate_linear, (), ["write_gate", "project", "project_back"]),
 }
 
@@ -98,6 +105,21 @@ def test_products_overlap_and_keep_their_registers(case, compile_for):
             oldest = triton.__version__.startswith("3.6")
             spills = sum(role.count("STL") for role in code.split("USETMAXREG") if "GMMA" in role or oldest)
             assert spills <= (4 if "mqa" in case and not oldest else 0)
+
+
+@pytest.mark.parametrize(
+    "case", ["16 bits, 224 wide", "16 bits, swapped and split", "wide fp8", "narrow fp8"]
+)
+@pytest.mark.skipif(
+    not _releases.is_tested(triton.__version__), reason="written for other releases of Triton"
+)
+def test_operands_lie_where_the_assembly_looks_for_them(case, compile_for):
+    """Triton names an allocation by its offset unless that is 0, so no offset may lie among the operands."""
+    call, sizes, _ = CASES[case]
+    binary = compile_for(WITH_GLUON, lambda: call(*sizes))[0]
+    pieces = int(re.search(r"local_alloc.*memdesc<(\d+)x8x(?:64|128)x", binary.asm["ttgir"])[1])
+    offsets = [int(offset) for offset in re.findall(r"@global_smem, i\d+ (\d+)", binary.asm["llir"])]
+    assert min(offsets) == 1024 * pieces
 
 
 @pytest.mark.parametrize(("pending", "found"), [(0, []), (1, [0])])

@@ -7,12 +7,20 @@ import torch
 from cards import DEVICE, HALVES, INTERPRETED, ON_A_CARD_OR_INTERPRETED
 
 from nightbench.kernels import fused_addmm, matmul_nt, row_cumsum, scale_bias_relu
+from nightbench.kernels._gemm.persistent import choose_product
 from nightbench.kernels._gemm.tiles import COMPACT, HOPPER, ROOMY, SKINNY
+from nightbench.kernels._gpu import describe
 from nightbench.kernels.cumsum._tiles import Tile as ScanTile
 
 FLOATS = [*HALVES, torch.float32]
 PRODUCTS = [(1, 1, 1), (64, 64, 64), (37, 53, 29), (200, 136, 520), (3, 300, 8)]
 EMPTY_PRODUCTS = [(0, 8, 8), (8, 0, 8), (8, 8, 0)]
+# Each depth of step, strips that do and do not overlap, and one instruction or two.
+KINDS_OF_TILE = [
+    tile
+    for tile in HOPPER
+    if tile.specialised and tile.width in ((8, 24, 104, 304) if tile.swapped else (48, 208, 256, 320))
+]
 
 pytestmark = ON_A_CARD_OR_INTERPRETED
 
@@ -60,16 +68,31 @@ def test_every_tile_over_several_waves_and_a_partial_band(tile, force_tile):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("splits", [1, 11])
-@pytest.mark.parametrize(
-    "tile", [t for t in HOPPER if t.specialised], ids=lambda t: f"{t.m}x{t.n}{'s' * t.swapped}"
-)
-def test_every_gluon_tile_is_right_and_agrees_with_itself(tile, splits, gluon, force_tile):
+@pytest.mark.parametrize("tile", KINDS_OF_TILE, ids=lambda t: f"{t.m}x{t.n}{'s' * t.swapped}")
+def test_every_kind_of_gluon_tile_is_right_and_agrees_with_itself(tile, splits, gluon, force_tile):
     force_tile("fp16_bf16_gemm", tile, splits)
     for m, n, k in [(1, 1, 1), (70, 203, 3000), (23 * tile.m - 5, 12 * tile.n - 3, 1100)]:
         a, b = randn(m, k), randn(n, k)
         first = matmul_nt(a, b)
         assert_rounds_from(first, a.double() @ b.double().T, torch.float16, atol=2e-3)
         assert all(torch.equal(matmul_nt(a, b), first) for _ in range(20))
+
+
+@pytest.mark.gpu
+def test_programs_that_keep_pace_are_right_in_a_graph_and_beside_another_product(gluon):
+    a, b = (torch.randint(-2, 3, (rows, 8192), dtype=torch.float16, device=DEVICE) for rows in (7000, 8000))
+    assert choose_product(describe("this test", a.device), len(a), len(b), 8192).keeps_pace
+    exact, streams = (a.double() @ b.double().T).half(), [torch.cuda.Stream() for _ in range(2)]
+    assert torch.equal(matmul_nt(a, b), exact)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        outputs = [matmul_nt(a, b)]
+    graph.replay()
+    for stream in streams * 3:
+        with torch.cuda.stream(stream):
+            outputs.append(matmul_nt(a, b))
+    torch.cuda.synchronize()
+    assert all(torch.equal(out, exact) for out in outputs)
 
 
 def test_a_later_call_at_the_same_address_follows_new_strides_and_values():
@@ -167,6 +190,7 @@ def test_rows_of_several_groups_of_tiles_are_right_call_after_call(reverse, forc
         (9351, 1794),
         (4, 50257),
         (300, 32000),
+        (30, 128256),
     ],
     ids=str,
 )

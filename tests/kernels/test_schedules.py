@@ -33,7 +33,7 @@ def test_every_split_has_steps_and_is_its_programs_last_job(menu):
 
 @pytest.mark.parametrize(
     ("sides", "swapped", "split"),
-    [((4096, 4096, 4096), False, False), ((2, 8192, 4096), True, False), ((128, 2048, 28672), False, True)],
+    [((4096, 4096, 4096), False, False), ((2, 8192, 4096), True, False), ((128, 2048, 28672), True, True)],
     ids=["whole waves", "few rows", "few tiles over a long sum"],
 )
 def test_a_product_is_cut_to_fill_the_card(sides, swapped, split):
@@ -45,6 +45,37 @@ def test_a_product_is_cut_to_fill_the_card(sides, swapped, split):
 def test_a_last_wave_of_few_tiles_is_split():
     schedule = persistent.choose_product(WITH_GLUON, 4821, 3584, 9472)
     assert 0 < schedule.split_tiles < schedule.tiles
+
+
+@pytest.mark.parametrize("sides", [(1024, 3584, 3584), (128, 5120, 5120), (512, 2560, 8192)], ids=str)
+def test_one_wave_gets_a_width_that_fills_the_card(sides):
+    schedule = persistent.choose_product(WITH_GLUON._replace(bandwidth=4.8e6), *sides)  # an H200
+    assert (schedule.tiles, schedule.splits) == (128, 1)
+
+
+def test_the_inverse_finds_the_same_tiles_as_the_bands():
+    rng, plain = Random(0), 0
+    for _ in range(50):
+        for schedule in cost.schedules(WITH_GLUON, persistent.MENU, **_draws.product(rng)):
+            (down, across), band = schedule.grid, schedule.band
+            for tile in range(schedule.tiles if schedule.inverse else 0):
+                top, place = tile // (band * across) * band, tile % (band * across)
+                column, row = divmod(place, min(down - top, band))
+                assert tile * schedule.inverse >> 16 == column
+                assert tile - column * down == top + row
+                plain += 1
+    assert plain > 1000
+
+
+def test_only_long_products_keep_pace():
+    paced = [persistent.choose_product(WITH_GLUON, side, side, side).keeps_pace for side in (4096, 16384)]
+    assert paced == [False, True]
+    assert not fp8.choose_product(WITH_GLUON, 16384, 16384, 16384).keeps_pace
+
+
+def test_causal_heads_go_in_sections_where_their_keys_outgrow_the_cache():
+    problems = [attention.Problem(1, 8192, 8192, kv_heads, 32 // kv_heads, 128, True) for kv_heads in (4, 32)]
+    assert [attention.choose_schedule(WITH_GLUON, problem).sections for problem in problems] == [1, 8]
 
 
 @pytest.mark.parametrize("tile", [1024, 16384])
