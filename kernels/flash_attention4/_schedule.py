@@ -73,7 +73,9 @@ def count_section(problem: Problem, schedule: Schedule) -> int:
 def choose_schedule(gpu: Gpu, problem: Problem) -> Schedule:
     rows = problem.queries * problem.group
     if rows <= PACKED_MORE.rows:
-        return _split_to_fill(gpu, problem, PACKED_FEW if rows <= 2 * PACKED_FEW.rows else PACKED_MORE)
+        # Two low tiles each read all the keys, which a long cache does not repay.
+        few = PACKED_FEW.rows * (2 if problem.cache_bytes <= _CACHED_BYTES else 1)
+        return _split_to_fill(gpu, problem, PACKED_FEW if rows <= few else PACKED_MORE)
     if gpu.has_gluon:
         return min(gluon_schedules(gpu, problem), key=lambda schedule: duration(gpu, problem, schedule))
     if gpu.arch == 90:
@@ -87,10 +89,14 @@ def choose_schedule(gpu: Gpu, problem: Problem) -> Schedule:
 
 
 def _split_to_fill(gpu: Gpu, problem: Problem, tile: Tile) -> Schedule:
-    """One program for each multiprocessor, or two where that would leave many of them idle."""
+    """One program for each multiprocessor, or two where that would leave many of them idle.
+
+    With narrow heads, one program has too few bytes on their way from a long cache.
+    """
     lots = count_lots(problem, Schedule(tile))
     splits = gpu.multiprocessors // lots
-    if splits * lots < _FULL_ENOUGH * gpu.multiprocessors:
+    is_starved = problem.width == 64 and problem.cache_bytes > _CACHED_BYTES
+    if is_starved or splits * lots < _FULL_ENOUGH * gpu.multiprocessors:
         splits = 2 * gpu.multiprocessors // lots
     return Schedule(tile, max(min(splits, problem.keys // tile.keys, _MOST_SPLITS), 1))
 
