@@ -88,17 +88,12 @@ def figures_in(page):
 
 def test_the_ratios_in_the_docs_are_those_of_the_published_runs():
     store = Store(ROOT / "results")
-
-    def measured(run):
-        families = [t.ratios for t in tables(store.results(run.run_id)) if not t.compares_devices]
-        return {(f"{geometric_mean(ratios):.3f}", f"{min(ratios):.3f}") for ratios in families}
-
-    full, latest = measured(store.runs()[0]), measured(store.latest_run())
-    assert latest <= figures_in("docs/kernel-design.md") <= latest | full
-    assert set() < figures_in("README.md") <= latest
+    families = [t.ratios for t in tables(store.results(store.latest_run().run_id)) if not t.compares_devices]
+    measured = {(f"{geometric_mean(ratios):.3f}", f"{min(ratios):.3f}") for ratios in families}
+    assert set() < figures_in("README.md") <= figures_in("docs/kernel-design.md") <= measured
 
 
 def test_the_nights_agree_as_the_docs_say():
-    command = [sys.executable, "benchmarks/nights.py", "results"]
+    command = [sys.executable, "benchmarks/nights.py", "results/four-nights"]
     table = subprocess.check_output(command, cwd=ROOT, text=True).partition("\n\n")[2]
     assert "| all |" in table and table in (ROOT / "docs/statistics.md").read_text()

@@ -1,6 +1,0 @@
-receive("history/2026-Q4/nvidia-h100-80gb-hbm3-addmm-d730814f.js", [
-{"id":"bf331aa600","config":"fp16_512x512x512","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":1,"params":"{\"dtype\": \"fp16\", \"k\": 512, \"m\": 512, \"n\": 512}","inputs":"float16[512, 512], float16[512, 512], float16[512, 512]"}},
-{"id":"08183ff864","config":"fp16_1024x1024x1024","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":1,"params":"{\"dtype\": \"fp16\", \"k\": 1024, \"m\": 1024, \"n\": 1024}","inputs":"float16[1024, 1024], float16[1024, 1024], float16[1024, 1024]"}},
-{"id":"acc505be8b","config":"fp16_2048x2048x2048","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":1,"params":"{\"dtype\": \"fp16\", \"k\": 2048, \"m\": 2048, \"n\": 2048}","inputs":"float16[2048, 2048], float16[2048, 2048], float16[2048, 2048]"}},
-["20261226T090922Z-810c54",["bf331aa600",[5.89,1.681,1.664,1.698,3.49,31.69,2.0,null,null]],["08183ff864",[9.34,1.351,1.341,1.361,6.94,30.17,8.0,null,null]],["acc505be8b",[32.29,1.121,1.116,1.127,28.8,31.98,32.0,null,null]]],
-]);

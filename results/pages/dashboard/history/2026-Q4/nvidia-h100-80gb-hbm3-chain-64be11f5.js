@@ -1,7 +1,0 @@
-receive("history/2026-Q4/nvidia-h100-80gb-hbm3-chain-64be11f5.js", [
-{"id":"597a95cd92","config":"fp32_n1024","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":1,"params":"{\"n\": 1024}","inputs":"float32[1024], float32[1024], float32[1024]"}},
-{"id":"8d5f53eb95","config":"fp32_n4096","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":1,"params":"{\"n\": 4096}","inputs":"float32[4096], float32[4096], float32[4096]"}},
-{"id":"25c6d3acc2","config":"fp32_n16384","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":1,"params":"{\"n\": 16384}","inputs":"float32[16384], float32[16384], float32[16384]"}},
-{"id":"01f5cc7f09","config":"fp32_n33554432","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":1,"params":"{\"n\": 33554432}","inputs":"float32[33554432], float32[33554432], float32[33554432]"}},
-["20261226T090922Z-810c54",["597a95cd92",[2.66,1.956,1.919,1.995,1.34,19.91,0.0156,null,null]],["8d5f53eb95",[2.69,1.933,1.895,1.972,1.34,20.11,0.0625,null,null]],["25c6d3acc2",[2.78,1.868,1.835,1.902,1.5,25.59,0.25,null,null]],["01f5cc7f09",[254.53,1.524,1.518,1.531,167.13,177.79,512.0,null,null]]],
-]);
