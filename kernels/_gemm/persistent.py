@@ -44,7 +44,7 @@ def _plan_portable(device: torch.device, schedule: Schedule) -> Launch:
     plain = programs == tiles and tile.m <= 64
     # One wave needs no bands, and a grid of two axes saves the divisions before the first load.
     one_wave = tiles <= schedule.gpu.multiprocessors
-    grid, band = ((triton.cdiv(m, tile.m), triton.cdiv(n, tile.n)), None) if one_wave else (programs, BAND)
+    grid, band = (schedule.grid, None) if one_wave else (programs, BAND)
     kernel = _small_matmul_nt if plain else _matmul_nt
 
     def wrap(

@@ -28,7 +28,7 @@ _KINDS = {"fp16": "k16.f32.f16.f16", "bf16": "k16.f32.bf16.bf16", "fp8e4nv": "k3
 
 
 def in_pieces(operand: torch.Tensor) -> TensorDescriptor:
-    """Triton is told that a copy is one piece. `copying` tells TMA the truth."""
+    """A descriptor whose block is one piece, a power of two for Triton. `copying` sets its real height."""
     return in_tiles(operand, PIECE.value, _ROW_BYTES // operand.itemsize)
 
 

@@ -13,8 +13,8 @@ from triton.experimental.gluon import language as gl
 from .._gemm.jobs import Jobs, count_jobs
 from .._gemm.schedule import Schedule
 
-# No result depends on the wait, and the others may not be running yet. A look takes about 0.3 us.
-_MOST_LOOKS = gl.constexpr(64)
+# No result depends on the wait, and the others may not be running yet. A poll takes about 0.3 us.
+_MOST_POLLS = gl.constexpr(64)
 
 
 def with_counter(
@@ -31,6 +31,6 @@ def keep_pace(counter: gl.tensor | None, number: gl.tensor, jobs: Jobs) -> None:
     """For the loading warp, before job `number`."""
     if counter is not None:
         wanted = gl.minimum((number // gl.num_programs(0) + 1) * gl.num_programs(0), count_jobs(jobs))
-        begun, looks = gl.atomic_add(counter, 1, sem="relaxed") + 1, 0
-        while (begun < wanted) & (looks < _MOST_LOOKS):
-            begun, looks = gl.load(counter, volatile=True), looks + 1
+        begun, polls = gl.atomic_add(counter, 1, sem="relaxed") + 1, 0
+        while (begun < wanted) & (polls < _MOST_POLLS):
+            begun, polls = gl.load(counter, volatile=True), polls + 1

@@ -12,9 +12,8 @@ STRIP = 64  # keys in one product of the Gluon kernels
 _FEWEST_HEADS = 32
 _START_KEYS = 160  # Loading a program's queries takes as long as this many keys.
 _ALONE = 0.3  # what a program loses when no other fills its gaps
-_SHORT = (
-    0.2  # Where ranges are uneven, the earlier half of the queries is taken to have this share of the keys.
-)
+# Where ranges are uneven, the earlier half of the queries is taken to have this share of the keys.
+_SHORT = 0.2
 
 
 class Tile(NamedTuple):

@@ -175,9 +175,8 @@ def _step(
     GROUP: gl.constexpr,
 ) -> tuple[gl.tensor, ...]:
     """Add one block along K to both parts. Given where a `finished` tile lies, store them and start anew."""
-    BOTH_AT_ONCE: gl.constexpr = (
-        len(second) < _PIECES
-    )  # Else there are registers for only one part's product.
+    # With two full blocks, there are registers for only one part's product.
+    BOTH_AT_ONCE: gl.constexpr = len(second) < _PIECES
     stage, _ = place_of(turn, stages.ring.filled.shape[0])
     if BOTH_AT_ONCE:
         receive(stages.ring.filled, turn)

@@ -32,9 +32,7 @@ class _Stages(NamedTuple):
     ring: Ring
     pieces: gl.shared_memory_descriptor
     a_scales: gl.shared_memory_descriptor
-    b_scales: (
-        gl.shared_memory_descriptor
-    )  # of a tile's first block of B, and of the next if it may reach that
+    b_scales: gl.shared_memory_descriptor  # of a tile's first block of B, and of the next if it reaches that
 
 
 @gluon.jit(do_not_specialize=[*SIZES, *Jobs._fields, "inverse"])

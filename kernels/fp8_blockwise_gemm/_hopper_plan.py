@@ -1,7 +1,6 @@
 """How the three Gluon kernels are launched."""
 
 import torch
-from triton import cdiv
 
 from .._gemm.schedule import Schedule
 from .._hopper.any_width import copying, in_pieces
@@ -26,8 +25,7 @@ def plan_gluon(device: torch.device, schedule: Schedule, *sizes: int) -> Launch:
         return in_pieces(left), *[in_pieces(right)] * len(tile.parts), a_scales, b_scales, strips, sums
 
     if not tile.specialised:
-        grid = (cdiv(schedule.m, tile.m), cdiv(schedule.n, tile.n))
-        return Launch(_hopper_small.multiply, device, grid, *sizes, tile.stages, wrap=wrap_small)
+        return Launch(_hopper_small.multiply, device, schedule.grid, *sizes, tile.stages, wrap=wrap_small)
     if len(tile.parts) > 1:
         kernel, settings = (
             _hopper.multiply,
