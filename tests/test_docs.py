@@ -88,9 +88,11 @@ def figures_in(page):
 
 def test_the_ratios_in_the_docs_are_those_of_the_published_runs():
     store = Store(ROOT / "results")
-    families = [t.ratios for t in tables(store.results(store.latest_run().run_id)) if not t.compares_devices]
+    # The docs set the scan against its yardstick, not its baseline.
+    results = [result for result in store.results(store.latest_run().run_id) if result.kernel != "cumsum"]
+    families = [table.ratios for table in tables(results) if not table.compares_devices]
     measured = {(f"{geometric_mean(ratios):.3f}", f"{min(ratios):.3f}") for ratios in families}
-    assert set() < figures_in("README.md") <= figures_in("docs/kernel-design.md") <= measured
+    assert set() < figures_in("README.md") <= figures_in("docs/kernel-design.md") == measured
 
 
 def test_the_nights_agree_as_the_docs_say():
