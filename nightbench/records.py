@@ -400,8 +400,8 @@ class Run(Machine):
         """Whether a row that the catalog lacks is gone."""
         return not (self.problems or self.imported_from or self.catalog_is_partial)
 
-    def gone_of(self, keys: Iterable[Key]) -> set[Key]:
-        """Even a partial catalog has all rows of the benchmarks that are in it."""
+    def gone_among(self, keys: Iterable[Key]) -> set[Key]:
+        """The rows that the pins no longer define. A partial catalog tells only of its own benchmarks."""
         defined = {row.key for row in self.catalog}
         loaded = set() if self.imported_from else {key[0] for key in defined}
         return {key for key in keys if key not in defined and (self.defines_all_rows or key[0] in loaded)}

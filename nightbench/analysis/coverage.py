@@ -22,7 +22,7 @@ def coverage_after(before: Sequence[Coverage], run: Run, results: Sequence[Resul
             **part(result, Row), impl=result.impl, role=result.role
         )
         lines[result.key, result.impl] = replace(known, role=result.role)
-    gone = run.gone_of(key for key, _ in lines)
+    gone = run.gone_among(key for key, _ in lines)
     return [
         _seen(line, rows.get(line.key, {}), run) if line.key in rows or line.key in gone else line
         for line in lines.values()

@@ -70,7 +70,7 @@ def after_run(history: History, run: Run, results: Sequence[Result]) -> History:
             tracks[seen.track_key] = tracks.pop(seen.track_key)
     shown = {row.key: row for row in history.shown}
     shown |= {result.key: Shown(**part(result, Row), run_id=run.run_id) for result in results}
-    gone = run.gone_of(shown)
+    gone = run.gone_among(shown)
     return replace(
         history,
         last_runs=[*history.last_runs, run.run_id][-_LAST_RUNS:],
@@ -85,7 +85,7 @@ def after_run(history: History, run: Run, results: Sequence[Result]) -> History:
 def _after_accept(store: Store, history: History, decision: Decision) -> History:
     wanted = {(row.key, row.impl): row.run_id for row in decision.accepted}
     gaps = {(c.key, c.impl): c.gap.kind for c in history.coverage if c.gap and (c.key, c.impl) in wanted}
-    # To know of a failure is not to accept a loss from before it.
+    # Accepting a failure leaves an earlier regression open.
     settled = {line for line, run_id in wanted.items() if run_id or gaps.get(line) == GapKind.SKIPPED}
     # Under every setup, so that no regression stays listed from before a change of shapes or timer.
     tracks = {

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ..config.tables import Schedule
+from ..grouping import grouped
 from ..records import FAILURES, Attempt, GapKind, Key, Rematch, Result, Role, Run, Status
 from ..store.ledger import History
 from ..store.store import Store
@@ -38,14 +39,14 @@ class Night:
         self.run = self._with_gaps(run)
 
         tracks, seen, moves = tracks_of(history), list(observations(run, self.results)), []
-        other_setups = {key[:2]: track for key, track in tracks.items() if not track.is_imported}
+        by_candidate = grouped(tracks.values(), lambda track: (track.key, track.impl))
         for each in seen:
             if track := track_for(tracks, each):
                 moves.append(Move(track, each, len(seen), rows[each.result.key]))
                 if each.result.ratio and not moves[-1].new_card:
                     add_ratio(each.result, rows[each.result.key], moves[-1].ratio_noise.own)
             else:
-                judge_new(each, tracks.get(each.track_key) or other_setups.get(each.track_key[:2]))
+                judge_new(each, by_candidate.get(each.track_key[:2], ()))
         apparent = machine_move(moves, moves)
         self._worth_a_rerun = {move.track.key for move in moves if move.worth_a_rerun(apparent)}
         suspects = {move for move in moves if move.is_suspect(apparent)}

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..records import IMPORTED, Cause, FirstBad, Judgement, Rematch, Result, Verdict, part
@@ -51,21 +52,25 @@ def judge(move: Move, rematch: Rematch | None, machine: float, *, suspect: bool)
     _describe(result, move, rematch)
 
 
-def judge_new(seen: Observation, earlier: Track | None) -> None:
-    """An `earlier` track is one that tonight cannot be set against. A loss could hide behind that."""
-    result = seen.result
+def judge_new(seen: Observation, earlier: Sequence[Track]) -> None:
+    """For a candidate with no reference. If it has `earlier` tracks, say what changed and by how much."""
+    result, tonight = seen.result, json.loads(seen.track_key[2])
     result.verdict = Verdict.NEW
-    if not earlier:
+    setups = [(track, json.loads(track.setup)) for track in reversed(earlier)]
+    # Under tonight's setup, only the inputs' values can differ. Otherwise the latest measured one counts.
+    alike = [(track, setup) for track, setup in setups if setup == tonight]
+    measured = [
+        (track, setup) for track, setup in setups if IMPORTED not in (setup.get("timer"), result.timer)
+    ]
+    if not (alike or measured):
         return
-    old, new = json.loads(earlier.setup), json.loads(seen.track_key[2])
-    changed = [name for name in old | new if old.get(name) != new.get(name)]
-    if not changed:
-        result.verdict_reason = "its inputs hold other values"
-    if result.timer == IMPORTED:
-        return
-    result.verdict_reason = result.verdict_reason or f"its {' and '.join(changed)} changed"
-    if "unit" not in changed:
-        result.slowdown = math.expm1(seen.sample.times[result.impl] - earlier.last.times[earlier.impl])
+    track, setup = (alike or measured)[0]
+    changed = [name for name in setup | tonight if setup.get(name) != tonight.get(name)]
+    result.verdict_reason = (
+        f"its {' and '.join(changed)} changed" if changed else "its inputs hold other values"
+    )
+    if result.timer != IMPORTED and "unit" not in changed:
+        result.slowdown = math.expm1(seen.sample.times[result.impl] - track.last.times[track.impl])
 
 
 def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool) -> Judgement:

@@ -7,7 +7,7 @@ from ..grouping import grouped
 from ..metrics import METRICS
 from ..records import FirstBad, Gap, Judgement, MetricMove, Result, Verdict
 from ..store.ledger import Finding
-from ..words import joined
+from ..words import and_more, joined
 from .notes import MOST_NAMED, row_name
 
 _WORST_FIRST = (Verdict.REGRESSED, Verdict.UNSURE, Verdict.BASELINE_MOVED, Verdict.IMPROVED)
@@ -77,7 +77,7 @@ def alike(gaps: Iterable[Gap]) -> list[list[Gap]]:
 
 
 def gap_line(gaps: Sequence[Gap]) -> str:
-    first, more = gaps[0], f" and {len(gaps) - MOST_NAMED} more" if len(gaps) > MOST_NAMED else ""
+    first, more = gaps[0], and_more(len(gaps) - MOST_NAMED)
     rows = ", ".join(map(row_name, gaps[:MOST_NAMED]))
     return f"{first.kind}: {first.kernel} {rows}{more} {first.impl}: {first.reason}"
 
@@ -88,7 +88,7 @@ def restarts(results: Sequence[Result]) -> list[str]:
     worst_first = sorted(restarted, key=lambda result: -(result.slowdown or 0))
     lines = []
     for first, *others in grouped(worst_first, lambda r: (r.kernel, r.impl, r.verdict_reason)).values():
-        rows = f"{first.kernel} {row_name(first)}{f' and {len(others)} more' * bool(others)} {first.impl}"
+        rows = f"{first.kernel} {row_name(first)}{and_more(len(others))} {first.impl}"
         size = first.slowdown and f"Against its last night, {row_name(first)} is {_size(first.slowdown)}"
         lines.append(
             joined([f"history restarts: {rows}: {first.verdict_reason}, so it is not judged.", size])

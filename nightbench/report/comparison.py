@@ -11,7 +11,7 @@ from ..compare.results import Bisection, Comparison, Version
 from ..compare.speedups import MOVED, Change
 from ..metrics import METRICS
 from ..records import TIME, Role, Source, Verdict
-from ..words import joined
+from ..words import and_more, joined
 from . import templating
 from .cells import Column, column_of, microseconds, significant
 from .notes import describe_source
@@ -180,8 +180,7 @@ def notes_on(comparison: Comparison) -> list[tuple[str, str]]:
                 remarks.setdefault((change.kernel, change.impl, text), []).append(change)
     sides = {"A": comparison.a, "B": comparison.b}
     return [(f"in {name}", problem) for name, side in sides.items() for problem in side.problems] + [
-        (name_of(first) + (f" and {len(others)} more" if others else ""), text)
-        for (_, _, text), (first, *others) in remarks.items()
+        (name_of(first) + and_more(len(others)), text) for (_, _, text), (first, *others) in remarks.items()
     ]
 
 

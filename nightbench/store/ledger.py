@@ -4,11 +4,10 @@ A ledger is only a cache: `analysis/history.py` can build it again from the runs
 Times and their moves are natural logarithms, and a move above 0 is a loss.
 """
 
-import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from ..records import IMPORTED, Decision, Gap, Judgement, MetricMove, Role, Row, Source
+from ..records import Decision, Gap, Judgement, MetricMove, Role, Row, Source
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,10 +71,6 @@ class Track(Row):
     levels: list[Level] = field(default_factory=list)
     nights_waited: int = 0  # for a rematch, since the version of the method changed
     accepted_because: str | None = None  # until the next night
-
-    @property
-    def is_imported(self) -> bool:
-        return bool(json.loads(self.setup).get("timer") == IMPORTED)
 
 
 @dataclass(kw_only=True)

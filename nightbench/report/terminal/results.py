@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from ...records import SELF_TIMED, Result, Role, Run, Status
-from ...words import counted
+from ...words import and_more, counted
 from .. import changes, notes
 from ..cells import Column
 from ..cpu_vs_gpu.page import show_break_evens
@@ -90,7 +90,7 @@ def _fitted(columns: Sequence[Column], width: int) -> list[Column]:
 
 def _sentence(note: notes.Note) -> str:
     named, unnamed = note.rows[: notes.MOST_NAMED], note.rows[notes.MOST_NAMED :]
-    rows = (f" on {', '.join(named)}" if named else "") + (f" and {len(unnamed)} more" if unnamed else "")
+    rows = (f" on {', '.join(named)}" if named else "") + and_more(len(unnamed))
     impls = f" {', '.join(note.impls)}" if note.impls else ""
     return f"{note.kernel}{impls}{rows}: {note.text}"
 

@@ -25,20 +25,33 @@ def ask(compare: Compare, result: Any, expected: Any) -> None:
         raise Wrong(f"the benchmark's comparison failed: {why}") from None
     if not _accepts(said):
         raise Wrong("the benchmark's comparison returned False")
-    ours, theirs = tensors.tensors(result), tensors.tensors(expected)
+    expects_nan = _has_nan(expected)
     # It may have forgotten its `return`, or take a maximum that the expected NaN makes NaN.
-    if _only_asserted(said) or any(map(count_nans, theirs)):
-        garbage = list(map(_garbage_like, theirs))
-        differs = any(map(operator.is_not, garbage, theirs))
-        if differs and _passes(compare, tensors.rebuilt(expected, theirs, garbage), expected):
-            raise NightbenchError("@compare accepts garbage too; it must assert, or return a bool")
-    # A NaN is never above a bound. It may stay only where the comparison would take any number.
-    if any(map(count_nans, ours)):
-        alike = [x.shape for x in ours] == [x.shape for x in theirs]
-        garbage = list(map(_without_nan, ours, theirs if alike else [None] * len(ours)))
-        is_known = alike or not any(map(count_nans, theirs))
-        if is_known and not _passes(compare, tensors.rebuilt(result, ours, garbage), expected):
-            raise Wrong("it gives NaN, or leaves output unwritten, where the benchmark's comparison looks")
+    if (_only_asserted(said) or expects_nan) and _accepts_garbage(compare, expected):
+        raise NightbenchError("@compare accepts garbage too; it must assert, or return a bool")
+    if _has_nan(result) and _looks_at_nan(compare, result, expected, expects_nan=expects_nan):
+        raise Wrong("it gives NaN, or leaves output unwritten, where the benchmark's comparison looks")
+
+
+def _has_nan(value: Any) -> bool:
+    return any(map(count_nans, tensors.tensors(value)))
+
+
+def _accepts_garbage(compare: Compare, expected: Any) -> bool:
+    right = tensors.tensors(expected)
+    garbage = list(map(_garbage_like, right))
+    differs = any(map(operator.is_not, garbage, right))
+    return differs and _passes(compare, tensors.rebuilt(expected, right, garbage), expected)
+
+
+def _looks_at_nan(compare: Compare, result: Any, expected: Any, *, expects_nan: bool) -> bool:
+    """NaN is never above a bound. So ask again, with a wild number in the place of each unexpected one."""
+    ours, theirs = tensors.tensors(result), tensors.tensors(expected)
+    alike = [x.shape for x in ours] == [x.shape for x in theirs]
+    if expects_nan and not alike:
+        return False  # Which of them are expected cannot be told.
+    garbage = list(map(_without_nan, ours, theirs if alike else [None] * len(ours)))
+    return not _passes(compare, tensors.rebuilt(result, ours, garbage), expected)
 
 
 def _only_asserted(said: object) -> bool:
@@ -46,7 +59,7 @@ def _only_asserted(said: object) -> bool:
 
 
 def _accepts(said: object) -> bool:
-    """An error or a similarity is no answer: any but 0 would count as true."""
+    """A number, such as an error, is refused, since any but 0 would count as true."""
     if _only_asserted(said):
         return True
     try:
