@@ -8,7 +8,7 @@ from ..records import FAILURES, Role, Status
 from ..reported.long_tables import SPEEDUP
 from ..reported.names import QUANTITIES, is_named, line_modes, plain, words_of
 from ..units import Unit, unit_in
-from .numbers import is_nothing, is_number, unit_of
+from .numbers import Numbers, is_nothing, is_number, unit_of
 from .options import ImportOptions
 from .parsed import TextTable
 
@@ -146,11 +146,23 @@ def _numeric(
         table.header.place.warn(f"the column {column.name!r} is left out, since it holds no number")
     numeric = [column for column in columns if column not in texts]
     spreads = [column for column in numeric if _is_spread(column.name, [other.name for other in numeric])]
+    spreads = [c for c in spreads if not any(_is_a_false_maximum(table, c, other) for other in numeric)]
     for column in spreads:
         table.header.place.warn(
             f"the column {column.name!r} is left out as a spread or an error; if it is neither, rename it"
         )
     return [column for column in numeric if column not in spreads]
+
+
+def _is_a_false_maximum(table: TextTable, column: ResultColumn, other: ResultColumn) -> bool:
+    """A "compile_max" that is ever below "compile" is an implementation."""
+    if words_of(column.name) != [*words_of(other.name), "max"]:
+        return False
+    numbers, place = Numbers(cell for line in table.lines for cell in line.cells), table.header.place
+    pairs = zip(table.column(column.index), table.column(other.index), strict=True)
+    return any(
+        numbers.read(a, place) < numbers.read(b, place) for a, b in pairs if is_number(a) and is_number(b)
+    )
 
 
 def _is_spread(name: str, names: Sequence[str]) -> bool:

@@ -62,6 +62,8 @@ def test_spreads_and_errors_are_no_baselines(read, titles):
 def test_an_operation_named_like_a_spread_is_kept(read):
     found = read("M,ours,torch_max,std::sort\n256,1.5,2.5,3.5\n", "scan.csv")
     assert rows(found) == {"scan M=256 fwd": {"ours*": 1.5, "torch_max": 2.5, "std::sort": 3.5}}
+    found = read("M,ours,compile,compile_max\n256,1.5,3.5,2.5\n", "scan.csv")
+    assert rows(found) == {"scan M=256 fwd": {"ours*": 1.5, "compile": 3.5, "compile_max": 2.5}}
     found = read("M,ours_mse,torch_mse\n256,1.5,2.5\n", "loss.csv", candidates=["ours*"])
     assert rows(found) == {"loss M=256 fwd": {"ours_mse*": 1.5, "torch_mse": 2.5}}
 
