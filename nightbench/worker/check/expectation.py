@@ -99,7 +99,7 @@ class Expectation:
         return any(0 < count_nans(tensor) < tensor.numel() for tensor in tensors.tensors(self.inputs))
 
     def proves_nothing(self) -> str | None:
-        """A kernel that does no work would pass."""
+        """A remark if a kernel that does no work would pass. A tolerance that checks nothing is an error."""
         if self.expected is None or self.compare:
             return None
         expected = {name: each for name, each in self.expected.ready.items() if each.tensor.numel()}
@@ -110,11 +110,14 @@ class Expectation:
                 "all zeros" if all(each.scale.finite for each in parts) else "without a finite value but 0"
             )
             return f"the expected {what} {filling}, so the check proves nothing"
-        for name in (
-            name for name, each in expected.items() if each.excuses_no_work and each not in gradients
-        ):
-            return f"under this mask and tolerance, a kernel that does no work would pass for {name}"
-        return None
+        if parts and all(each.passes_zeros for each in expected.values()):
+            raise NightbenchError(
+                "under this rtol and atol, a result of all zeros would pass; lower them, "
+                "or give a @compare if the answer is meant to be about zero"
+            )
+        excused = (name for name, each in expected.items() if each.excuses_no_work and each not in gradients)
+        name = next(excused, None)
+        return name and f"under this mask and tolerance, a kernel that does no work would pass for {name}"
 
     def check_small_updates(self, given: Answer) -> str | None:
         """An optimiser's step may be smaller than the tolerance. Hold it to its own size, and say so."""

@@ -75,6 +75,12 @@ class Expected:
             return self._mask is not None and (not self._count or bool(self.scale.constants))
         return _LARGEST_OVER_RMS * self.scale.rms * (1 - (self._rtol or 0)) <= (self._atol or 0)
 
+    @property
+    def passes_zeros(self) -> bool:
+        if self.scale.rms and not self.excuses_no_work:  # That spares most rows a comparison.
+            return False
+        return not self.difference(torch.zeros_like(self.tensor)).problem
+
     def allow_for_noise(self, nudged: torch.Tensor, terms: float) -> None:
         """`nudged` came from inputs that differ in their last place, and so shows what rounding can do."""
         dtype = _common_dtype(self.tensor)

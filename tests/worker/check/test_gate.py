@@ -368,7 +368,7 @@ def test_a_comparison_may_assert_on_indices_alone_and_must_assert_on_something(d
     assert lines(bench, device=device)["ours"].status == status
 
 
-@pytest.mark.parametrize("slip", ["atol", "rtol", "empty mask", "inverted mask"])
+@pytest.mark.parametrize("slip", ["atol", "empty mask", "inverted mask"])
 def test_a_mask_or_a_tolerance_that_would_pass_no_work_is_remarked_on(slip):
     lower = torch.ones(64, 64, dtype=torch.bool).tril()
     bench = Benchmark("slip", **{slip: 1e5} if "tol" in slip else {})
@@ -379,6 +379,18 @@ def test_a_mask_or_a_tolerance_that_would_pass_no_work_is_remarked_on(slip):
         bench.mask(lambda x: (~lower if slip == "inverted mask" else lower & ~lower, None))
     found = lines(bench)["ours"]
     assert found.status == "ok" and "would pass for output 0" in found.reason
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "status"), [({"atol": 0.1}, "error"), ({"rtol": 1e5}, "error"), ({"atol": 1e-6}, "ok")]
+)
+def test_a_tolerance_under_which_zeros_would_pass_gives_no_time(tolerance, status):
+    bench = Benchmark("softmax", **tolerance)
+    bench.inputs(lambda: torch.randn(8, 4096))
+    bench.reference(lambda x: x.softmax(-1))
+    bench.candidate("ours")(lambda x: x.softmax(-1))
+    found = lines(bench)["ours"]
+    assert found.status == status and ("all zeros would pass" in (found.reason or "")) == (status == "error")
 
 
 @pytest.mark.parametrize("count", [float("nan"), -1, float("inf")])
