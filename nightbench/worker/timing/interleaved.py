@@ -8,6 +8,7 @@ from ...method import Method
 from ...records import Conditions
 from .cooldown import STEP_OVERHEAD_S
 from .harness import Call, Harness
+from .heat import heat
 from .monitor import summarise
 from .sampler import ImplCalls, Sampler, outclassed, tiers
 from .timers import timer_for, tracer_for
@@ -110,8 +111,11 @@ def _sample(
         for name in names:
             _warm_up(impls[name], times_us[name], harness)
         harness.cooldown.wait_for_clock(fully=False)
-        if harness.on_gpu and harness.method.regime == "sustained" and not sampler.heat(times_us):
-            sampled.notes.append("the card did not reach a steady state")
+        if harness.on_gpu and harness.method.regime == "sustained":
+            sampler.fill_gaps(times_us)
+            # A baseline that is in no ratio takes the card as hot as the others have just left it.
+            if not briefly and not heat(sampler.time_unrecorded):
+                sampled.notes.append("the card did not reach a steady state")
         harness.cooldown.start_readings()
         calls_s = sum(times_us[name] * 1e-6 * (2 + harness.lead_calls.get(name, 0)) for name in names)
         stopped = sampler.sample(calls_s + STEP_OVERHEAD_S * len(names), briefly=briefly)

@@ -20,7 +20,6 @@ _SPARE, _MOST_GROWTH = 1.2, 3  # factors on the rounds so far
 _FIRST_BATCH_S = 0.01
 _MOST_CALLS_A_BATCH = 2000  # keeps a trace well inside the profiler's buffers
 _SUSTAINED_LEAD_US, _MOST_LEAD_CALLS = 3000, 30
-_HEAT_WINDOW_S, _LEAST_HEAT_S, _MOST_HEAT_S, _STEADY = 0.5, 2.0, 10.0, 0.01
 
 
 @dataclass
@@ -66,21 +65,15 @@ class Sampler:
         self.samples: dict[str, list[float]] = {name: [] for name in impls}
         self._rounds = 0
 
-    def heat(self, times_us: Mapping[str, float]) -> bool:
-        """Load the card, through the same loop that will sample it, until times are steady."""
+    def fill_gaps(self, times_us: Mapping[str, float]) -> None:
+        """Put untimed calls before each timed one, so that the card never rests."""
         for name in self._impls:
             count = min(int(_SUSTAINED_LEAD_US / times_us[name]) + 1, _MOST_LEAD_CALLS)
             self._timer.harness.lead_calls[name] = count
-        began, levels = time.perf_counter(), []
-        while (now := time.perf_counter()) < began + _MOST_HEAT_S:
-            window: list[float] = []
-            while time.perf_counter() < now + _HEAT_WINDOW_S:
-                window += self._timer.time(self._calls(0, _LEAST_ROUNDS))
-            levels.append(statistics.fmean(window))
-            steady = len(levels) > 1 and abs(levels[-1] / levels[-2] - 1) < _STEADY
-            if steady and time.perf_counter() > began + _LEAST_HEAT_S:
-                return True
-        return False
+
+    def time_unrecorded(self) -> list[float]:
+        """A few rounds through the same loop as the samples."""
+        return self._timer.time(self._calls(0, _LEAST_ROUNDS))
 
     def sample(self, round_s: float, *, briefly: bool = False) -> str:
         """Sample, given a guess of one round's wall time, and say what ended it."""

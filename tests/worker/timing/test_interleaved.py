@@ -11,7 +11,7 @@ from fakes import QUERIES_OF_STATE, Card, FakeGpu, install_nvml
 
 from nightbench.method import Method
 from nightbench.worker.launches import chrome_trace
-from nightbench.worker.timing import cooldown, sampler
+from nightbench.worker.timing import cooldown, heat
 from nightbench.worker.timing.harness import Call
 from nightbench.worker.timing.interleaved import interleaved
 from nightbench.worker.timing.monitor import DeviceState, summarise
@@ -237,8 +237,8 @@ def test_a_disturbed_sample_set_is_replaced_whole_a_bounded_number_of_times(
 
 def test_a_power_cap_that_holds_all_night_labels_a_burst_but_is_what_sustained_asks_for(card, monkeypatch):
     card.clock, card.reasons = 1400, POWER_CAP
-    monkeypatch.setattr(sampler, "_HEAT_WINDOW_S", 0.005)
-    monkeypatch.setattr(sampler, "_LEAST_HEAT_S", 0)
+    monkeypatch.setattr(heat, "_WINDOW_S", 0.005)
+    monkeypatch.setattr(heat, "_LEAST_S", 0)
     assert "power_cap" in time_both(ten, repeat=2)[-1].conditions.disturbed
     (sampled,) = time_both(ten, repeat=2, regime="sustained")
     assert sampled.samples["ours"] == [10, 10] and sampled.notes == []
