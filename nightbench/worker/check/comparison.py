@@ -25,11 +25,10 @@ def ask(compare: Compare, result: Any, expected: Any) -> None:
         raise Wrong(f"the benchmark's comparison failed: {why}") from None
     if not _accepts(said):
         raise Wrong("the benchmark's comparison returned False")
-    expects_nan = _has_nan(expected)
     # It may have forgotten its `return`, or take a maximum that the expected NaN makes NaN.
-    if (_only_asserted(said) or expects_nan) and _accepts_garbage(compare, expected):
+    if (_only_asserted(said) or _has_nan(expected)) and _accepts_garbage(compare, expected):
         raise NightbenchError("@compare accepts garbage too; it must assert, or return a bool")
-    if _has_nan(result) and _looks_at_nan(compare, result, expected, expects_nan=expects_nan):
+    if _has_nan(result) and _looks_at_nan(compare, result, expected):
         raise Wrong("it gives NaN, or leaves output unwritten, where the benchmark's comparison looks")
 
 
@@ -44,14 +43,19 @@ def _accepts_garbage(compare: Compare, expected: Any) -> bool:
     return differs and _passes(compare, tensors.rebuilt(expected, right, garbage), expected)
 
 
-def _looks_at_nan(compare: Compare, result: Any, expected: Any, *, expects_nan: bool) -> bool:
+def _looks_at_nan(compare: Compare, result: Any, expected: Any) -> bool:
     """NaN is never above a bound. So ask again, with a wild number in the place of each unexpected one."""
     ours, theirs = tensors.tensors(result), tensors.tensors(expected)
-    alike = [x.shape for x in ours] == [x.shape for x in theirs]
-    if expects_nan and not alike:
-        return False  # Which of them are expected cannot be told.
-    garbage = list(map(_without_nan, ours, theirs if alike else [None] * len(ours)))
-    return not _passes(compare, tensors.rebuilt(result, ours, garbage), expected)
+    if [x.shape for x in ours] == [x.shape for x in theirs]:
+        return not _passes(
+            compare, tensors.rebuilt(result, ours, list(map(_without_nan, ours, theirs))), expected
+        )
+    # Which are expected cannot be told, so all go. The comparison skips the expected ones, or matches them.
+    probe, matching = (
+        tensors.rebuilt(tree, own, list(map(_without_nan, own)))
+        for tree, own in ((result, ours), (expected, theirs))
+    )
+    return not (_passes(compare, probe, expected) or _passes(compare, probe, matching))
 
 
 def _only_asserted(said: object) -> bool:
@@ -91,7 +95,7 @@ def _garbage_like(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if torch.equal(constant, tensor) else constant
 
 
-def _without_nan(tensor: torch.Tensor, expected: torch.Tensor | None) -> torch.Tensor:
+def _without_nan(tensor: torch.Tensor, expected: torch.Tensor | None = None) -> torch.Tensor:
     """With garbage in the place of each NaN that is not expected."""
     if not (tensors.is_ordinary(tensor) and count_nans(tensor)):
         return tensor

@@ -352,6 +352,29 @@ def test_an_expected_nan_excuses_no_other_under_a_comparison(device, dtype):
 
 @on_each_device
 @pytest.mark.parametrize(
+    "agree",
+    [
+        lambda out, expected: not ((out - expected).abs() > 1e-4).any(),
+        lambda out, expected: not ((out - expected)[~expected.isnan()].abs() > 1e-4).any(),
+        lambda out, expected: torch.allclose(out, expected, equal_nan=True),
+    ],
+)
+def test_an_expected_nan_excuses_no_other_in_a_result_of_another_shape(device, agree):
+    def masked(x, rows):
+        return torch.cat([x[:rows], x[rows:] * torch.nan])
+
+    bench = Benchmark("padded")
+    bench.inputs(lambda device: torch.randn(64, 8, device=device))
+    bench.baseline("torch")(lambda x: masked(x, 60))
+    bench.compare(lambda out, expected: agree(out[:64], expected))
+    bench.candidate("right")(lambda x: masked(torch.cat([x, x]), 60))
+    bench.candidate("short")(lambda x: masked(torch.cat([x, x]), 59))
+    found = lines(bench, device=device)
+    assert (found["right"].status, found["short"].status) == ("ok", "wrong")
+
+
+@on_each_device
+@pytest.mark.parametrize(
     ("compare", "status"),
     [
         (lambda out, expected: [torch.equal(out[1], expected[1])].clear(), "error"),
