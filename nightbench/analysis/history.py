@@ -1,8 +1,9 @@
 """Builds the ledger from the stored runs and decisions, in the order in which they were stored."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from ..inputs_hash import same_inputs
 from ..records import Decision, GapKind, Result, Row, Run, Verdict, part
@@ -14,6 +15,8 @@ from .levels import levels_after
 from .observations import Observation, TrackKey, observations
 
 _LAST_RUNS = 5
+
+_Row = TypeVar("_Row", bound=Row)
 
 
 def ledger_of(store: Store) -> Ledger:
@@ -37,13 +40,16 @@ def renamed(history: History, run: Run) -> History:
     """With the names that benchmarks have taken through `formerly`."""
     if not run.renamed:
         return history
-    names = run.renamed
     return replace(
         history,
-        shown=[replace(row, kernel=names.get(row.kernel, row.kernel)) for row in history.shown],
-        tracks=[replace(row, kernel=names.get(row.kernel, row.kernel)) for row in history.tracks],
-        coverage=[replace(row, kernel=names.get(row.kernel, row.kernel)) for row in history.coverage],
+        shown=_named(history.shown, run.renamed),
+        tracks=_named(history.tracks, run.renamed),
+        coverage=_named(history.coverage, run.renamed),
     )
+
+
+def _named(rows: Iterable[_Row], names: Mapping[str, str]) -> list[_Row]:
+    return [replace(row, kernel=names.get(row.kernel, row.kernel)) for row in rows]
 
 
 def tracks_of(history: History) -> dict[TrackKey, Track]:
@@ -83,7 +89,9 @@ def after_run(history: History, run: Run, results: Sequence[Result]) -> History:
 
 
 def _after_accept(store: Store, history: History, decision: Decision) -> History:
-    wanted = {(row.key, row.impl): row.run_id for row in decision.accepted}
+    latest = next(filter(None, map(store.run, reversed(history.last_runs))), None)
+    names = latest.renamed if latest else {}  # The accepted run may be from before a rename.
+    wanted = {(row.key, row.impl): row.run_id for row in _named(decision.accepted, names)}
     gaps = {(c.key, c.impl): c.gap.kind for c in history.coverage if c.gap and (c.key, c.impl) in wanted}
     # Accepting a failure leaves an earlier regression open.
     settled = {line for line, run_id in wanted.items() if run_id or gaps.get(line) == GapKind.SKIPPED}
@@ -96,7 +104,7 @@ def _after_accept(store: Store, history: History, decision: Decision) -> History
         if gaps.get(key[:2]) != GapKind.GONE
     }
     for run in filter(None, map(store.run, set(filter(None, wanted.values())))):
-        for seen in observations(run, store.results(run.run_id)):
+        for seen in observations(run, _named(store.results(run.run_id), names)):
             if wanted.get(seen.track_key[:2]) == run.run_id:
                 track = tracking.started(seen, tracks.get(seen.track_key))
                 tracks[seen.track_key] = replace(track, accepted_because=decision.reason)

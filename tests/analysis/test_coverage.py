@@ -80,3 +80,13 @@ def test_a_renamed_benchmark_keeps_its_history(night):
     found = night(120, kernel="twice", renamed={"double": "twice"})
     assert found.outcome == ("regressed", 1, True) and len(found.message) == 1
     assert found.results["steady0", "ours"].verdict == "same"
+
+
+def test_a_run_from_before_a_rename_is_accepted_under_the_new_name(night):
+    as_renamed = {"kernel": "twice", "renamed": {"double": "twice"}}
+    _, slower = night(), night(120)
+    night(120, **as_renamed)
+    decisions.accept(night.store, slower.run, "wanted", lambda row: True)
+    assert "regressed" not in night.page("Still open")
+    assert night(120, **as_renamed).outcome == ("same", 0, False)
+    assert night(130, **as_renamed).outcome == ("regressed", 1, True)
