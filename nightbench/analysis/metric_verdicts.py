@@ -30,14 +30,11 @@ class Departure:
         self.pins_differ = bool(differences(level.pins, move.seen.pins))
         each = [reading for line in move.lines if (reading := rule.read([line]))]
 
-        if rule.from_empty_caches:  # Held to the largest of its nights, this figure understates a loss.
-            leaning = rule.direction(before, tonight, SUSPECT)
-            leaning *= bool(leaning) and _group_moved(rule, same_kernels, leaning)
-        else:
-            seen, net = rule.directions(before, tonight)
-            # A host that is faster than the reference's was can mask a loss.
-            leaning = net if seen == net or (net > 0 and tonight.matters) else 0
-            leaning *= all(rule.directions(before, one, SUSPECT).net == leaning for one in each)
+        leaning = (
+            _compile_leaning(rule, before, tonight, same_kernels)
+            if rule.from_empty_caches
+            else _leaning(rule, before, tonight, each)
+        )
         self._host_unknown = bool(tonight.matters and tonight.control and not before.control)
         self.is_suspect = leaning > 0 or (leaning < 0 and not move.seen.unchecked) or self._host_unknown
         self._direction = rule.direction(before, tonight) * self.is_suspect
@@ -109,6 +106,20 @@ class Departure:
             return replace(found, verdict=doubtful, verdict_reason=reason) if moved else found
         found = replace(found, verdict=moved or doubtful, verdict_reason="its code is not the cause")
         return replace(found, cause=Cause.ENVIRONMENT, confirmed=True) if moved else found
+
+
+def _leaning(rule: Metric, before: Reading, tonight: Reading, attempts: Sequence[Reading]) -> int:
+    """1 for a loss and -1 for a gain, if every attempt leans that way too. Otherwise 0."""
+    seen, net = rule.directions(before, tonight)
+    # A host that is faster than the reference's was can mask a loss.
+    moved = seen == net or (net > 0 and tonight.matters)
+    return net if moved and all(rule.directions(before, one, SUSPECT).net == net for one in attempts) else 0
+
+
+def _compile_leaning(rule: Metric, before: Reading, tonight: Reading, same_kernels: Sequence[Move]) -> int:
+    """Held to the largest of its nights, this figure understates a loss, so part of the bounds will do."""
+    leaning = rule.direction(before, tonight, SUSPECT)
+    return leaning if leaning and _group_moved(rule, same_kernels, leaning) else 0
 
 
 def _urgency(found: Judgement) -> int:

@@ -83,35 +83,47 @@ def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool
         return _across_methods(move, None if same_code else no_rematch)
     only_the_card = move.new_card and not move.upgraded
     if low - least < move.ours < high + least or (same_code and (only_the_card or abs(move.ours) < least)):
-        if abs(move.ours) >= move.noise.suspect and (abs(machine) >= move.noise.suspect or move.new_card):
-            why = (
-                "it is another card" if move.new_card else f"the machine moved by {math.expm1(machine):+.1%}"
-            )
-            return Judgement(
-                verdict=Verdict.MACHINE_MOVED, verdict_reason=why, cause=Cause.MACHINE, confirmed=True
-            )
-        if suspect and not same_code:
-            return _unsure(f"that is too little to judge by its times, and {no_rematch}")
-        return Judgement(verdict=Verdict.SAME)
+        return _within_the_machines_move(move, machine, no_rematch if suspect and not same_code else None)
     if same_code and move.ours < 0 and move.quiet_nights < _FEWEST_NIGHTS:
         return Judgement(verdict=Verdict.SAME)  # Noise only slows, so it is the first nights that were off.
     if doubt := _doubt(move, suspect):
-        # On a card or a host that is never quiet, a loss would stay in doubt for good.
-        disturbed = move.seen.sample.disturbed and (move.upgraded or not same_code)
-        no_rematch_tells = move.upgraded or (suspect and not (rematch and rematch.pairs))
-        scattered = no_rematch_tells and move.ours < move.noise.most_by_chance
-        told = move.track.unproven and move.track.unproven.verdict == Verdict.REGRESSED
-        # With nothing changed, a lucky first night is the likelier cause of a loss within the scatter.
-        if move.scatter.freedom and not (move.pins_differ or move.upgraded):
-            least = max(least, BEYOND_NOISE * move.scatter.deviation)
-        news = (disturbed or scattered) and min(move.ours, move.last_night) >= least and not told
-        return replace(_unsure(doubt), slowdown=math.expm1(move.ours) if news else None)
+        had_no_rematch = suspect and not (rematch and rematch.pairs)
+        told = _would_stay_in_doubt(move, same_code, had_no_rematch) and _is_a_lasting_loss(move, least)
+        return replace(_unsure(doubt), slowdown=math.expm1(move.ours) if told else None)
     if not same_code:
         return _moved(move.ours - machine, f"judged by its times, since {no_rematch}", None)
     if move.ours * (move.ours - machine) > 0 and move.upgraded:
         return _moved(move.ours, "its code is not the cause", Cause.ENVIRONMENT)
     found = _unsure("neither its code, its environment nor the machine explains that")
     return replace(found, slowdown=math.expm1(move.ours), confirmed=True)
+
+
+def _within_the_machines_move(move: Move, machine: float, no_rematch: str | None) -> Judgement:
+    if abs(move.ours) >= move.noise.suspect and (abs(machine) >= move.noise.suspect or move.new_card):
+        why = "it is another card" if move.new_card else f"the machine moved by {math.expm1(machine):+.1%}"
+        return Judgement(
+            verdict=Verdict.MACHINE_MOVED, verdict_reason=why, cause=Cause.MACHINE, confirmed=True
+        )
+    if no_rematch:
+        return _unsure(f"that is too little to judge by its times, and {no_rematch}")
+    return Judgement(verdict=Verdict.SAME)
+
+
+def _would_stay_in_doubt(move: Move, same_code: bool, had_no_rematch: bool) -> bool:
+    """On a card that is never quiet, or on a row that always scatters, no later night would settle it."""
+    disturbed = move.seen.sample.disturbed and (move.upgraded or not same_code)
+    scattered = (move.upgraded or had_no_rematch) and move.ours < move.noise.most_by_chance
+    return bool(disturbed or scattered)
+
+
+def _is_a_lasting_loss(move: Move, least: float) -> bool:
+    """Whether last night showed it too, and it has not been told as a regression."""
+    if move.track.unproven and move.track.unproven.verdict == Verdict.REGRESSED:
+        return False
+    # With nothing changed, a lucky first night is the likelier cause of a loss within the scatter.
+    if move.scatter.freedom and not (move.pins_differ or move.upgraded):
+        least = max(least, BEYOND_NOISE * move.scatter.deviation)
+    return min(move.ours, move.last_night) >= least
 
 
 def _across_methods(move: Move, no_rematch: str | None) -> Judgement:
