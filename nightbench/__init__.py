@@ -16,7 +16,7 @@ from .timing import Timing, time_pair
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Benchmark",
     "NightbenchError",
