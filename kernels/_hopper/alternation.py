@@ -1,6 +1,6 @@
-"""Device code: two warp groups, numbered 0 and 1, take turns to issue their products.
+"""Device code: warp groups, numbered from 0, take turns to issue their products.
 
-One then works on its result while the other has the tensor cores. Left alone, they fall into step.
+One then works on its result while the next has the tensor cores. Left alone, they fall into step.
 """
 
 from triton.experimental import gluon
@@ -18,14 +18,14 @@ def await_turn(GROUP: gl.constexpr) -> None:
 
 
 @gluon.jit
-def pass_turn(GROUP: gl.constexpr) -> None:
-    gl.inline_asm_elementwise(_on_barrier("arrive", 1 - GROUP), "=r", [], gl.int32, False, 1)
+def pass_turn(GROUP: gl.constexpr, GROUPS: gl.constexpr = 2) -> None:
+    gl.inline_asm_elementwise(_on_barrier("arrive", (GROUP + 1) % GROUPS), "=r", [], gl.int32, False, 1)
 
 
 @gluon.jit
-def begin_turns(GROUP: gl.constexpr) -> None:
-    if GROUP == 1:
-        pass_turn(GROUP)
+def begin_turns(GROUP: gl.constexpr, GROUPS: gl.constexpr = 2) -> None:
+    if GROUP == GROUPS - 1:
+        pass_turn(GROUP, GROUPS)
 
 
 @gluon.jit

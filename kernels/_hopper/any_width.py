@@ -32,12 +32,16 @@ def in_pieces(operand: torch.Tensor) -> TensorDescriptor:
     return in_tiles(operand, PIECE.value, _ROW_BYTES // operand.itemsize)
 
 
-def copying(*rows: int) -> Callable[[Any], None]:
-    """Amend a compiled kernel, so that its first descriptors copy this many rows at a time."""
+def copying(*rows: int | tuple[int, ...]) -> Callable[[Any], None]:
+    """Amend a compiled kernel, so that its first descriptors copy this many rows at a time.
+
+    A tuple gives the sizes of several axes before the last, and an empty one changes nothing.
+    """
 
     def amend(compiled: Any) -> None:
         for layout, count in zip(compiled.metadata.tensordesc_meta, rows, strict=False):
-            layout["block_size"] = [count, layout["block_size"][1]]
+            block, sizes = layout["block_size"], count if isinstance(count, tuple) else (count,)
+            layout["block_size"] = [*block[: -1 - len(sizes)], *sizes, block[-1]]
 
     return amend
 

@@ -1,7 +1,7 @@
-"""Attention on Hopper, in Gluon: a warp loads, and two warp groups take turns on the tensor cores.
+"""Attention on Hopper, in Gluon: a warp loads, and two or three warp groups take turns on the tensor cores.
 
-A program is persistent. A tile has 128 rows, of which either group takes 64: consecutive queries, each in
-`PACK` heads. Keys are walked from the last block to the first, so that the masked steps come first.
+A program is persistent. Each group has 64 rows of a tile: consecutive queries, each in `PACK` heads.
+Keys are walked from the last block to the first, so that the masked steps come first.
 """
 
 from typing import NamedTuple
@@ -18,8 +18,8 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 from .._hopper.alternation import await_turn, begin_turns, end_turns, pass_turn
 from .._hopper.renamed import tma_load, tma_store
 from .._hopper.ring import Ring, claim, make_blocks, make_ring, matrix_in, receive, release
-from .._hopper.sums import per_row, start_product, sums_layout
-from ._jobs import BLOCK, Job, Sizes, count_own_jobs, own_job
+from .._hopper.sums import per_row, start_product, sums_layout, zero_sums
+from ._jobs import BLOCK, Job, Sizes, count_own_jobs, form_of, own_job
 from ._softmax import decayed, first_weights, keep_first, next_weights
 from ._splits import reciprocal
 
@@ -50,38 +50,55 @@ def attend(
     splits: gl.tensor,
     section: gl.tensor | None,
     HEAD_DIM: gl.constexpr,
+    GROUPS: gl.constexpr,
+    PACK: gl.constexpr,
     CAUSAL: gl.constexpr,
     IN_PAIRS: gl.constexpr,
     STRADDLES: gl.constexpr,
     STAGES: gl.constexpr,
 ) -> None:
-    """`scale` gives exponents of 2. With `STRADDLES`, a tile's diagonal may cross two blocks of keys.
+    """`scale` gives exponents of 2.
 
     Where keys are split, `out` and `logarithms` point to the splits' results, whose rows are `HEAD_DIM` long.
     """
+    FORM: gl.constexpr = form_of(GROUPS, PACK, CAUSAL, IN_PAIRS, STRADDLES, logarithms is not None)
+    Q_STAGES: gl.constexpr = 1 if GROUPS == 2 else 2
     sizes = Sizes(batches, queries, keys, kv_heads, group, splits, section)
     queues = _Queues(
-        _Queue(make_ring(1, READERS=2), make_blocks(q, 1)),
-        _Queue(make_ring(STAGES, READERS=2), make_blocks(k, STAGES)),
+        _Queue(make_ring(Q_STAGES, READERS=GROUPS), make_blocks(q, Q_STAGES * GROUPS)),
+        _Queue(make_ring(STAGES, READERS=GROUPS), make_blocks(k, STAGES)),
     )
-    if logarithms is None:
-        upper, lower = (out, make_blocks(out, 1)), (out, make_blocks(out, 1))
-    else:
-        upper, lower = (out, logarithms), (out, logarithms)
+    if 64 % PACK:  # TMA never writes the idle rows, and large scores there would cost time.
+        for place in gl.static_range(Q_STAGES * GROUPS):
+            matrix_in(queues.q.blocks, place).store(zero_sums(q.block_shape[4], 16).to(q.dtype))
+    outs = ()  # type: tuple[gl.tuple, ...]
+    for _ in gl.static_range(GROUPS):
+        outs += ((out, make_blocks(out, 1) if logarithms is None else logarithms),)
     fence_async_shared()
 
     # Handing out roles takes most of a microsecond, so the first loads go before it. No first job is empty.
-    SPLIT: gl.constexpr = logarithms is not None
-    _request_first(q, k, queues, 0, 0, own_job(0, sizes, q.block_shape[3], CAUSAL, IN_PAIRS, SPLIT))
-    gl.warp_specialize(
-        [
-            (_compute, (queues, upper, scale, sizes, HEAD_DIM, CAUSAL, IN_PAIRS, STRADDLES, 0)),
-            (_compute, (queues, lower, scale, sizes, HEAD_DIM, CAUSAL, IN_PAIRS, STRADDLES, 1)),
-            (_load, (q, k, v, queues, sizes, CAUSAL, IN_PAIRS, SPLIT)),
-        ],
-        worker_num_warps=[4, 1],
-        worker_num_regs=[240, 24],
-    )
+    _request_first(q, k, queues, 0, 0, own_job(0, sizes, FORM), FORM)
+    if GROUPS == 2:
+        gl.warp_specialize(
+            [
+                (_compute, (queues, outs[0], scale, sizes, HEAD_DIM, FORM, 0)),
+                (_compute, (queues, outs[1], scale, sizes, HEAD_DIM, FORM, 1)),
+                (_load, (q, k, v, queues, sizes, FORM)),
+            ],
+            worker_num_warps=[4, 1],
+            worker_num_regs=[240, 24],
+        )
+    else:
+        gl.warp_specialize(
+            [
+                (_compute, (queues, outs[0], scale, sizes, HEAD_DIM, FORM, 0)),
+                (_compute, (queues, outs[1], scale, sizes, HEAD_DIM, FORM, 1)),
+                (_compute, (queues, outs[2], scale, sizes, HEAD_DIM, FORM, 2)),
+                (_load, (q, k, v, queues, sizes, FORM)),
+            ],
+            worker_num_warps=[4, 4, 1],
+            worker_num_regs=[160, 160, 32],
+        )
 
 
 @gluon.jit
@@ -91,18 +108,15 @@ def _load(
     v: tma.tensor_descriptor,
     queues: _Queues,
     sizes: Sizes,
-    CAUSAL: gl.constexpr,
-    IN_PAIRS: gl.constexpr,
-    SPLIT: gl.constexpr,
+    FORM: gl.constexpr,
 ) -> None:
     """Keys and values share a queue, in the order of their use: the values are a step behind."""
-    PACK: gl.constexpr = q.block_shape[3]
     q_turn, turn = 0, 0
-    for number in range(count_own_jobs(sizes, PACK, IN_PAIRS)):
-        job = own_job(number, sizes, PACK, CAUSAL, IN_PAIRS, SPLIT)
+    for number in range(count_own_jobs(sizes, FORM)):
+        job = own_job(number, sizes, FORM)
         if job.steps > 0:
             if number > 0:
-                _request_first(q, k, queues, q_turn, turn, job)
+                _request_first(q, k, queues, q_turn, turn, job, FORM)
             for step in range(1, job.steps):
                 _request(
                     k, queues.kv, turn + 2 * step - 1, (job.batch, job.kv_head, job.last - step * BLOCK, 0)
@@ -122,8 +136,13 @@ def _request_first(
     q_turn: gl.tensor,
     turn: gl.tensor,
     job: Job,
+    FORM: gl.constexpr,
 ) -> None:
-    _request(q, queues.q, q_turn, (job.batch, job.kv_head, job.top, job.head, 0))
+    BYTES: gl.constexpr = FORM.groups * FORM.height * FORM.pack * q.block_type.nbytes // 64
+    stage, filled = claim(queues.q.ring, q_turn, BYTES)
+    for place in gl.static_range(FORM.groups):
+        corner = (job.batch, job.kv_head, job.top + place * FORM.height, job.head, 0)
+        tma_load(q, corner, filled, queues.q.blocks.index(stage * FORM.groups + place))
     _request(k, queues.kv, turn, (job.batch, job.kv_head, job.last, 0))
 
 
@@ -140,34 +159,30 @@ def _compute(
     scale: gl.tensor,
     sizes: Sizes,
     HEAD_DIM: gl.constexpr,
-    CAUSAL: gl.constexpr,
-    IN_PAIRS: gl.constexpr,
-    STRADDLES: gl.constexpr,
+    FORM: gl.constexpr,
     GROUP: gl.constexpr,
 ) -> None:
     q_queue, kv_queue = queues
-    PACK: gl.constexpr = q_queue.blocks.shape[4]
-    SPLIT: gl.constexpr = HEAD_DIM is not None
-    SCORES: gl.constexpr = sums_layout(BLOCK, 16)
     q_turn, turn = 0, 0
-    begin_turns(GROUP)
-    for number in range(count_own_jobs(sizes, PACK, IN_PAIRS)):
-        job = own_job(number, sizes, PACK, CAUSAL, IN_PAIRS, SPLIT)
+    begin_turns(GROUP, FORM.groups)
+    for number in range(count_own_jobs(sizes, FORM)):
+        job = own_job(number, sizes, FORM)
         if job.steps > 0:
-            # In registers, the queries cost no bandwidth, and the next job's can be loaded meanwhile.
             stage = receive(q_queue.ring.filled, q_turn)
-            query = (
-                matrix_in(q_queue.blocks, stage).slice(64 * GROUP, 64).load(gl.DotOperandLayout(0, SCORES, 2))
-            )
-            release(q_queue.ring, stage)
-            top, seen = job.top + 64 // PACK * GROUP, sizes.keys - job.last
-            if CAUSAL:
-                seen += top + 1 - sizes.queries + gl.arange(0, 64, gl.SliceLayout(1, SCORES))[:, None] // PACK
-            result, logarithm = _attend_to_keys(
-                query, kv_queue, turn, job.steps, seen, scale, CAUSAL, STRADDLES, GROUP
-            )
-            if SPLIT:
-                _store_split(result, logarithm, out, job, top, sizes, PACK, HEAD_DIM)
+            query = matrix_in(q_queue.blocks, stage * FORM.groups + GROUP)
+            if FORM.groups == 2:  # Three groups have no registers for the queries.
+                query = query.load(gl.DotOperandLayout(0, sums_layout(BLOCK, 16), 2))
+                release(q_queue.ring, stage)
+                # Times 1. Straight from a load, ptxas 13 keeps it where wgmma cannot read, and copies it
+                # in every turn.
+                query *= (scale > 0).to(query.dtype)
+            top = job.top + GROUP * FORM.height
+            seen = sizes.keys - job.last + (top + 1 - sizes.queries if FORM.causal else 0)
+            result, logarithm = _attend_to_keys(query, kv_queue, turn, job.steps, seen, scale, FORM, GROUP)
+            if FORM.groups > 2:
+                release(q_queue.ring, stage)
+            if FORM.split:
+                _store_split(result, logarithm, out, job, top, sizes, HEAD_DIM, FORM)
             else:
                 whole, staging = out
                 tma.store_wait(0)
@@ -187,71 +202,71 @@ def _store_split(
     job: Job,
     top: gl.tensor,
     sizes: Sizes,
-    PACK: gl.constexpr,
     HEAD_DIM: gl.constexpr,
+    FORM: gl.constexpr,
 ) -> None:
     results, logarithms = out
     row = gl.arange(0, 64, gl.SliceLayout(1, result.type.layout))
     column = gl.arange(0, result.shape[1], gl.SliceLayout(0, result.type.layout))[None, :]
-    query, head = top + row // PACK, job.head + row % PACK
+    query, head = top + row // FORM.pack, job.head + row % FORM.pack
     place = (job.split * sizes.batches + job.batch).to(gl.int64) * sizes.queries + query
     place = (place * sizes.kv_heads + job.kv_head) * sizes.group + head
-    present = (query < sizes.queries) & (head < sizes.group)
+    present = (query < gl.minimum(sizes.queries, top + FORM.height)) & (head < sizes.group)
     gl.store(logarithms + place, gl.convert_layout(logarithm, row.type.layout, assert_trivial=True), present)
     gl.store(results + place[:, None] * HEAD_DIM + column, result, present[:, None] & (column < HEAD_DIM))
 
 
 @gluon.jit
 def _attend_to_keys(
-    query: gl.tensor,
+    query: gl.base_value,
     queue: _Queue,
     turn: gl.tensor,
     steps: gl.tensor,
     seen: gl.tensor,
     scale: gl.tensor,
-    CAUSAL: gl.constexpr,
-    STRADDLES: gl.constexpr,
+    FORM: gl.constexpr,
     GROUP: gl.constexpr,
 ) -> tuple[gl.tensor, gl.tensor]:
-    """The result in fp32, and the logarithms of its denominators. `seen` keys of the first step count."""
+    """The result in fp32, and the logarithms of its denominators.
+
+    The first query sees `seen` keys of the first step.
+    """
     ring, blocks = queue
-    MIXTURE: gl.constexpr = sums_layout(query.shape[1], 16)
-    WEIGHTS: gl.constexpr = gl.DotOperandLayout(0, MIXTURE, 2)
-    # Times 1. Straight from a load, ptxas 13 keeps it where wgmma cannot read, and copies it in every turn.
-    query *= (scale > 0).to(query.dtype)
-    blank = gl.zeros((64, BLOCK), gl.float32, sums_layout(BLOCK, 16))
+    WIDTH: gl.constexpr = query.shape[1]
+    WEIGHTS: gl.constexpr = gl.DotOperandLayout(0, sums_layout(WIDTH, 16), 2)
+    blank = zero_sums(BLOCK, 16)
 
     first = receive(ring.filled, turn)
     await_turn(GROUP)
     scoring = start_product(query, matrix_in(blocks, first), blank)
-    pass_turn(GROUP)
+    pass_turn(GROUP, FORM.groups)
     scores = warpgroup_mma_wait(0, deps=[scoring])
     release(ring, first)
-    if CAUSAL or seen < BLOCK:
-        scores = keep_first(scores, seen)
+    if FORM.causal or seen < BLOCK:
+        scores = _masked(scores, seen, FORM)
     weights, softmax = first_weights(scores, scale)
-    rounded = gl.convert_layout(weights.to(query.dtype), WEIGHTS, assert_trivial=True)
-    mixture = gl.zeros(query.shape, gl.float32, MIXTURE)
+    rounded = _rounded(weights, query.dtype, WEIGHTS)
+    mixture = zero_sums(WIDTH, 16)
     coming = receive(ring.filled, turn + 1)
 
-    # A step's softmax runs beside the product of the step before it, and beside the other group's two.
+    # A step's softmax runs beside the product of the step before it, and beside the other groups'.
     for step in range(1, steps):
         await_turn(GROUP)
         scoring = start_product(query, matrix_in(blocks, coming), blank)
         mixture = decayed(mixture, softmax.decay)
         values = receive(ring.filled, turn + 2 * step)
         mixing = warpgroup_mma(rounded, matrix_in(blocks, values), mixture, is_async=True)
-        pass_turn(GROUP)
+        pass_turn(GROUP, FORM.groups)
         scores = warpgroup_mma_wait(1, deps=[scoring])
         release(ring, coming)
-        if STRADDLES and step == 1:
-            scores = keep_first(scores, seen + BLOCK)
+        if FORM.straddles and seen + step * BLOCK < BLOCK:
+            scores = _masked(scores, seen + step * BLOCK, FORM)
         weights, softmax = next_weights(scores, scale, softmax)
         # This spins, and so keeps ptxas from moving the wait below it ahead of the softmax.
         coming = receive(ring.filled, turn + 2 * step + 1)
         mixture, rounded, weights = warpgroup_mma_wait(0, deps=[mixing, rounded, weights])
         release(ring, values)
-        rounded = gl.convert_layout(weights.to(query.dtype), WEIGHTS, assert_trivial=True)
+        rounded = _rounded(weights, query.dtype, WEIGHTS)
 
     mixture *= per_row(softmax.decay, mixture)
     mixing = warpgroup_mma(rounded, matrix_in(blocks, coming), mixture, is_async=True)
@@ -263,3 +278,17 @@ def _attend_to_keys(
         gl.log2(total), softmax.peak.type.layout, assert_trivial=True
     )
     return mixture * per_row(share, mixture), logarithm
+
+
+@gluon.jit
+def _rounded(weights: gl.tensor, DTYPE: gl.constexpr, LAYOUT: gl.constexpr) -> gl.tensor:
+    """Held in pairs. LLVM may else carry them round the loop singly, and pack them in every turn."""
+    rounded = gl.convert_layout(weights.to(DTYPE), LAYOUT, assert_trivial=True)
+    return gl.inline_asm_elementwise("", "=r,0", [rounded], rounded.dtype, True, 2)
+
+
+@gluon.jit
+def _masked(scores: gl.tensor, seen: gl.tensor, FORM: gl.constexpr) -> gl.tensor:
+    if FORM.causal:
+        seen += gl.arange(0, 64, gl.SliceLayout(1, scores.type.layout))[:, None] // FORM.pack
+    return keep_first(scores, seen)

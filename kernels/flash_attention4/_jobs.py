@@ -3,12 +3,31 @@
 A sequence is the heads of one batch that share a tile. A job is one of its tiles, over one split of the keys.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
-BLOCK = gl.constexpr(128)  # rows in a tile, and keys in a step
+BLOCK = gl.constexpr(128)  # keys in a step
+
+
+@dataclass(frozen=True)
+class Form:
+    """What a binary is compiled for."""
+
+    groups: gl.constexpr  # of warps, with 64 rows each
+    pack: gl.constexpr  # heads in a tile
+    height: gl.constexpr  # a warp group's queries, which may leave a few of its rows idle
+    causal: gl.constexpr
+    in_pairs: gl.constexpr
+    straddles: gl.constexpr  # whether a tile's diagonal may cross several blocks of keys
+    split: gl.constexpr
+
+
+@gluon.constexpr_function
+def form_of(groups: int, pack: int, causal: bool, in_pairs: bool, straddles: bool, split: bool) -> Form:
+    return Form(*map(gl.constexpr, (groups, pack, 64 // pack, causal, in_pairs, straddles, split)))
 
 
 class Sizes(NamedTuple):
@@ -37,9 +56,10 @@ def _count_sequences(sizes: Sizes, PACK: gl.constexpr) -> gl.tensor:
 
 
 @gluon.jit
-def count_own_jobs(sizes: Sizes, PACK: gl.constexpr, IN_PAIRS: gl.constexpr) -> gl.tensor:
-    TOGETHER: gl.constexpr = 2 if IN_PAIRS else 1
-    lots = _count_sequences(sizes, PACK) * sizes.splits * gl.cdiv(sizes.queries, TOGETHER * BLOCK // PACK)
+def count_own_jobs(sizes: Sizes, FORM: gl.constexpr) -> gl.tensor:
+    TOGETHER: gl.constexpr = 2 if FORM.in_pairs else 1
+    lots = gl.cdiv(sizes.queries, TOGETHER * FORM.groups * FORM.height)
+    lots *= _count_sequences(sizes, FORM.pack) * sizes.splits
     rounds = lots // gl.num_programs(0)
     return TOGETHER * (rounds + (_lot(rounds) < lots).to(gl.int32))
 
@@ -52,25 +72,18 @@ def _lot(number: gl.tensor) -> gl.tensor:
 
 
 @gluon.jit
-def own_job(
-    number: gl.tensor,
-    sizes: Sizes,
-    PACK: gl.constexpr,
-    CAUSAL: gl.constexpr,
-    IN_PAIRS: gl.constexpr,
-    SPLIT: gl.constexpr,
-) -> Job:
-    QUERIES: gl.constexpr = BLOCK // PACK
-    tiles, sequences = gl.cdiv(sizes.queries, QUERIES), _count_sequences(sizes, PACK)
-    if IN_PAIRS:
+def own_job(number: gl.tensor, sizes: Sizes, FORM: gl.constexpr) -> Job:
+    QUERIES: gl.constexpr = FORM.groups * FORM.height
+    tiles, sequences = gl.cdiv(sizes.queries, QUERIES), _count_sequences(sizes, FORM.pack)
+    if FORM.in_pairs:
         # A long tile goes with a short one, so all pairs cost alike. An odd tile's mate is tile -1.
         lot, pairs = _lot(number // 2), gl.cdiv(tiles, 2)
         sequence, pair = lot // pairs, lot % pairs
         tile = gl.where(number % 2 == 0, tiles - 1 - pair, pair - tiles % 2)
-    elif CAUSAL and sizes.section is None:
+    elif FORM.causal and sizes.section is None:
         lot, alike = _lot(number), sequences * sizes.splits
         sequence, tile = lot % alike, tiles - 1 - lot // alike
-    elif CAUSAL:
+    elif FORM.causal:
         # In a section, tiles go by length: down in the last, up in the one before it, and so on.
         # Lengths then never jump, which would undo the evening out.
         lot = _lot(number)
@@ -82,12 +95,12 @@ def own_job(
     else:
         lot = _lot(number)
         sequence, tile = lot // tiles, lot % tiles
-    unseen = gl.maximum(sizes.queries - (tile + 1) * QUERIES, 0) if CAUSAL else 0
+    unseen = gl.maximum(sizes.queries - (tile + 1) * QUERIES, 0) if FORM.causal else 0
     split, begin, end = 0, 0, gl.where(tile < 0, 0, gl.cdiv(sizes.keys - unseen, BLOCK))
-    if SPLIT:
+    if FORM.split:
         split, sequence = sequence // sequences, sequence % sequences
         begin, end = split * end // sizes.splits, (split + 1) * end // sizes.splits
-    packs = gl.cdiv(sizes.group, PACK)
-    kv_head, head = sequence // packs, sequence % packs * PACK
+    packs = gl.cdiv(sizes.group, FORM.pack)
+    kv_head, head = sequence // packs, sequence % packs * FORM.pack
     batch, kv_head = kv_head // sizes.kv_heads, kv_head % sizes.kv_heads
     return Job(split, batch, kv_head, head, tile * QUERIES, (end - 1) * BLOCK, end - begin)

@@ -11,7 +11,7 @@ from .._checks import HALVES, check_operands
 from .._gpu import describe
 from ._plan import ALIGNMENT, plan_schedule
 from ._schedule import Problem, choose_schedule
-from ._tiles import GLUON, has_tma
+from ._tiles import has_tma
 
 _WIDEST_HEAD = 128
 _LONGEST_AXIS = 2**30  # positions are 32-bit, and are rounded up to whole tiles
@@ -50,7 +50,7 @@ def code_path(q: torch.Tensor, k: torch.Tensor, causal: _Causal) -> str:
     gpu = describe("flash_attention", q.device)
     schedule = choose_schedule(gpu, _problem(q.shape, k.shape, causal))
     portable = "packed" if schedule.tile.packed else "tma" if has_tma(gpu) else "cp.async"
-    return ("gluon" if schedule.tile is GLUON else portable) + ("+split" if schedule.splits > 1 else "")
+    return ("gluon" if schedule.tile.in_gluon else portable) + ("+split" if schedule.splits > 1 else "")
 
 
 def _check_shapes(q: torch.Size, k: torch.Size, v: torch.Size, causal: _Causal) -> None:

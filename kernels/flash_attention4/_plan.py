@@ -1,6 +1,7 @@
 """The launches for one shape."""
 
 from collections.abc import Callable
+from math import gcd
 
 import torch
 from triton.tools.tensor_descriptor import TensorDescriptor
@@ -12,7 +13,7 @@ from .._launch import Launch
 from ._device import attend, attend_packed
 from ._schedule import Problem, Schedule, count_lots, count_section
 from ._splits import plan_splits
-from ._tiles import GLUON, choose_section, has_tma
+from ._tiles import choose_section, has_tma
 
 ALIGNMENT = 8  # 16 bytes of 16-bit elements
 
@@ -21,7 +22,7 @@ def plan_schedule(
     gpu: Gpu, device: torch.device, problem: Problem, schedule: Schedule
 ) -> Callable[..., torch.Tensor]:
     """A function of q, k, v and the scale, which gives exponents of 2."""
-    plan = _plan_gluon if schedule.tile is GLUON else _plan_packed if schedule.tile.packed else _plan_portable
+    plan = _plan_gluon if schedule.tile.in_gluon else _plan_packed if schedule.tile.packed else _plan_portable
     shape = (problem.batches, problem.queries, problem.kv_heads * problem.group, problem.head_dim)
     return plan_splits(device, shape, problem.width, schedule.splits, plan(gpu, device, problem, schedule))
 
@@ -68,23 +69,24 @@ def _plan_packed(gpu: Gpu, device: torch.device, problem: Problem, schedule: Sch
 
 
 def _plan_gluon(gpu: Gpu, device: torch.device, problem: Problem, schedule: Schedule) -> Launch:
+    from .._hopper.any_width import copying
     from .._hopper.operands import swizzled
     from . import _hopper
 
     (tile, splits, pack, in_pairs, _), width = schedule, problem.width
-    straddles = problem.causal and (problem.keys - problem.queries) % (tile.rows // pack) != 0
+    straddles = problem.causal and gcd(problem.keys - problem.queries, tile.keys) % schedule.height != 0
 
     def wrap(
         q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Tensor, *others: object
     ) -> tuple[object, ...]:
         return (
-            swizzled(_by_group(q, problem, tile.rows, pack)),
+            swizzled(_by_group(q, problem)),
             *(swizzled(_by_head(x, tile.keys, width)) for x in (k, v)),
-            out if splits > 1 else swizzled(_by_group(out, problem, tile.rows // 2, pack)),
+            out if splits > 1 else swizzled(_by_group(out, problem)),
             *others,
         )
 
-    lots = count_lots(problem, schedule)
+    lots, rows = count_lots(problem, schedule), (64 // pack, pack)
     # Lots of one cost need no more programs than make the waves even.
     even = in_pairs or not problem.causal
     return Launch(
@@ -92,8 +94,10 @@ def _plan_gluon(gpu: Gpu, device: torch.device, problem: Problem, schedule: Sche
         device,
         choose_programs(gpu, lots) if even else min(lots, gpu.multiprocessors),
         *(*problem[:5], splits, count_section(problem, schedule) if schedule.sections > 1 else None),
-        *(problem.head_dim if splits > 1 else None, problem.causal, in_pairs, straddles, tile.stages),
+        *(problem.head_dim if splits > 1 else None, tile.rows // 64, pack),
+        *(problem.causal, in_pairs, straddles, tile.stages),
         wrap=wrap,
+        amend=copying(rows, (), (), rows),
         num_warps=tile.warps,
     )
 
@@ -111,15 +115,15 @@ def _by_head(x: torch.Tensor, rows: int, width: int) -> TensorDescriptor:
     )
 
 
-def _by_group(x: torch.Tensor, problem: Problem, rows: int, pack: int) -> TensorDescriptor:
-    """`x` as [B, G, S, H / G, D]. A block has `pack` heads, and TMA leaves out those past their group."""
+def _by_group(x: torch.Tensor, problem: Problem) -> TensorDescriptor:
+    """`x` as [B, G, S, H / G, D], in blocks of 64 rows, which are shared out among heads after compiling."""
     x = _aligned(x)
     per_batch, per_row, per_head, _ = x.stride()
     return Descriptor(
         x,
         [problem.batches, problem.kv_heads, problem.queries, problem.group, problem.head_dim],
         [per_batch, per_head * problem.group, per_row, per_head, 1],
-        [1, 1, rows // pack, pack, problem.width],
+        [1, 1, 64, 1, problem.width],
     )
 
 

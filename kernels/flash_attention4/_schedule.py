@@ -1,11 +1,12 @@
 """Which kernel takes a problem, and how its heads are packed and its keys split."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 from .._gemm.cost import overlapped
 from .._gpu import Gpu
-from ._tiles import COMPACT, GLUON, PACKED_FEW, PACKED_MORE, PAIRED, TRIPLED, Tile
+from ._tiles import COMPACT, GLUON, GLUON_TALL, PACKED_FEW, PACKED_MORE, PAIRED, TRIPLED, Tile
 
 _MOST_SPLITS = 128
 _FULL_ENOUGH = 0.8
@@ -15,8 +16,11 @@ _EXACT_WAVES = 32  # Earlier waves are taken to be like these last ones.
 _SAMPLED = 12  # In sections any program may have the most work, and one in this many is looked at.
 
 # The Gluon kernel's costs in microseconds, fitted on an H100 and an H200.
-_STEP = {64: 1.03, 128: 1.38}  # by the width
-_JOB = 1.3
+_COSTS = {  # by the width and the tile: of starting, beyond the least, of a job and of a step
+    (64, GLUON): (0.0, 0.8, 1.02),
+    (64, GLUON_TALL): (4.5, 1.8, 1.34),
+    (128, GLUON): (0.0, 1.3, 1.38),
+}
 _SECTIONED_JOB = 0.1  # more, for the divisions that find it
 _MERGE = 1.2
 _MERGE_RATE = 5.5e5  # elements of the splits' results
@@ -53,6 +57,11 @@ class Schedule(NamedTuple):
     in_pairs: bool = False  # in Gluon, whether a long causal tile is dealt out with a short one
     sections: int = 1  # in Gluon, of the heads, where causal tiles go by length
 
+    @property
+    def height(self) -> int:
+        """The queries of a tile that is not packed. In Gluon, each 64 rows hold whole queries."""
+        return self.tile.rows // 64 * (64 // self.pack)
+
 
 def count_lots(problem: Problem, schedule: Schedule) -> int:
     """What is dealt out to programs: a split of a tile, or a pair of tiles."""
@@ -60,7 +69,7 @@ def count_lots(problem: Problem, schedule: Schedule) -> int:
     if tile.packed:
         tiles = _ceil(problem.queries * problem.group, tile.rows)
     else:
-        tiles = _ceil(problem.group, pack) * _ceil(problem.queries * pack, tile.rows * (1 + in_pairs))
+        tiles = _ceil(problem.group, pack) * _ceil(problem.queries, schedule.height * (1 + in_pairs))
     return problem.batches * problem.kv_heads * tiles * splits
 
 
@@ -103,10 +112,11 @@ def _split_to_fill(gpu: Gpu, problem: Problem, tile: Tile) -> Schedule:
 
 def gluon_schedules(gpu: Gpu, problem: Problem) -> Iterator[Schedule]:
     """Of equal ones, the plainest comes first."""
-    packs = {1, problem.group & -problem.group, 1 << (problem.group - 1).bit_length()}
+    group, tiles = problem.group, [tile for width, tile in _COSTS if width == problem.width]
+    packs = {1, min(group & -group, _WIDEST_PACK), _ceil(group, _ceil(group, _WIDEST_PACK))}
     fewest_steps = _ceil(problem.keys - (problem.queries - 1) * problem.causal, GLUON.keys)
-    for pack in sorted({min(pack, _WIDEST_PACK) for pack in packs}):
-        yield (whole := Schedule(GLUON, pack=pack))
+    for tile, pack in product(tiles, sorted(packs)):
+        yield (whole := Schedule(tile, pack=pack))
         if problem.causal:
             yield whole._replace(in_pairs=True)
             if problem.cache_bytes > _CACHED_BYTES and problem.queries > _SHORTEST_IN_SECTIONS:
@@ -124,7 +134,8 @@ def duration(gpu: Gpu, problem: Problem, schedule: Schedule) -> float:
     batches, queries, _, kv_heads, group, head_dim, causal = problem
     jobs, steps = max(_shares(gpu, problem, schedule), key=lambda share: share[0] + share[1])
     outputs, cache = batches * queries * kv_heads * group * head_dim, problem.cache_bytes
-    traffic, products = cache + 4.0 * outputs, jobs * _JOB + steps * _STEP[problem.width]
+    start, job, step = _COSTS[problem.width, schedule.tile]
+    traffic, products = cache + 4.0 * outputs, jobs * job + steps * step
     products += jobs * _SECTIONED_JOB * (schedule.sections > 1)
     if schedule.in_pairs:
         products *= _PAIRED_GROUP if schedule.pack == group else 1
@@ -135,12 +146,12 @@ def duration(gpu: Gpu, problem: Problem, schedule: Schedule) -> float:
         traffic = max(traffic, readers * steps * 4 * GLUON.keys * head_dim)
         products *= _UNSHARED if group == 1 else 1
     merging = _MERGE + schedule.splits * outputs / _MERGE_RATE if schedule.splits > 1 else 0
-    return overlapped(products, traffic / gpu.bandwidth) + merging
+    return start + overlapped(products, traffic / gpu.bandwidth) + merging
 
 
 def _shares(gpu: Gpu, problem: Problem, schedule: Schedule) -> Iterator[tuple[float, float]]:
     """The jobs and steps of the programs that may have the most."""
-    programs, lots, height = gpu.multiprocessors, count_lots(problem, schedule), GLUON.rows // schedule.pack
+    programs, lots, height = gpu.multiprocessors, count_lots(problem, schedule), schedule.height
     tiles, waves = _ceil(problem.queries, height), _ceil(lots, programs)
 
     def steps(tile: int) -> int:

@@ -11,6 +11,7 @@ class Tile(NamedTuple):
     warps: int
     stages: int
     packed: bool = False  # whether its rows are of all the heads that share a KV head
+    in_gluon: bool = False
 
 
 # A program's softmax leaves the tensor cores idle, so a multiprocessor should hold several programs: two
@@ -22,8 +23,10 @@ COMPACT = Tile(rows=128, keys=32, warps=8, stages=4)
 # For decoding, which is bound by the reading of keys and values.
 PACKED_FEW = Tile(rows=16, keys=64, warps=2, stages=3, packed=True)
 PACKED_MORE = Tile(rows=64, keys=64, warps=4, stages=3, packed=True)
-# In Gluon, each of two groups has these warps, and keys and values share the stages.
-GLUON = Tile(rows=128, keys=128, warps=4, stages=5)
+# In Gluon, a group of these warps takes 64 rows, and keys and values share the stages.
+GLUON = Tile(rows=128, keys=128, warps=4, stages=5, in_gluon=True)
+# With narrow heads a softmax takes longer than two groups' products, and a third group's fill the gap.
+GLUON_TALL = Tile(rows=192, keys=128, warps=4, stages=8, in_gluon=True)
 
 _SECTION_BYTES = 16 << 20  # of keys and values that should stay in L2
 

@@ -79,7 +79,14 @@ def test_a_split_of_which_some_rows_see_nothing(tile, force):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("each_language", ["gluon"], indirect=True)
-@pytest.mark.parametrize("pack", [1, 2, 8])
+@pytest.mark.parametrize(
+    ("tile", "head_dim", "pack"),
+    [
+        *((_tiles.GLUON, 120, pack) for pack in (1, 2, 7)),
+        *((_tiles.GLUON_TALL, 56, pack) for pack in (1, 5, 7)),
+    ],
+    ids=lambda x: f"{x.rows}" if isinstance(x, _tiles.Tile) else None,
+)
 @pytest.mark.parametrize(
     ("causal", "keys", "options"),
     [
@@ -93,9 +100,11 @@ def test_a_split_of_which_some_rows_see_nothing(tile, force):
     ],
     ids=str,
 )
-def test_every_gluon_schedule_is_right_and_agrees_with_itself(causal, keys, options, pack, force):
-    force(_tiles.GLUON, pack=pack, **options)
-    q, k, v = randn(5, 600, 21, 120), randn(5, keys, 3, 120), randn(5, keys, 3, 120)
+def test_every_gluon_schedule_is_right_and_agrees_with_itself(
+    causal, keys, options, tile, head_dim, pack, force
+):
+    force(tile, pack=pack, **options)
+    q, k, v = randn(5, 600, 21, head_dim), randn(5, keys, 3, head_dim), randn(5, keys, 3, head_dim)
     assert_attends(q, k, v, causal=causal)
     first = flash_attention(q, k, v, causal=causal)
     assert all(torch.equal(flash_attention(q, k, v, causal=causal), first) for _ in range(20))
@@ -157,11 +166,11 @@ def test_programs_of_many_jobs_agree_with_themselves(length, head_dim, causal):
     assert all(torch.equal(flash_attention(q, k, v, causal=causal), first) for _ in range(20))
 
 
-@pytest.mark.parametrize("slope", [-0.02, 0.02])
-def test_peaks_that_move_in_some_rows_alone(slope):
+@pytest.mark.parametrize(("slope", "lowest"), [(-0.04, 0), (0.04, 0), (-0.04, -40), (0.04, -40)])
+def test_peaks_that_move_in_some_rows_alone(slope, lowest):
     q, k, v = randn(1, 70, 1, 64), randn(1, 600, 1, 64), randn(1, 600, 1, 64)
     q[..., 0] = 8 * (torch.arange(70, device=DEVICE) % 23 == 9)[:, None]
-    k[..., 0] = slope * torch.arange(600, device=DEVICE)[:, None]
+    k[..., 0] = lowest + slope * torch.arange(600, device=DEVICE)[:, None]
     assert_attends(q, k, v)
 
 

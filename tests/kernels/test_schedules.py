@@ -10,7 +10,6 @@ from nightbench.kernels._gemm import cost, persistent
 from nightbench.kernels.cumsum._rows import row_settings
 from nightbench.kernels.flash_attention4 import _schedule as attention
 from nightbench.kernels.flash_attention4 import bench as attention_bench
-from nightbench.kernels.flash_attention4._tiles import GLUON
 from nightbench.kernels.fp8_blockwise_gemm import _tiles as fp8
 from nightbench.kernels.nvfp4_gemm import _tiles as nvfp4
 
@@ -78,6 +77,12 @@ def test_causal_heads_go_in_sections_where_their_keys_outgrow_the_cache():
     assert [attention.choose_schedule(WITH_GLUON, problem).sections for problem in problems] == [1, 8]
 
 
+@pytest.mark.parametrize(("head_dim", "rows"), [(64, 192), (128, 128)])
+def test_seven_heads_share_a_tile_which_is_taller_if_they_are_narrow(head_dim, rows):
+    schedule = attention.choose_schedule(WITH_GLUON, attention.Problem(4, 418, 7615, 2, 7, head_dim, True))
+    assert (schedule.tile.rows, schedule.pack) == (rows, 7)
+
+
 @pytest.mark.parametrize("tile", [1024, 16384])
 def test_the_scans_remainders_by_multiplication_are_exact(tile):
     rng = Random(0)
@@ -99,7 +104,7 @@ def test_no_split_of_attentions_keys_is_empty(gpu):
         )
         problem = attention.Problem(batch, s, t, kv_heads, heads // kv_heads, head_dim, causal)
         tile, splits, _, in_pairs, _ = attention.choose_schedule(gpu, problem)
-        fewest_keys = t - (s - 1) * (causal and tile is GLUON)
+        fewest_keys = t - (s - 1) * (causal and tile.in_gluon)
         assert splits <= -(-fewest_keys // tile.keys)
         assert splits == 1 or not in_pairs
 
