@@ -126,7 +126,11 @@ class Plan:
         return d_x1, d_x2
 
     def weight_gradient(self, d_out: torch.Tensor, gate: torch.Tensor) -> torch.Tensor:
-        return torch.mm(d_out.view(self.m, self.n).T, gate, out=gate.new_empty((self.n, self.k)))
+        # Autograd's thread runs cold, and each call into torch costs it 10 us or more. So the output is
+        # named only where autocast would change its dtype.
+        rows = d_out if len(self.out_shape) == 2 else d_out.view(self.m, self.n)
+        out = gate.new_empty((self.n, self.k)) if torch._C._is_any_autocast_enabled() else None
+        return torch.mm(rows.t(), gate, out=out)
 
 
 @lru_cache(maxsize=1024)
