@@ -59,7 +59,7 @@ def locate(
         split = (number - jobs.whole) // rest
         tile -= split * rest
         begin, end = split * jobs.steps // jobs.splits, (split + 1) * jobs.steps // jobs.splits
-    if inverse is not None and inverse > 0:
+    if inverse is not None:
         column = tile * inverse >> 16
         row = tile - column * jobs.down
     else:

@@ -60,11 +60,11 @@ class Schedule(NamedTuple):
         return 2 * BAND if self.steps <= 2 * _FEW_STEPS else choose_band(self.k)
 
     @property
-    def inverse(self) -> int:
-        """2**16 over the tiles in a column, if one wave is numbered straight down the columns. Else 0."""
+    def inverse(self) -> int | None:
+        """2**16 over the tiles in a column, if one wave is numbered straight down the columns."""
         down, across = self.grid
         is_plain = self.tiles <= self.gpu.multiprocessors and (down <= self.band or across == 1)
-        return -(-(2**16) // down) if is_plain else 0
+        return -(-(2**16) // down) if is_plain else None
 
     @property
     def jobs(self) -> tuple[int, ...]:

@@ -68,7 +68,7 @@ def multiply(
     steps: gl.tensor,
     whole: gl.tensor,
     splits: gl.tensor,
-    inverse: gl.tensor,
+    inverse: gl.tensor | None,
     HEIGHT: gl.constexpr,
     WIDTH: gl.constexpr,
     LAYERS: gl.constexpr,

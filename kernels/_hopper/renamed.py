@@ -1,5 +1,6 @@
-"""What Gluon has renamed between Triton 3.6 and 3.9. From 3.9 on, the old names raise."""
+"""What differs in Gluon between Triton 3.6 and 3.9. From 3.9 on, the old names raise."""
 
+import triton
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import async_copy, tma
 
@@ -9,3 +10,5 @@ tma_store = getattr(tma, "async_store", None) or tma.async_copy_shared_to_global
 _SHARED = gl.shared_memory_descriptor
 reinterpret = getattr(_SHARED, "reinterpret", None) or _SHARED._reinterpret
 async_load = getattr(async_copy, "async_load", None) or async_copy.async_copy_global_to_shared
+# Whether a group's warps always wait for each other before one of them arrives at an mbarrier.
+ARRIVES_TOGETHER = gl.constexpr(triton.__version__.startswith("3.9."))

@@ -9,6 +9,8 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma
 
+from .renamed import ARRIVES_TOGETHER, barrier
+
 
 class Ring(NamedTuple):
     """Two barriers for each stage."""
@@ -70,3 +72,11 @@ def receive(filled: gl.shared_memory_descriptor, turn: gl.tensor, wanted: gl.ten
 @gluon.jit
 def release(ring: Ring, stage: gl.tensor, held: gl.tensor = True) -> None:
     mbarrier.arrive(ring.freed.index(stage), pred=held)
+
+
+@gluon.jit
+def release_together(ring: Ring, stage: gl.tensor) -> None:
+    """After products in assembly, where Triton cannot see that the group's other warps were reading."""
+    if not ARRIVES_TOGETHER:  # ptxas would put two barriers in a row off until after the arithmetic.
+        barrier()
+    release(ring, stage)

@@ -13,11 +13,11 @@ from triton.experimental.gluon.language.nvidia.hopper import async_copy, fence_a
 from .._gemm.jobs import Job, Jobs, count_jobs, locate
 from .._hopper.alternation import await_turn, begin_turns, end_turns, pass_turn
 from .._hopper.any_width import PIECE, ROWS, await_pieces, start_pieces, zero_pieces
-from .._hopper.renamed import async_load, barrier, tma_load
-from .._hopper.ring import Ring, claim, make_blocks, make_ring, place_of, receive, release
-from .._hopper.strips import Output, make_output, store_pieces, store_split
+from .._hopper.renamed import async_load, tma_load
+from .._hopper.ring import Ring, claim, make_blocks, make_ring, place_of, receive, release_together
+from .._hopper.strips import Output, make_output, store_pieces, store_split, warm_up
 from ._format import BLOCK
-from ._scales import ONE_WARP, Scales, add_scaled, first_scales, make_scales
+from ._scales import ONE_WARP, Scales, add_scaled, first_of_a, first_scales, make_scales
 from ._tiles import SIZES
 
 _BLOCK = gl.constexpr(BLOCK)
@@ -52,7 +52,8 @@ def multiply(
     steps: gl.tensor,
     whole: gl.tensor,
     splits: gl.tensor,
-    inverse: gl.tensor,
+    inverse: gl.tensor | None,
+    RUN: gl.constexpr,
     SECOND: gl.constexpr,
     STAGES: gl.constexpr,
 ) -> None:
@@ -65,17 +66,17 @@ def multiply(
     )
     fence_async_shared()
 
-    # Handing out roles takes most of a microsecond, so the first loads go before it.
+    # Handing out roles takes most of a microsecond, so one step's loads go before it. More would hold up
+    # the first scales.
     jobs, operands = Jobs(m, n, down, across, band, steps, whole, splits), (a, first, second)
-    job = locate(gl.program_id(0), jobs, _BLOCK, _BLOCK, SECOND, False, sums is not None, inverse)
-    for step in range(gl.minimum(job.steps, STAGES)):
-        _request(operands, stages, job, (job.begin + step) * _BLOCK, step)
+    job = _locate(gl.program_id(0), jobs, inverse, SECOND, sums is not None)
+    _request(operands, stages, job, job.begin * _BLOCK, 0)
     left, right = Scales(a_scales, m, a_down, a_along), Scales(b_scales, n, b_down, b_along)
     gl.warp_specialize(
         [
-            (_compute, (stages, jobs, make_output(out), sums, SECOND, 0)),
-            (_compute, (stages, jobs, make_output(out), sums, SECOND, 1)),
-            (_load, (stages, jobs, operands, left, right, SECOND, sums is not None)),
+            (_compute, (stages, jobs, inverse, make_output(out), sums, SECOND, 0)),
+            (_compute, (stages, jobs, inverse, make_output(out), sums, SECOND, 1)),
+            (_load, (stages, jobs, inverse, operands, left, right, RUN, SECOND, sums is not None)),
         ],
         worker_num_warps=[4, 1],
         worker_num_regs=[240, 24] if SECOND == _BLOCK else [232, 40],
@@ -83,8 +84,10 @@ def multiply(
 
 
 @gluon.jit
-def _locate(number: gl.tensor, jobs: Jobs, SECOND: gl.constexpr, SPLIT: gl.constexpr) -> Job:
-    return locate(number, jobs, _BLOCK, _BLOCK, SECOND, False, SPLIT)  # type: ignore[no-any-return]
+def _locate(
+    number: gl.tensor, jobs: Jobs, inverse: gl.tensor | None, SECOND: gl.constexpr, SPLIT: gl.constexpr
+) -> Job:
+    return locate(number, jobs, _BLOCK, _BLOCK, SECOND, False, SPLIT, inverse)  # type: ignore[no-any-return]
 
 
 @gluon.jit
@@ -101,27 +104,29 @@ def _request(operands: gl.tuple, stages: _Stages, job: Job, depth: gl.tensor, tu
 def _load(
     stages: _Stages,
     jobs: Jobs,
+    inverse: gl.tensor | None,
     operands: gl.tuple,
     a_scales: Scales,
     b_scales: Scales,
+    RUN: gl.constexpr,
     SECOND: gl.constexpr,
     SPLIT: gl.constexpr,
 ) -> None:
     STAGES: gl.constexpr = stages.ring.filled.shape[0]
     turn = 0
     for number in range(gl.program_id(0), count_jobs(jobs), gl.num_programs(0)):
-        job = _locate(number, jobs, SECOND, SPLIT)
+        job = _locate(number, jobs, inverse, SECOND, SPLIT)
         columns = gl.where(gl.arange(0, 2, ONE_WARP) == 0, job.first_column, job.second_column)
-        a_at = first_scales(a_scales, job.row + gl.arange(0, _BLOCK, ONE_WARP), 1, job.begin)
+        a_at, a_along = first_of_a(a_scales, job.row, _BLOCK, job.begin, RUN)
         b_at = first_scales(b_scales, columns, _BLOCK, job.begin)
         for depth in range(job.begin * _BLOCK, (job.begin + job.steps) * _BLOCK, _BLOCK):
-            if turn >= gl.minimum(jobs.steps, STAGES):
+            if turn > 0:
                 _request(operands, stages, job, depth, turn)
             stage, _ = place_of(turn, STAGES)
             async_load(stages.a_scales.index(stage), a_at)
             async_load(stages.b_scales.index(stage), b_at)
             async_copy.mbarrier_arrive(stages.ring.filled.index(stage), increment_count=False)
-            a_at += a_scales.along
+            a_at += a_along
             b_at += b_scales.along
             turn += 1
 
@@ -130,6 +135,7 @@ def _load(
 def _compute(
     stages: _Stages,
     jobs: Jobs,
+    inverse: gl.tensor | None,
     out: Output,
     sums: gl.tensor | None,
     SECOND: gl.constexpr,
@@ -139,16 +145,17 @@ def _compute(
     SPLIT: gl.constexpr = sums is not None
     earlier = (count_jobs(jobs) - 1 - gl.program_id(0)) // gl.num_programs(0)
     last = gl.program_id(0) + earlier * gl.num_programs(0)
-    turns = earlier * jobs.steps + _locate(last, jobs, SECOND, SPLIT).steps
+    turns = earlier * jobs.steps + _locate(last, jobs, inverse, SECOND, SPLIT).steps
     first, second = zero_pieces(_BLOCK), zero_pieces(SECOND)
     turn, stored = 0, 0
     row, first_column, second_column = 0, 0, 0
+    warm_up(out)
     begin_turns(GROUP)
     receive(stages.ring.filled, 0)
     for number in range(gl.program_id(0), last + 1, gl.num_programs(0)):
         finished = (row, first_column, second_column)
         first, second, stored = _step(stages, turn, turns, first, second, out, stored, finished, GROUP)
-        job = _locate(number, jobs, SECOND, SPLIT)
+        job = _locate(number, jobs, inverse, SECOND, SPLIT)
         row, first_column, second_column = job.row + 64 * GROUP, job.first_column, job.second_column
         for step in range(1, gl.minimum(jobs.steps, turns - turn)):
             first, second, stored = _step(stages, turn + step, turns, first, second, out, stored, None, GROUP)
@@ -197,8 +204,7 @@ def _step(
         stored = store_pieces(second, out, stored, row, second_column)
     product = await_pieces(product, 0)
     if BOTH_AT_ONCE:
-        barrier()  # Triton cannot see that the group's other warps were reading.
-        release(stages.ring, stage)
+        release_together(stages.ring, stage)
     first = add_scaled(first if finished is None else None, product[:_PIECES], (first_factors,) * _PIECES)
 
     if BOTH_AT_ONCE:
@@ -212,8 +218,7 @@ def _step(
         # Its turns are so short that this wait must hide behind a product.
         receive(stages.ring.filled, turn + 1, turn + 1 < turns)
         product = await_pieces(product, 0)
-        barrier()
-        release(stages.ring, stage)
+        release_together(stages.ring, stage)
     return (
         first,
         add_scaled(second if finished is None else None, product, (second_factors,) * len(second)),

@@ -15,12 +15,12 @@ from .._gemm.jobs import Jobs, count_jobs
 from .._hopper.alternation import await_turn, begin_turns, end_turns, pass_turn
 from .._hopper.any_width import COLUMNS, PIECE, ROWS, await_pieces, start_pieces, zero_pieces
 from .._hopper.layers import locate_tile, make_layers, request_layers, shape_of
-from .._hopper.renamed import async_load, barrier
-from .._hopper.ring import Ring, make_ring, place_of, receive, release
+from .._hopper.renamed import async_load
+from .._hopper.ring import Ring, make_ring, place_of, receive, release_together
 from .._hopper.strips import Output, make_output, store_pieces, store_split, warm_up
 from .._hopper.sums import pinned
 from ._format import BLOCK
-from ._scales import ONE_WARP, Scales, add_scaled, first_scales, make_scales
+from ._scales import ONE_WARP, Scales, add_scaled, first_of_a, first_scales, make_scales
 from ._tiles import SIZES
 
 _BLOCK = gl.constexpr(BLOCK)
@@ -56,7 +56,8 @@ def multiply(
     steps: gl.tensor,
     whole: gl.tensor,
     splits: gl.tensor,
-    inverse: gl.tensor,
+    inverse: gl.tensor | None,
+    RUN: gl.constexpr,
     HEIGHT: gl.constexpr,
     WIDTH: gl.constexpr,
     LAYERS: gl.constexpr,
@@ -73,18 +74,17 @@ def multiply(
     )
     fence_async_shared()
 
-    # Handing out roles takes most of a microsecond, so the first loads go before it.
+    # Handing out roles takes most of a microsecond, so one step's loads go before it. More would hold up
+    # the first scales.
     jobs = Jobs(m, n, down, across, band, steps, whole, splits)
     job = locate_tile(gl.program_id(0), jobs, SHAPE, inverse)
-    early = gl.minimum(job.steps, STAGES)
-    for step in range(early):
-        request_layers(left, right, stages.ring, stages.pieces, job, step, step, SHAPE)
+    request_layers(left, right, stages.ring, stages.pieces, job, 0, 0, SHAPE)
     scales = Scales(a_scales, m, a_down, a_along), Scales(b_scales, n, b_down, b_along)
     if HEIGHT == 64:
         gl.warp_specialize(
             [
-                (_compute, (stages, jobs, make_output(out), sums, SHAPE, 0)),
-                (_load, (left, right, scales, stages, jobs, blocks, early, SHAPE)),
+                (_compute, (stages, jobs, inverse, make_output(out), sums, SHAPE, 0)),
+                (_load, (left, right, scales, stages, jobs, inverse, blocks, RUN, SHAPE)),
             ],
             worker_num_warps=[1],
             worker_num_regs=[64],
@@ -92,9 +92,9 @@ def multiply(
     else:
         gl.warp_specialize(
             [
-                (_compute, (stages, jobs, make_output(out, 8192), sums, SHAPE, 0)),
-                (_compute, (stages, jobs, make_output(out, 8192), sums, SHAPE, 1)),
-                (_load, (left, right, scales, stages, jobs, blocks, early, SHAPE)),
+                (_compute, (stages, jobs, inverse, make_output(out, 8192), sums, SHAPE, 0)),
+                (_compute, (stages, jobs, inverse, make_output(out, 8192), sums, SHAPE, 1)),
+                (_load, (left, right, scales, stages, jobs, inverse, blocks, RUN, SHAPE)),
             ],
             worker_num_warps=[4, 1],
             worker_num_regs=[232, 40],
@@ -108,22 +108,22 @@ def _load(
     scales: gl.tuple,
     stages: _Stages,
     jobs: Jobs,
+    inverse: gl.tensor | None,
     blocks: gl.tensor,
-    early: gl.tensor,
+    RUN: gl.constexpr,
     SHAPE: gl.constexpr,
 ) -> None:
     a_scales, b_scales = scales
-    a_rows = gl.arange(0, stages.a_scales.shape[1], ONE_WARP)
     b_rows = gl.arange(0, stages.b_scales.shape[1], ONE_WARP) * _BLOCK
     turn = 0
     for number in range(gl.program_id(0), count_jobs(jobs), gl.num_programs(0)):
-        job = locate_tile(number, jobs, SHAPE)
+        job = locate_tile(number, jobs, SHAPE, inverse)
         a_row, b_row = (job.first_column, job.row) if SHAPE.swapped else (job.row, job.first_column)
         block = job.begin * SHAPE.layers
-        a_at = first_scales(a_scales, a_row + a_rows, 1, block)
+        a_at, a_along = first_of_a(a_scales, a_row, stages.a_scales.shape[1], block, RUN)
         b_at = first_scales(b_scales, b_row + b_rows, _BLOCK, block)
         for step in range(job.steps):
-            if turn >= early:
+            if turn > 0:
                 request_layers(left, right, stages.ring, stages.pieces, job, step, turn, SHAPE)
             stage, _ = place_of(turn, stages.ring.filled.shape[0])
             for layer in gl.static_range(SHAPE.layers):
@@ -131,7 +131,7 @@ def _load(
                 async_load(stages.b_scales.index(stage * SHAPE.layers + layer), b_at)
                 block += 1
                 # Past the end of K the products are zero, and the last scales stand in.
-                a_at += gl.where(block < blocks, a_scales.along, 0)
+                a_at += gl.where(block < blocks, a_along, 0)
                 b_at += gl.where(block < blocks, b_scales.along, 0)
             async_copy.mbarrier_arrive(stages.ring.filled.index(stage), increment_count=False)
             turn += 1
@@ -139,14 +139,20 @@ def _load(
 
 @gluon.jit
 def _compute(
-    stages: _Stages, jobs: Jobs, out: Output, sums: gl.tensor | None, SHAPE: gl.constexpr, GROUP: gl.constexpr
+    stages: _Stages,
+    jobs: Jobs,
+    inverse: gl.tensor | None,
+    out: Output,
+    sums: gl.tensor | None,
+    SHAPE: gl.constexpr,
+    GROUP: gl.constexpr,
 ) -> None:
     turn, stored = 0, 0
     warm_up(out)
     if SHAPE.height > 64:
         begin_turns(GROUP)
     for number in range(gl.program_id(0), count_jobs(jobs), gl.num_programs(0)):
-        job = locate_tile(number, jobs, SHAPE)
+        job = locate_tile(number, jobs, SHAPE, inverse)
         row, column = pinned(job.row + 64 * GROUP), pinned(job.first_column)
         totals = zero_pieces(SHAPE.width)
         for _ in range(gl.maximum(job.steps, 1)):  # ptxas serialises wgmma in a loop that might be skipped.
@@ -184,8 +190,7 @@ def _step(
         factors = _factors(stages, stage * SHAPE.layers + layer, boundary, SHAPE, GROUP)
         product = await_pieces(products[layer], SHAPE.layers - 1 - layer)
         if layer == SHAPE.layers - 1:
-            barrier()  # Triton cannot see that the group's other warps were reading.
-            release(stages.ring, stage)
+            release_together(stages.ring, stage)
         totals = add_scaled(totals, product, factors)
     return totals  # type: ignore[no-any-return]
 

@@ -9,6 +9,8 @@ from .._launch import Launch
 from . import _hopper, _hopper_narrow, _hopper_small
 from ._format import BLOCK
 
+_RUN = 4  # scales in 16 bytes
+
 
 def plan_gluon(device: torch.device, schedule: Schedule, *sizes: int) -> Launch:
     tile = schedule.tile
@@ -26,17 +28,28 @@ def plan_gluon(device: torch.device, schedule: Schedule, *sizes: int) -> Launch:
 
     if not tile.specialised:
         return Launch(_hopper_small.multiply, device, schedule.grid, *sizes, tile.stages, wrap=wrap_small)
+    # Without splits, no second kernel has to know the order, and any one wave can go straight down.
+    is_one_wave = schedule.splits == 1 and schedule.tiles <= schedule.programs
+    inverse = -(-(2**16) // schedule.grid[0]) if is_one_wave else schedule.inverse
+    run = _choose_run(schedule, *strides[:2])
     if len(tile.parts) > 1:
         kernel, settings = (
             _hopper.multiply,
-            (*strides, *schedule.jobs, schedule.inverse, tile.parts[1], tile.stages),
+            (*strides, *schedule.jobs, inverse, run, tile.parts[1], tile.stages),
         )
     else:
         shape = (tile.height, tile.width, tile.k // BLOCK, tile.stages, tile.swapped)
         kernel, settings = (
             _hopper_narrow.multiply,
-            (blocks, *strides, *schedule.jobs, schedule.inverse, *shape),
+            (blocks, *strides, *schedule.jobs, inverse, run, *shape),
         )
     return Launch(
         kernel, device, schedule.programs, *settings, wrap=wrap, amend=copying(tile.height, *tile.parts)
     )
+
+
+def _choose_run(schedule: Schedule, down: int, along: int) -> int:
+    """How many of A's scales a thread copies at once. Tiles of 144 to 192 columns are slower with more."""
+    if schedule.tile.swapped or BLOCK < schedule.tile.width < 2 * BLOCK:
+        return 1
+    return _RUN if down == 1 and along % _RUN == schedule.m % _RUN == 0 else 1

@@ -31,6 +31,24 @@ def first_scales(scales: Scales, rows: gl.tensor, HEIGHT: gl.constexpr, block: g
 
 
 @gluon.jit
+def first_of_a(
+    scales: Scales, top: gl.tensor, COUNT: gl.constexpr, block: gl.tensor, RUN: gl.constexpr
+) -> tuple[gl.tensor, gl.tensor]:
+    """`first_scales` for `COUNT` rows of A, and the step from block to block.
+
+    A thread copies a `RUN` of neighbours at once. Each copy gets in the way of the groups that multiply.
+    """
+    rows = gl.arange(0, COUNT, gl.BlockedLayout([RUN], [32], [1], [0]))
+    if RUN == 1:
+        at, along = first_scales(scales, top + rows, 1, block), scales.along
+    else:
+        rows = gl.minimum(top + rows - rows % RUN, scales.rows - RUN) + rows % RUN
+        along = scales.along // RUN * RUN
+        at = scales.pointer + block.to(gl.int64) * along + gl.max_contiguous(gl.multiple_of(rows, RUN), RUN)
+    return at, along
+
+
+@gluon.jit
 def add_scaled(totals: gl.tuple | None, product: gl.tuple, factors: gl.tuple) -> tuple[gl.tensor, ...]:
     """Piece by piece. Without `totals`, the sums start anew."""
     sums = ()  # type: tuple[gl.tensor, ...]

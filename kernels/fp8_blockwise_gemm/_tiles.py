@@ -20,10 +20,10 @@ GLUON = (
     _specialised(128, 192, 128, stages=4, rate=0.93),
     _specialised(128, 160, 128, stages=5, rate=0.85),
     _specialised(128, 144, 128, stages=5, rate=0.78),
-    _specialised(128, 128, 256, stages=3, rate=0.89),
-    _specialised(128, 112, 256, stages=3, rate=0.74),
-    _specialised(128, 96, 256, stages=3, rate=0.69),
-    _specialised(128, 80, 256, stages=3, rate=0.65),
+    _specialised(128, 128, 256, stages=3, rate=0.91),
+    _specialised(128, 112, 256, stages=3, rate=0.79),
+    _specialised(128, 96, 256, stages=3, rate=0.73),
+    _specialised(128, 80, 256, stages=3, rate=0.68),
     _specialised(64, 128, 256, stages=4, rate=0.72),
     _specialised(64, 112, 256, stages=4, rate=0.66),
     _specialised(64, 96, 256, stages=5, rate=0.61),
@@ -35,9 +35,9 @@ GLUON = (
     _specialised(32, 64, 512, stages=4, rate=0.31, swapped=True),
     _specialised(16, 64, 512, stages=5, rate=0.17, swapped=True),
     _specialised(8, 64, 512, stages=5, rate=0.095, swapped=True),
-    Tile(64, 128, 128, warps=4, stages=4, rate=0.52),
-    Tile(64, 64, 128, warps=4, stages=8, rate=0.37),
-    Tile(64, 32, 128, warps=4, stages=8, rate=0.21),
+    Tile(64, 128, 128, warps=4, stages=4, rate=0.47),
+    Tile(64, 64, 128, warps=4, stages=8, rate=0.34),
+    Tile(64, 32, 128, warps=4, stages=8, rate=0.18),
 )
 MENU = Menu(GLUON, multiplied=1, stored=1)
 

@@ -91,6 +91,19 @@ def test_every_gluon_tile_is_right_and_agrees_with_itself(tile, splits, force_ti
         assert all(torch.equal(matmul_fp8_blockwise(*x), first) for _ in range(20))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("each_language", ["gluon"], indirect=True)
+@pytest.mark.parametrize("offset", [0, 1], ids=["aligned", "unaligned"])
+@pytest.mark.parametrize("splits", [1, 3])
+@pytest.mark.parametrize("sides", [(128, 256), (128, 96), (64, 64)], ids=str)
+def test_column_major_scales_are_copied_four_at_a_time(sides, splits, offset, force_tile):
+    force_tile(FAMILY, next(tile for tile in _tiles.GLUON if (tile.m, tile.n) == sides), splits)
+    for m, n, k in [(4, 200, 1424), (364, 200, 1424), (23 * sides[0] - 4, 12 * sides[1], 1424)]:
+        a, a_scales, b, b_scales = operands(m, n, k)
+        x = a, a_scales.new_full((12, m + 8), math.nan).T[offset : offset + m].copy_(a_scales), b, b_scales
+        assert_rounds_from(matmul_fp8_blockwise(*x), exact_product(*x))
+
+
 def among_nans(matrix, offset):
     rows, columns = matrix.shape
     storage = torch.full((rows + 1, 320), math.nan, device=DEVICE).to(matrix.dtype)

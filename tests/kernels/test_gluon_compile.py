@@ -25,9 +25,9 @@ def meta(*shape, dtype=torch.bfloat16):
     return torch.empty(shape, dtype=dtype, device="meta")
 
 
-def attention(queries, keys):
-    cache = meta(1, keys, 8, 128)
-    kernels.flash_attention(meta(1, queries, 32, 128), cache, cache, causal="bottom_right")
+def attention(queries, keys, heads=32, head_dim=128):
+    cache = meta(1, keys, 8, head_dim)
+    kernels.flash_attention(meta(1, queries, heads, head_dim), cache, cache, causal="bottom_right")
 
 
 def weights_and_ranges(heads):
@@ -51,7 +51,7 @@ def matmul(m, n, k):
 
 
 def fp8(m, n, k):
-    scales = [meta(rows, k // 128, dtype=torch.float32) for rows in (m, n // 128)]
+    scales = [meta(k // 128, rows, dtype=torch.float32).T for rows in (m, n // 128)]
     kernels.matmul_fp8_blockwise(meta(m, k, dtype=E4M3), scales[0], meta(n, k, dtype=E4M3), scales[1])
 
 
@@ -68,6 +68,7 @@ def gate_linear():
 CASES = {
     "attention": (attention, (4096, 4096), ["attend"]),
     "attention over a cache": (attention, (100, 9001), ["attend", "_merge"]),
+    "attention by three groups": (attention, (418, 7615, 56, 64), ["attend"]),
     "mqa": (mqa, (64,), ["fp8_logits"]),
     "mqa with 32 heads": (mqa, (32,), ["fp8_logits"]),
     "fp4 mqa": (fp4_mqa, (), ["_decode_keys", "fp4_logits"]),
@@ -118,8 +119,22 @@ def test_operands_lie_where_the_assembly_looks_for_them(case, compile_for):
     call, sizes, _ = CASES[case]
     binary = compile_for(WITH_GLUON, lambda: call(*sizes))[0]
     pieces = int(re.search(r"local_alloc.*memdesc<(\d+)x8x(?:64|128)x", binary.asm["ttgir"])[1])
-    offsets = [int(offset) for offset in re.findall(r"@global_smem, i\d+ (\d+)", binary.asm["llir"])]
+    # A load by TMA names its target outright where the stage is known, as in the first step.
+    code = re.sub(r".*cp\.async\.bulk\.tensor\S*mbarrier.*", "", binary.asm["llir"])
+    offsets = [int(offset) for offset in re.findall(r"@global_smem, i\d+ (\d+)", code)]
     assert min(offsets) == 1024 * pieces
+
+
+@pytest.mark.parametrize("case", ["wide fp8", "fp8 in two parts", "narrow fp8"])
+@pytest.mark.skipif(
+    not _releases.is_tested(triton.__version__), reason="written for other releases of Triton"
+)
+def test_a_groups_warps_meet_before_a_stage_is_released(case, compile_for):
+    call, sizes, _ = CASES[case]
+    code = machine_code(compile_for(WITH_GLUON, lambda: call(*sizes))[0])
+    *releases, _ = code.split("SYNCS.ARRIVE.TRANS64.A1T0")
+    assert releases
+    assert all("BAR.SYNC" in before.rpartition("WARPGROUP.DEPBAR")[2] for before in releases)
 
 
 @pytest.mark.parametrize(("pending", "found"), [(0, []), (1, [0])])
