@@ -1,6 +1,6 @@
 """How well the stored nights of one commit agree, and how long they took.
 
-    python benchmarks/nights.py results/four-nights
+    python benchmarks/nights.py results
 
 It reads the latest runs that have the last one's pins, device and regime, and the rows that all of them have.
 """

@@ -12,11 +12,13 @@ from projects import cli
 from nightbench import config, load_attempts, load_results
 from nightbench.config.tables import Measure, Publish, Repo, Rerun
 from nightbench.report.pages import latest_pages
+from nightbench.report.snapshot import latest_snapshots
 from nightbench.report.tables import tables
 from nightbench.store.store import Store
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+STORES = ["results", "results/sustained"]
 
 
 def example(page, language):
@@ -69,8 +71,9 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.filterwarnings("error")
-def test_published_results_open_whole_and_give_the_published_page():
-    store = Store(ROOT / "results")
+@pytest.mark.parametrize("folder", STORES)
+def test_published_results_open_whole_and_give_the_published_page(folder):
+    store = Store(ROOT / folder)
     assert load_attempts(store.folder).query("status != 'skipped'").samples_us.map(len).min() > 0
     files = latest_pages(store)
     published = {path.name: path.read_text() for path in (store.folder / "pages").iterdir() if path.is_file()}
@@ -82,20 +85,21 @@ def test_published_results_open_whole_and_give_the_published_page():
 
 
 def figures_in(page):
-    """Each table row's geometric mean and lowest ratio."""
-    return set(re.findall(r"\| (\d+\.\d{3}) \| (\d+\.\d{3}) \|", (ROOT / page).read_text()))
+    """Means with their lowest ratios: the last two of any run of cells with three decimals."""
+    text = (ROOT / page).read_text()
+    return set(re.findall(r"\| (\d+\.\d{3}) \| (\d+\.\d{3}) (?=\|(?! \d\.\d{3} ))", text))
 
 
 def test_the_ratios_in_the_docs_are_those_of_the_published_runs():
-    store = Store(ROOT / "results")
+    snapshots = [snapshot for folder in STORES for snapshot in latest_snapshots(Store(ROOT / folder))]
     # The docs set the scan against its yardstick, not its baseline.
-    results = [result for result in store.results(store.latest_run().run_id) if result.kernel != "cumsum"]
-    families = [table.ratios for table in tables(results) if not table.compares_devices]
+    shown = ([result for result in each.results if result.kernel != "cumsum"] for each in snapshots)
+    families = [table.ratios for results in shown for table in tables(results) if not table.compares_devices]
     measured = {(f"{geometric_mean(ratios):.3f}", f"{min(ratios):.3f}") for ratios in families}
     assert set() < figures_in("README.md") <= figures_in("docs/kernel-design.md") == measured
 
 
 def test_the_nights_agree_as_the_docs_say():
-    command = [sys.executable, "benchmarks/nights.py", "results/four-nights"]
+    command = [sys.executable, "benchmarks/nights.py", "results"]
     table = subprocess.check_output(command, cwd=ROOT, text=True).partition("\n\n")[2]
     assert "| all |" in table and table in (ROOT / "docs/statistics.md").read_text()

@@ -1,6 +1,0 @@
-receive("history/2026-Q4/nvidia-h200-addmm-70cdab3b.js", [
-{"id":"63aa9cb8ad","config":"fp16_512x512x512","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":2,"params":"{\"dtype\": \"fp16\", \"k\": 512, \"m\": 512, \"n\": 512}","inputs":"float16[512, 512], float16[512, 512], float16[512, 512]"}},
-{"id":"e2edbd470d","config":"fp16_1024x1024x1024","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":2,"params":"{\"dtype\": \"fp16\", \"k\": 1024, \"m\": 1024, \"n\": 1024}","inputs":"float16[1024, 1024], float16[1024, 1024], float16[1024, 1024]"}},
-{"id":"6f2e96ace5","config":"fp16_2048x2048x2048","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":2,"params":"{\"dtype\": \"fp16\", \"k\": 2048, \"m\": 2048, \"n\": 2048}","inputs":"float16[2048, 2048], float16[2048, 2048], float16[2048, 2048]"}},
-["20261231T223119Z-3a1092",["63aa9cb8ad",[5.73,1.631,1.611,1.651,3.49,25.25,2.0,2.62,0.000341]],["e2edbd470d",[9.09,1.358,1.347,1.37,6.69,31.1,8.0,0.596,0.000375]],["6f2e96ace5",[31.62,1.128,1.123,1.132,28.03,30.84,32.0,0.97,0.000344]]],
-]);

@@ -1,7 +1,0 @@
-receive("history/2026-Q4/nvidia-h200-chain-87576f1e.js", [
-{"id":"77a4bb2687","config":"fp32_n1024","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":2,"params":"{\"n\": 1024}","inputs":"float32[1024], float32[1024], float32[1024]"}},
-{"id":"d79b5b44a3","config":"fp32_n4096","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":2,"params":"{\"n\": 4096}","inputs":"float32[4096], float32[4096], float32[4096]"}},
-{"id":"ca3fb69803","config":"fp32_n16384","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":2,"params":"{\"n\": 16384}","inputs":"float32[16384], float32[16384], float32[16384]"}},
-{"id":"a226014b1d","config":"fp32_n33554432","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":2,"params":"{\"n\": 33554432}","inputs":"float32[33554432], float32[33554432], float32[33554432]"}},
-["20261231T223119Z-3a1092",["77a4bb2687",[2.24,1.828,1.782,1.876,1.22,21.52,0.0156,2.17,3.77e-08]],["d79b5b44a3",[2.4,1.899,1.853,1.946,1.28,28.54,0.0625,0.134,4.46e-08]],["ca3fb69803",[2.5,1.883,1.844,1.922,1.34,27.33,0.25,0.0028,4.61e-08]],["a226014b1d",[182.19,1.53,1.525,1.536,118.99,129.89,512.0,0.109,5.28e-08]]],
-]);

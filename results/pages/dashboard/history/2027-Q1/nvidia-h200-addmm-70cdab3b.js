@@ -1,0 +1,6 @@
+receive("history/2027-Q1/nvidia-h200-addmm-70cdab3b.js", [
+{"id":"63aa9cb8ad","config":"fp16_512x512x512","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":2,"params":"{\"dtype\": \"fp16\", \"k\": 512, \"m\": 512, \"n\": 512}","inputs":"float16[512, 512], float16[512, 512], float16[512, 512]"}},
+{"id":"e2edbd470d","config":"fp16_1024x1024x1024","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":2,"params":"{\"dtype\": \"fp16\", \"k\": 1024, \"m\": 1024, \"n\": 1024}","inputs":"float16[1024, 1024], float16[1024, 1024], float16[1024, 1024]"}},
+{"id":"6f2e96ace5","config":"fp16_2048x2048x2048","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":2,"params":"{\"dtype\": \"fp16\", \"k\": 2048, \"m\": 2048, \"n\": 2048}","inputs":"float16[2048, 2048], float16[2048, 2048], float16[2048, 2048]"}},
+["20270101T002002Z-d82123",["63aa9cb8ad",[5.73,1.646,1.628,1.665,3.49,17.94,2.0,2.38,0.000341]],["e2edbd470d",[9.06,1.353,1.342,1.363,6.69,29.1,8.0,0.422,0.000375]],["6f2e96ace5",[32.0,1.121,1.116,1.126,28.56,29.73,32.0,0.89,0.000344]]],
+]);

@@ -1,0 +1,7 @@
+receive("history/2027-Q1/nvidia-h200-chain-87576f1e.js", [
+{"id":"77a4bb2687","config":"fp32_n1024","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":2,"params":"{\"n\": 1024}","inputs":"float32[1024], float32[1024], float32[1024]"}},
+{"id":"d79b5b44a3","config":"fp32_n4096","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":2,"params":"{\"n\": 4096}","inputs":"float32[4096], float32[4096], float32[4096]"}},
+{"id":"ca3fb69803","config":"fp32_n16384","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":2,"params":"{\"n\": 16384}","inputs":"float32[16384], float32[16384], float32[16384]"}},
+{"id":"a226014b1d","config":"fp32_n33554432","mode":"fwd","impl":"triton","baseline":"torch-native","unit":"\u00b5s","method":{"timer":"cupti","cache":"cold","regime":"burst","method_version":2,"params":"{\"n\": 33554432}","inputs":"float32[33554432], float32[33554432], float32[33554432]"}},
+["20270101T002002Z-d82123",["77a4bb2687",[2.27,1.85,1.807,1.894,1.22,20.65,0.0156,2.09,3.77e-08]],["d79b5b44a3",[2.4,1.874,1.833,1.916,1.28,16.12,0.0625,0.0822,4.46e-08]],["ca3fb69803",[2.5,1.848,1.811,1.886,1.34,16.77,0.25,0.00177,4.61e-08]],["a226014b1d",[182.19,1.53,1.525,1.536,118.96,130.66,512.0,0.0727,5.28e-08]]],
+]);
