@@ -66,7 +66,7 @@ class Sampler:
         self._rounds = 0
 
     def fill_gaps(self, times_us: Mapping[str, float]) -> None:
-        """Put untimed calls before each timed one, so that the card never rests."""
+        """Put untimed calls before each timed one, to keep the card busy."""
         for name in self._impls:
             count = min(int(_SUSTAINED_LEAD_US / times_us[name]) + 1, _MOST_LEAD_CALLS)
             self._timer.harness.lead_calls[name] = count
