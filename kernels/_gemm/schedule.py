@@ -12,6 +12,11 @@ _PACED_DEPTH = 4096
 _PACED_WORK = 3e9
 
 
+def inverse_of(divisor: int) -> int:
+    """2**16 over it, so that a kernel divides by multiplying and shifting."""
+    return -(-(2**16) // divisor)
+
+
 class Schedule(NamedTuple):
     gpu: Gpu
     m: int
@@ -61,10 +66,10 @@ class Schedule(NamedTuple):
 
     @property
     def inverse(self) -> int | None:
-        """2**16 over the tiles in a column, if one wave is numbered straight down the columns."""
+        """Of the tiles in a column, if one wave is numbered straight down the columns."""
         down, across = self.grid
         is_plain = self.tiles <= self.gpu.multiprocessors and (down <= self.band or across == 1)
-        return -(-(2**16) // down) if is_plain else None
+        return inverse_of(down) if is_plain else None
 
     @property
     def jobs(self) -> tuple[int, ...]:

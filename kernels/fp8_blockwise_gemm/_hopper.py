@@ -17,7 +17,7 @@ from .._hopper.renamed import async_load, tma_load
 from .._hopper.ring import Ring, claim, make_blocks, make_ring, place_of, receive, release_together
 from .._hopper.strips import Output, make_output, store_pieces, store_split, warm_up
 from ._format import BLOCK
-from ._scales import ONE_WARP, Scales, add_scaled, first_of_a, first_scales, make_scales
+from ._scales import ONE_WARP, Scales, add_scaled, first_a_scales, first_scales, make_scales
 from ._tiles import SIZES
 
 _BLOCK = gl.constexpr(BLOCK)
@@ -117,7 +117,7 @@ def _load(
     for number in range(gl.program_id(0), count_jobs(jobs), gl.num_programs(0)):
         job = _locate(number, jobs, inverse, SECOND, SPLIT)
         columns = gl.where(gl.arange(0, 2, ONE_WARP) == 0, job.first_column, job.second_column)
-        a_at, a_along = first_of_a(a_scales, job.row, _BLOCK, job.begin, RUN)
+        a_at, a_along = first_a_scales(a_scales, job.row, _BLOCK, job.begin, RUN)
         b_at = first_scales(b_scales, columns, _BLOCK, job.begin)
         for depth in range(job.begin * _BLOCK, (job.begin + job.steps) * _BLOCK, _BLOCK):
             if turn > 0:

@@ -20,7 +20,7 @@ from .._hopper.ring import Ring, make_ring, place_of, receive, release_together
 from .._hopper.strips import Output, make_output, store_pieces, store_split, warm_up
 from .._hopper.sums import pinned
 from ._format import BLOCK
-from ._scales import ONE_WARP, Scales, add_scaled, first_of_a, first_scales, make_scales
+from ._scales import ONE_WARP, Scales, add_scaled, first_a_scales, first_scales, make_scales
 from ._tiles import SIZES
 
 _BLOCK = gl.constexpr(BLOCK)
@@ -120,7 +120,7 @@ def _load(
         job = locate_tile(number, jobs, SHAPE, inverse)
         a_row, b_row = (job.first_column, job.row) if SHAPE.swapped else (job.row, job.first_column)
         block = job.begin * SHAPE.layers
-        a_at, a_along = first_of_a(a_scales, a_row, stages.a_scales.shape[1], block, RUN)
+        a_at, a_along = first_a_scales(a_scales, a_row, stages.a_scales.shape[1], block, RUN)
         b_at = first_scales(b_scales, b_row + b_rows, _BLOCK, block)
         for step in range(job.steps):
             if turn > 0:

@@ -2,7 +2,7 @@
 
 import torch
 
-from .._gemm.schedule import Schedule
+from .._gemm.schedule import Schedule, inverse_of
 from .._hopper.any_width import copying, in_pieces
 from .._hopper.operands import in_strips, in_tiles
 from .._launch import Launch
@@ -30,7 +30,7 @@ def plan_gluon(device: torch.device, schedule: Schedule, *sizes: int) -> Launch:
         return Launch(_hopper_small.multiply, device, schedule.grid, *sizes, tile.stages, wrap=wrap_small)
     # Without splits, no second kernel has to know the order, and any one wave can go straight down.
     is_one_wave = schedule.splits == 1 and schedule.tiles <= schedule.programs
-    inverse = -(-(2**16) // schedule.grid[0]) if is_one_wave else schedule.inverse
+    inverse = inverse_of(schedule.grid[0]) if is_one_wave else schedule.inverse
     run = _choose_run(schedule, *strides[:2])
     if len(tile.parts) > 1:
         kernel, settings = (

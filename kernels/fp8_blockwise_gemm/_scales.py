@@ -31,7 +31,7 @@ def first_scales(scales: Scales, rows: gl.tensor, HEIGHT: gl.constexpr, block: g
 
 
 @gluon.jit
-def first_of_a(
+def first_a_scales(
     scales: Scales, top: gl.tensor, COUNT: gl.constexpr, block: gl.tensor, RUN: gl.constexpr
 ) -> tuple[gl.tensor, gl.tensor]:
     """`first_scales` for `COUNT` rows of A, and the step from block to block.

@@ -36,19 +36,24 @@ def save_ledger(store: Store) -> None:
     store.add_ledger(ledger_of(store))
 
 
+def last_run(store: Store, history: History) -> Run | None:
+    """The latest whose file can still be read."""
+    return next(filter(None, map(store.run, reversed(history.last_runs))), None)
+
+
 def renamed(history: History, run: Run) -> History:
     """With the names that benchmarks have taken through `formerly`."""
     if not run.renamed:
         return history
     return replace(
         history,
-        shown=_named(history.shown, run.renamed),
-        tracks=_named(history.tracks, run.renamed),
-        coverage=_named(history.coverage, run.renamed),
+        shown=_with_new_names(history.shown, run.renamed),
+        tracks=_with_new_names(history.tracks, run.renamed),
+        coverage=_with_new_names(history.coverage, run.renamed),
     )
 
 
-def _named(rows: Iterable[_Row], names: Mapping[str, str]) -> list[_Row]:
+def _with_new_names(rows: Iterable[_Row], names: Mapping[str, str]) -> list[_Row]:
     return [replace(row, kernel=names.get(row.kernel, row.kernel)) for row in rows]
 
 
@@ -89,9 +94,9 @@ def after_run(history: History, run: Run, results: Sequence[Result]) -> History:
 
 
 def _after_accept(store: Store, history: History, decision: Decision) -> History:
-    latest = next(filter(None, map(store.run, reversed(history.last_runs))), None)
+    latest = last_run(store, history)
     names = latest.renamed if latest else {}  # The accepted run may be from before a rename.
-    wanted = {(row.key, row.impl): row.run_id for row in _named(decision.accepted, names)}
+    wanted = {(row.key, row.impl): row.run_id for row in _with_new_names(decision.accepted, names)}
     gaps = {(c.key, c.impl): c.gap.kind for c in history.coverage if c.gap and (c.key, c.impl) in wanted}
     # Accepting a failure leaves an earlier regression open.
     settled = {line for line, run_id in wanted.items() if run_id or gaps.get(line) == GapKind.SKIPPED}
@@ -104,7 +109,7 @@ def _after_accept(store: Store, history: History, decision: Decision) -> History
         if gaps.get(key[:2]) != GapKind.GONE
     }
     for run in filter(None, map(store.run, set(filter(None, wanted.values())))):
-        for seen in observations(run, _named(store.results(run.run_id), names)):
+        for seen in observations(run, _with_new_names(store.results(run.run_id), names)):
             if wanted.get(seen.track_key[:2]) == run.run_id:
                 track = tracking.started(seen, tracks.get(seen.track_key))
                 tracks[seen.track_key] = replace(track, accepted_because=decision.reason)

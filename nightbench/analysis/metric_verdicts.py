@@ -117,7 +117,8 @@ def _leaning(rule: Metric, before: Reading, tonight: Reading, attempts: Sequence
 
 
 def _compile_leaning(rule: Metric, before: Reading, tonight: Reading, same_kernels: Sequence[Move]) -> int:
-    """Held to the largest of its nights, this figure understates a loss, so part of the bounds will do."""
+    """As `_leaning`, for compile time, where the rows that share its kernels must lean that way too."""
+    # The reference is the slowest of its nights, which understates a loss, so part of the bounds will do.
     leaning = rule.direction(before, tonight, SUSPECT)
     return leaning if leaning and _group_moved(rule, same_kernels, leaning) else 0
 

@@ -10,7 +10,7 @@ from ..store.ledger import History
 from ..store.store import Store
 from . import calendar
 from .coverage import coverage_after
-from .history import history_before, ledger_of, renamed, save_ledger, track_for, tracks_of
+from .history import history_before, last_run, ledger_of, renamed, save_ledger, track_for, tracks_of
 from .metric_verdicts import Departure, combine, departures
 from .moves import Move, machine_move
 from .observations import observations
@@ -101,7 +101,7 @@ class Night:
         if schedule.cron and not run.trial:
             run.next_due = calendar.due_after_run(schedule.cron, schedule.timezone, run.started_at)
             # Counted from what the last run expected, since the schedule may have been another then, or none.
-            previous = next(filter(None, map(store.run, reversed(self._history.last_runs))), None)
+            previous = last_run(store, self._history)
             if previous and previous.next_due:
                 run.missed = calendar.missed(
                     schedule.cron, schedule.timezone, previous.next_due, run.started_at

@@ -88,8 +88,8 @@ def _by_times(move: Move, rematch: Rematch | None, machine: float, suspect: bool
         return Judgement(verdict=Verdict.SAME)  # Noise only slows, so it is the first nights that were off.
     if doubt := _doubt(move, suspect):
         had_no_rematch = suspect and not (rematch and rematch.pairs)
-        told = _would_stay_in_doubt(move, same_code, had_no_rematch) and _is_a_lasting_loss(move, least)
-        return replace(_unsure(doubt), slowdown=math.expm1(move.ours) if told else None)
+        news = _would_stay_in_doubt(move, same_code, had_no_rematch) and _is_a_lasting_loss(move, least)
+        return replace(_unsure(doubt), slowdown=math.expm1(move.ours) if news else None)
     if not same_code:
         return _moved(move.ours - machine, f"judged by its times, since {no_rematch}", None)
     if move.ours * (move.ours - machine) > 0 and move.upgraded:

@@ -2,7 +2,8 @@
 
 import operator
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import starmap, zip_longest
 from typing import Any
 
 import torch
@@ -47,15 +48,17 @@ def _looks_at_nan(compare: Compare, result: Any, expected: Any) -> bool:
     """NaN is never above a bound. So ask again, with a wild number in the place of each unexpected one."""
     ours, theirs = tensors.tensors(result), tensors.tensors(expected)
     if [x.shape for x in ours] == [x.shape for x in theirs]:
-        return not _passes(
-            compare, tensors.rebuilt(result, ours, list(map(_without_nan, ours, theirs))), expected
-        )
-    # Which are expected cannot be told, so all go. The comparison skips the expected ones, or matches them.
-    probe, matching = (
-        tensors.rebuilt(tree, own, list(map(_without_nan, own)))
-        for tree, own in ((result, ours), (expected, theirs))
-    )
-    return not (_passes(compare, probe, expected) or _passes(compare, probe, matching))
+        return not _passes(compare, _nan_to_garbage(result, theirs), expected)
+    # With other shapes, the expected NaN cannot be found in the result, so every NaN is replaced. A right
+    # result then passes against the expected answer if the comparison skips its NaN, or else against its copy
+    # with the same garbage.
+    probe = _nan_to_garbage(result)
+    return not (_passes(compare, probe, expected) or _passes(compare, probe, _nan_to_garbage(expected)))
+
+
+def _nan_to_garbage(value: Any, expected: Sequence[torch.Tensor] = ()) -> Any:
+    own = tensors.tensors(value)
+    return tensors.rebuilt(value, own, list(starmap(_without_nan, zip_longest(own, expected))))
 
 
 def _only_asserted(said: object) -> bool:
@@ -95,7 +98,7 @@ def _garbage_like(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if torch.equal(constant, tensor) else constant
 
 
-def _without_nan(tensor: torch.Tensor, expected: torch.Tensor | None = None) -> torch.Tensor:
+def _without_nan(tensor: torch.Tensor, expected: torch.Tensor | None) -> torch.Tensor:
     """With garbage in the place of each NaN that is not expected."""
     if not (tensors.is_ordinary(tensor) and count_nans(tensor)):
         return tensor
