@@ -45,4 +45,4 @@ class Method:
     @property
     def seconds_each(self) -> float:
         """The sampling budget of one implementation on one row."""
-        return self.budget_s or (0.06 if self.regime == "burst" else 0.5)
+        return self.budget_s or (0.06 if self.regime == "burst" else 0.8)

@@ -53,7 +53,7 @@ class Harness:
     def __init__(self, method: Method) -> None:
         self.method = method
         self.cooldown = Cooldown(CpuMonitor(), resting=False)
-        self.lead_calls: dict[str, int] = {}  # untimed calls before each timed one, by implementation
+        self.kept_warm: set[str] = set()  # implementations that run once, untimed, before each timed call
         self.checking_s = 0.0
         self.launches = LaunchLog()
 
@@ -67,7 +67,7 @@ class Harness:
         """Leave the cache as the method asks. This marks the trace too."""
 
     def untimed_before(self, call: Call) -> bool:
-        return bool(call.setup or self.leads(call))
+        return bool(call.setup or self.warms(call))
 
     def stage(self, call: Call, *, fenced: bool = False) -> None:
         """Queue all that comes before a timed run. Fences keep the call's other streams between the marks."""
@@ -75,7 +75,7 @@ class Harness:
             self.mark()
             if fenced:
                 self.synchronise()
-            for _ in range(self.leads(call)):
+            if self.warms(call):
                 call.once()
             if call.setup:
                 call.setup()
@@ -106,8 +106,8 @@ class Harness:
                 call.check(intact, returned.get(call))
         self.checking_s += time.perf_counter() - began
 
-    def leads(self, call: Call) -> int:
-        return self.lead_calls.get(call.name, int(self.on_gpu and self.method.cache == "warm"))
+    def warms(self, call: Call) -> bool:
+        return call.name in self.kept_warm or (self.on_gpu and self.method.cache == "warm")
 
 
 class GpuHarness(Harness):

@@ -9,6 +9,7 @@ from ...records import Conditions
 from .cooldown import STEP_OVERHEAD_S
 from .harness import Call, Harness
 from .heat import heat
+from .load import TURN_S, Load
 from .monitor import summarise
 from .sampler import ImplCalls, Sampler, outclassed, tiers
 from .timers import timer_for, tracer_for
@@ -104,21 +105,25 @@ def _sample(
 ) -> None:
     harness, slow, readings = timer.harness, outclassed(impls, times_us), []
     for index, names in enumerate(tiers(impls, times_us)):
-        sampler, briefly = Sampler({name: impls[name] for name in names}, timer), names[0] in slow
+        tier, briefly = {name: impls[name] for name in names}, names[0] in slow
         checked = any(impls[name].calls[0].check for name in names)
         if checked and harness.checks_each_call and min(map(times_us.__getitem__, names)) < _SHORT_CPU_US:
-            harness.lead_calls |= dict.fromkeys(names, 1)
+            harness.kept_warm |= set(names)
         for name in names:
             _warm_up(impls[name], times_us[name], harness)
         harness.cooldown.wait_for_clock(fully=False)
-        if harness.on_gpu and harness.method.regime == "sustained":
-            sampler.fill_gaps(times_us)
+        loads: dict[str, Load] = {}
+        if harness.on_gpu and harness.method.regime == "sustained" and not impls[names[0]].calls[0].on_cpu:
+            loads = {name: Load(impls[name].calls[0], times_us[name], harness) for name in names}
+            sampled.notes += [load.note for load in loads.values() if load.note]
             # A baseline that is in no ratio takes the card as hot as the others have just left it.
-            if not briefly and not heat(sampler.time_unrecorded):
+            if not briefly and not heat(loads[names[0]].run):
                 sampled.notes.append("the card did not reach a steady state")
         harness.cooldown.start_readings()
-        calls_s = sum(times_us[name] * 1e-6 * (2 + harness.lead_calls.get(name, 0)) for name in names)
-        stopped = sampler.sample(calls_s + STEP_OVERHEAD_S * len(names), briefly=briefly)
+        calls_s = sum(times_us[name] * 1e-6 * (2 + (name in harness.kept_warm)) for name in names)
+        round_s = calls_s + STEP_OVERHEAD_S * len(names) + TURN_S * len(loads)
+        sampler = Sampler(tier, timer, loads)
+        stopped = sampler.sample(round_s, briefly=briefly)
         if not briefly:
             readings += harness.cooldown.end_readings()
         sampled.samples |= sampler.samples

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ... import stats
 from ...records import Role
 from .harness import Call
+from .load import TURN_S, Load
 from .timers.base import Timer
 
 _TIER_GAP, _OUTCLASSED = 10, 1.5
@@ -19,7 +20,6 @@ _MOST_ROUNDS = 5000
 _SPARE, _MOST_GROWTH = 1.2, 3  # factors on the rounds so far
 _FIRST_BATCH_S = 0.01
 _MOST_CALLS_A_BATCH = 2000  # keeps a trace well inside the profiler's buffers
-_SUSTAINED_LEAD_US, _MOST_LEAD_CALLS = 3000, 30
 
 
 @dataclass
@@ -60,20 +60,11 @@ def order(names: Sequence[str], round_index: int) -> list[str]:
 class Sampler:
     """Samples one tier. Sample i of every implementation comes from round i, on the same inputs."""
 
-    def __init__(self, impls: Mapping[str, ImplCalls], timer: Timer) -> None:
+    def __init__(self, impls: Mapping[str, ImplCalls], timer: Timer, loads: Mapping[str, Load]) -> None:
         self._impls, self._timer, self._method = impls, timer, timer.harness.method
+        self._loads = loads  # none in a burst
         self.samples: dict[str, list[float]] = {name: [] for name in impls}
         self._rounds = 0
-
-    def fill_gaps(self, times_us: Mapping[str, float]) -> None:
-        """Put untimed calls before each timed one, to keep the card busy."""
-        for name in self._impls:
-            count = min(int(_SUSTAINED_LEAD_US / times_us[name]) + 1, _MOST_LEAD_CALLS)
-            self._timer.harness.lead_calls[name] = count
-
-    def time_unrecorded(self) -> list[float]:
-        """A few rounds through the same loop as the samples."""
-        return self._timer.time(self._calls(0, _LEAST_ROUNDS))
 
     def sample(self, round_s: float, *, briefly: bool = False) -> str:
         """Sample, given a guess of one round's wall time, and say what ended it."""
@@ -115,9 +106,17 @@ class Sampler:
     def _batch(self, rounds: int) -> None:
         rounds = min(rounds, max(2, _even(_MOST_CALLS_A_BATCH / len(self._impls))))
         calls = self._calls(self._rounds, rounds)
+        if self._loads:
+            for call in calls:
+                self._loads[call.name].run(TURN_S)
+                self._record([call])
+        else:
+            self._record(calls)
+        self._rounds += rounds
+
+    def _record(self, calls: Sequence[Call]) -> None:
         for call, time_us in zip(calls, self._timer.time(calls), strict=True):
             self.samples[call.name].append(round(time_us, 4))
-        self._rounds += rounds
         if not self._timer.harness.checks_each_call:
             self._timer.harness.check(calls, self._timer.returned)
 

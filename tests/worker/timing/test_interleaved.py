@@ -3,15 +3,16 @@
 import itertools
 import random
 import sys
-from collections import Counter
+from collections import Counter, deque
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from fakes import QUERIES_OF_STATE, Card, FakeGpu, install_nvml
 
 from nightbench.method import Method
 from nightbench.worker.launches import chrome_trace
-from nightbench.worker.timing import cooldown, heat
+from nightbench.worker.timing import cooldown, graphs, heat, load
 from nightbench.worker.timing.harness import Call
 from nightbench.worker.timing.interleaved import interleaved
 from nightbench.worker.timing.monitor import DeviceState, summarise
@@ -32,6 +33,17 @@ def card(monkeypatch):
     monkeypatch.setattr(Events, "__init__", Timer.__init__)
     monkeypatch.setattr(Events, "_time", lambda timer, call: timer.harness.between_events(call))
     return card
+
+
+@pytest.fixture
+def flat_out(monkeypatch):
+    """Loads on a clock that each reading moves by 5 ms, with graphs that run their work again."""
+    clock = SimpleNamespace(perf_counter=itertools.count(0, 0.005).__next__)
+    monkeypatch.setattr(load, "time", clock)
+    monkeypatch.setattr(heat, "time", clock)
+    monkeypatch.setattr(heat, "_LEAST_S", 0)
+    monkeypatch.setattr(heat, "_hot_until", 0.0)
+    monkeypatch.setattr(graphs, "capture", lambda work: SimpleNamespace(replay=work))
 
 
 def time_both(ours, theirs=lambda gpu: gpu.launch("theirs", 10), setup=None, **settings):
@@ -235,10 +247,8 @@ def test_a_disturbed_sample_set_is_replaced_whole_a_bounded_number_of_times(
     assert all(len(samples) == 8 for sampled in sets for samples in sampled.samples.values())
 
 
-def test_a_power_cap_that_holds_all_night_labels_a_burst_but_is_what_sustained_asks_for(card, monkeypatch):
+def test_a_power_cap_that_holds_all_night_labels_a_burst_but_is_what_sustained_asks_for(card, flat_out):
     card.clock, card.reasons = 1400, POWER_CAP
-    monkeypatch.setattr(heat, "_WINDOW_S", 0.005)
-    monkeypatch.setattr(heat, "_LEAST_S", 0)
     assert "power_cap" in time_both(ten, repeat=2)[-1].conditions.disturbed
     (sampled,) = time_both(ten, repeat=2, regime="sustained")
     assert sampled.samples["ours"] == [10, 10] and sampled.notes == []
@@ -252,6 +262,33 @@ def test_a_power_cap_that_holds_all_night_labels_a_burst_but_is_what_sustained_a
     }
     card.reasons = THERMAL
     assert "sw_thermal" in time_both(ten, repeat=2, regime="sustained")[-1].conditions.disturbed
+
+
+def test_sustained_times_each_side_at_the_clock_that_its_own_power_leaves(card, flat_out):
+    recent = deque([False], maxlen=500)
+
+    def call(hungry, gpu):
+        gpu.launch("kernel", 10 + (recent.count(True) > 400))
+        recent.append(hungry)
+
+    (sampled,) = time_both(partial(call, True), partial(call, False), repeat=4, regime="sustained")
+    assert sampled.samples == {"ours": [11] * 4, "theirs": [10] * 4}
+
+
+@pytest.mark.parametrize(("length_us", "noted"), [(10, ["ours", "theirs"]), (2000, [])])
+def test_sustained_says_when_a_short_call_cannot_be_replayed(card, flat_out, monkeypatch, length_us, noted):
+    def refuse(work):
+        raise graphs.NotCapturable
+
+    def call(gpu):
+        gpu.launch("kernel", length_us)
+
+    monkeypatch.setattr(graphs, "capture", refuse)
+    (sampled,) = time_both(call, call, repeat=2, regime="sustained")
+    assert sampled.samples == {"ours": [length_us] * 2, "theirs": [length_us] * 2}
+    assert [note.partition(",")[0] for note in sampled.notes] == [
+        f"the card may idle between calls of {name}" for name in noted
+    ]
 
 
 def test_a_locked_clock_is_no_disturbance(card):

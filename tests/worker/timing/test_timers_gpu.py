@@ -93,6 +93,30 @@ def test_a_call_that_synchronises_is_refused_by_the_event_timers_and_the_process
     assert lines(bench, "cuda")["ours"].status == "ok"
 
 
+@pytest.mark.parametrize("mode", ["fwd", "bwd", "fwd_bwd"])
+def test_sustained_replays_short_calls_in_every_mode(mode):
+    bench = Benchmark("sine", configs=[{}], modes=mode)
+    bench.inputs(lambda device: (torch.randn(4096, device=device),))
+    bench.baseline("torch")(lambda x: x.sin())
+    bench.candidate("ours")(lambda x: x.sin())
+    row = attempts(bench, "cuda", mode=mode, regime="sustained", repeat=2)[-1]
+    assert [result.status for result in row.measurements] == ["ok", "ok"]
+    assert "capture" not in (row.method_note or "")
+
+
+def test_sustained_times_a_call_that_cannot_be_captured_and_leaves_torch_usable():
+    bench = doubling()
+    bench.candidate("ours")(lambda x: x * 2 + 0 * x.sum().item())
+    row = attempts(bench, "cuda", regime="sustained", repeat=2)[-1]
+    assert [result.status for result in row.measurements] == ["ok", "ok"]
+    assert "may idle between calls of ours" in row.method_note
+    torch.cuda.empty_cache()
+    before = torch.cuda.memory_reserved()
+    assert torch.randn(2**26, device="cuda").std().item() == pytest.approx(1, rel=0.01)
+    torch.cuda.empty_cache()
+    assert torch.cuda.memory_reserved() < before + 2**26
+
+
 def test_a_callable_that_replays_its_own_graph_is_timed_row_after_row():
     def capture(x):
         graph = torch.cuda.CUDAGraph()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
+from ..graphs import NotCapturable, capture
 from ..harness import Call, Harness
 from .base import Timer, Untimeable
 
@@ -14,37 +15,23 @@ class CudaGraph(Timer):
     def __init__(self, harness: Harness) -> None:
         super().__init__(harness)
         self._start, self._end = (torch.cuda.Event(enable_timing=True, external=True) for _ in range(2))
-        self._stream = torch.cuda.Stream()
-        self._graphs: dict[tuple[Call, int | None], torch.cuda.CUDAGraph] = {}
+        self._graphs: dict[Call, torch.cuda.CUDAGraph] = {}
 
     def time(self, calls: Sequence[Call]) -> list[float]:
         return [self._time(call) for call in self.harness.steps(calls)]
 
     def _time(self, call: Call) -> float:
-        key = (call, self.harness.lead_calls.get(call.name))
-        if key not in self._graphs:
-            self._graphs[key] = self._capture(call)
-        self._graphs[key].replay()
+        if call not in self._graphs:
+            try:
+                self._graphs[call] = capture(lambda: self._run(call))
+            except NotCapturable as error:
+                raise Untimeable(call.name, f"the call cannot be captured in a CUDA graph: {error}") from None
+        self._graphs[call].replay()
         self.harness.synchronise()
         return 1e3 * float(self._start.elapsed_time(self._end))
 
-    def _capture(self, call: Call) -> torch.cuda.CUDAGraph:
-        graph = torch.cuda.CUDAGraph()
-        self.harness.synchronise()
-        with torch.cuda.stream(self._stream):
-            self.harness.stage(call)
-            call.run()  # Libraries set up their workspace for a new stream, which a capture forbids.
-            self.harness.synchronise()
-            try:
-                graph.capture_begin()
-                try:
-                    self.harness.stage(call)
-                    self._start.record()
-                    self.returned[call] = call.run()
-                    self._end.record()
-                finally:
-                    graph.capture_end()
-            except RuntimeError as error:
-                cause = str(error.__context__ or error).splitlines()[0]
-                raise Untimeable(call.name, f"the call cannot be captured in a CUDA graph: {cause}") from None
-        return graph
+    def _run(self, call: Call) -> None:
+        self.harness.stage(call)
+        self._start.record()
+        self.returned[call] = call.run()
+        self._end.record()
