@@ -44,7 +44,7 @@ def attend(
     else:
         seen, seen_by_all, seen_by_any = keys, keys, keys
     query = _load_rows(q, batch, head, top)
-    result, _ = _walk(query, k, v, batch, kv_head, 0, seen_by_any, seen, seen_by_all, scale, BLOCK_K)
+    result, _ = _walk(query, None, k, v, batch, kv_head, 0, seen_by_any, seen, seen_by_all, scale, BLOCK_K)
     if TMA:
         out.store([batch, head, top, 0], result.to(query.dtype).reshape(1, 1, BLOCK_Q, WIDTH))
     else:
@@ -83,15 +83,22 @@ def attend_packed(
     present = row < queries * group
     inside = present[:, None] & (column < HEAD_DIM)
     place = ((batch.to(tl.int64) * queries + row // group) * kv_heads + kv_head) * group + row % group
-    query = tl.load(q + place[:, None] * HEAD_DIM + column, inside, other=0.0)
+    source = q + place[:, None] * HEAD_DIM + column
+    # Keys are requested just before the loop, so a load before it holds them up. But wgmma, which takes a
+    # tile of 64 rows, is slower with queries that were loaded in the loop.
+    if ROWS < 64:
+        query, pending = tl.zeros((ROWS, WIDTH), q.dtype.element_ty), (source, inside)
+    else:
+        query, pending = tl.load(source, inside, other=0.0), None
     if CAUSAL:
         seen, seen_by_all = (row // group + 1 + keys - queries)[:, None], 1 + keys - queries
     else:
         seen, seen_by_all = keys, keys
-    steps = tl.cdiv(keys, BLOCK_K).to(tl.int64)
-    begin, end = (split * steps // splits).to(tl.int32), ((split + 1) * steps // splits).to(tl.int32)
+    share, rest = tl.cdiv(keys, BLOCK_K) // splits, tl.cdiv(keys, BLOCK_K) % splits
+    begin = (split * share + tl.minimum(split, rest)) * BLOCK_K
+    end = begin + (share + (split < rest).to(tl.int32)) * BLOCK_K
     result, logarithm = _walk(
-        query, k, v, batch, kv_head, begin * BLOCK_K, end * BLOCK_K, seen, seen_by_all, scale, BLOCK_K
+        query, pending, k, v, batch, kv_head, begin, end, seen, seen_by_all, scale, BLOCK_K
     )
     if logarithms is not None:
         place += split.to(tl.int64) * batches * queries * kv_heads * group
@@ -102,6 +109,7 @@ def attend_packed(
 @triton.jit
 def _walk(
     query: tl.tensor,
+    pending: tl.tuple | None,
     k: tl.tensor_descriptor,
     v: tl.tensor_descriptor,
     batch: tl.tensor,
@@ -113,12 +121,17 @@ def _walk(
     scale: tl.tensor,
     BLOCK_K: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:
-    """The result in fp32, and the logarithms of its denominators. A row sees the keys before `seen`."""
+    """The result in fp32, and the logarithms of its denominators. A row sees the keys before `seen`.
+
+    Queries that are `pending` are loaded in the first step, by those pointers and that mask.
+    """
     peak = tl.full((query.shape[0],), LOWEST_PEAK, tl.float32)
     total = tl.zeros((query.shape[0],), tl.float32)
     mixture = tl.zeros(query.shape, tl.float32)
     # If the loop might be skipped, ptxas can fall back to waiting for each wgmma before it issues the next.
     for done in range(0, tl.maximum(end - begin, 1), BLOCK_K):
+        if pending is not None and done == 0:
+            query = tl.load(pending[0], pending[1], other=0.0)
         start = begin + done
         scores = tl.dot(query, _load_rows(k, batch, kv_head, start).T)
         # A branch costs less than a second loop for the masked steps, whose pipeline would have to fill.

@@ -19,7 +19,7 @@ from .._hopper.alternation import await_turn, begin_turns, end_turns, pass_turn
 from .._hopper.renamed import tma_load, tma_store
 from .._hopper.ring import Ring, claim, make_blocks, make_ring, matrix_in, receive, release
 from .._hopper.sums import per_row, start_product, sums_layout, zero_sums
-from ._jobs import BLOCK, Job, Sizes, count_own_jobs, form_of, own_job
+from ._jobs import BLOCK, Job, Sizes, count_own_jobs, count_split_tiles, form_of, own_job
 from ._softmax import decayed, first_weights, keep_first, next_weights
 from ._splits import reciprocal
 
@@ -34,13 +34,22 @@ class _Queues(NamedTuple):
     kv: _Queue
 
 
+class _Outs(NamedTuple):
+    whole: tma.tensor_descriptor
+    results: gl.tensor | None  # of the tiles whose keys are split
+    logarithms: gl.tensor | None
+    places: gl.tensor | None  # where other tiles are not split
+
+
 @gluon.jit(do_not_specialize=Sizes._fields)
 def attend(
     q: tma.tensor_descriptor,
     k: tma.tensor_descriptor,
     v: tma.tensor_descriptor,
-    out: tma.tensor_descriptor | gl.tensor,
+    out: tma.tensor_descriptor,
+    results: gl.tensor | None,
     logarithms: gl.tensor | None,
+    places: gl.tensor | None,
     scale: gl.tensor,
     batches: gl.tensor,
     queries: gl.tensor,
@@ -48,6 +57,7 @@ def attend(
     kv_heads: gl.tensor,
     group: gl.tensor,
     splits: gl.tensor,
+    unsplit: gl.tensor,
     section: gl.tensor | None,
     HEAD_DIM: gl.constexpr,
     GROUPS: gl.constexpr,
@@ -57,13 +67,10 @@ def attend(
     STRADDLES: gl.constexpr,
     STAGES: gl.constexpr,
 ) -> None:
-    """`scale` gives exponents of 2.
-
-    Where keys are split, `out` and `logarithms` point to the splits' results, whose rows are `HEAD_DIM` long.
-    """
+    """`scale` gives exponents of 2. Tiles whose keys are split go to `results`, in rows of `HEAD_DIM`."""
     FORM: gl.constexpr = form_of(GROUPS, PACK, CAUSAL, IN_PAIRS, STRADDLES, logarithms is not None)
     Q_STAGES: gl.constexpr = 1 if GROUPS == 2 else 2
-    sizes = Sizes(batches, queries, keys, kv_heads, group, splits, section)
+    sizes = Sizes(batches, queries, keys, kv_heads, group, splits, unsplit, section)
     queues = _Queues(
         _Queue(make_ring(Q_STAGES, READERS=GROUPS), make_blocks(q, Q_STAGES * GROUPS)),
         _Queue(make_ring(STAGES, READERS=GROUPS), make_blocks(k, STAGES)),
@@ -71,9 +78,11 @@ def attend(
     if 64 % PACK:  # TMA never writes the idle rows, and large scores there would cost time.
         for place in gl.static_range(Q_STAGES * GROUPS):
             matrix_in(queues.q.blocks, place).store(zero_sums(q.block_shape[4], 16).to(q.dtype))
-    outs = ()  # type: tuple[gl.tuple, ...]
+    outs = _Outs(out, results, logarithms, places)
+    stagings = ()  # type: tuple[gl.shared_memory_descriptor, ...]
     for _ in gl.static_range(GROUPS):
-        outs += ((out, make_blocks(out, 1) if logarithms is None else logarithms),)
+        # Where every tile is split, nothing is staged, and the memory is better left to L1.
+        stagings += (queues.q.blocks if FORM.split and places is None else make_blocks(out, 1),)
     fence_async_shared()
 
     # Handing out roles takes most of a microsecond, so the first loads go before it. No first job is empty.
@@ -81,8 +90,8 @@ def attend(
     if GROUPS == 2:
         gl.warp_specialize(
             [
-                (_compute, (queues, outs[0], scale, sizes, HEAD_DIM, FORM, 0)),
-                (_compute, (queues, outs[1], scale, sizes, HEAD_DIM, FORM, 1)),
+                (_compute, (queues, outs, stagings[0], scale, sizes, HEAD_DIM, FORM, 0)),
+                (_compute, (queues, outs, stagings[1], scale, sizes, HEAD_DIM, FORM, 1)),
                 (_load, (q, k, v, queues, sizes, FORM)),
             ],
             worker_num_warps=[4, 1],
@@ -91,9 +100,9 @@ def attend(
     else:
         gl.warp_specialize(
             [
-                (_compute, (queues, outs[0], scale, sizes, HEAD_DIM, FORM, 0)),
-                (_compute, (queues, outs[1], scale, sizes, HEAD_DIM, FORM, 1)),
-                (_compute, (queues, outs[2], scale, sizes, HEAD_DIM, FORM, 2)),
+                (_compute, (queues, outs, stagings[0], scale, sizes, HEAD_DIM, FORM, 0)),
+                (_compute, (queues, outs, stagings[1], scale, sizes, HEAD_DIM, FORM, 1)),
+                (_compute, (queues, outs, stagings[2], scale, sizes, HEAD_DIM, FORM, 2)),
                 (_load, (q, k, v, queues, sizes, FORM)),
             ],
             worker_num_warps=[4, 4, 1],
@@ -155,7 +164,8 @@ def _request(x: tma.tensor_descriptor, queue: _Queue, turn: gl.tensor, corner: g
 @gluon.jit
 def _compute(
     queues: _Queues,
-    out: gl.tuple,
+    outs: _Outs,
+    staging: gl.shared_memory_descriptor,
     scale: gl.tensor,
     sizes: Sizes,
     HEAD_DIM: gl.constexpr,
@@ -181,14 +191,13 @@ def _compute(
             result, logarithm = _attend_to_keys(query, kv_queue, turn, job.steps, seen, scale, FORM, GROUP)
             if FORM.groups > 2:
                 release(q_queue.ring, stage)
-            if FORM.split:
-                _store_split(result, logarithm, out, job, top, sizes, HEAD_DIM, FORM)
+            if FORM.split and (outs.places is None or job.split_tile >= 0):
+                _store_split(result, logarithm, outs, job, sizes, HEAD_DIM, FORM, GROUP)
             else:
-                whole, staging = out
                 tma.store_wait(0)
                 matrix_in(staging, 0).store(result.to(query.dtype))
                 fence_async_shared()
-                tma_store(whole, [job.batch, job.kv_head, top, job.head, 0], staging.index(0))
+                tma_store(outs.whole, [job.batch, job.kv_head, top, job.head, 0], staging.index(0))
             q_turn, turn = q_turn + 1, turn + 2 * job.steps
     end_turns(GROUP)
     tma.store_wait(0)
@@ -198,22 +207,28 @@ def _compute(
 def _store_split(
     result: gl.tensor,
     logarithm: gl.tensor,
-    out: gl.tuple,
+    outs: _Outs,
     job: Job,
-    top: gl.tensor,
     sizes: Sizes,
     HEAD_DIM: gl.constexpr,
     FORM: gl.constexpr,
+    GROUP: gl.constexpr,
 ) -> None:
-    results, logarithms = out
+    ROWS: gl.constexpr = FORM.groups * 64
     row = gl.arange(0, 64, gl.SliceLayout(1, result.type.layout))
     column = gl.arange(0, result.shape[1], gl.SliceLayout(0, result.type.layout))[None, :]
-    query, head = top + row // FORM.pack, job.head + row % FORM.pack
-    place = (job.split * sizes.batches + job.batch).to(gl.int64) * sizes.queries + query
-    place = (place * sizes.kv_heads + job.kv_head) * sizes.group + head
-    present = (query < gl.minimum(sizes.queries, top + FORM.height)) & (head < sizes.group)
-    gl.store(logarithms + place, gl.convert_layout(logarithm, row.type.layout, assert_trivial=True), present)
-    gl.store(results + place[:, None] * HEAD_DIM + column, result, present[:, None] & (column < HEAD_DIM))
+    query, head = job.top + GROUP * FORM.height + row // FORM.pack, job.head + row % FORM.pack
+    place = ((job.batch * sizes.queries + query) * sizes.kv_heads + job.kv_head) * sizes.group + head
+    present = (row < FORM.height * FORM.pack) & (query < sizes.queries) & (head < sizes.group)
+    if outs.places is None:
+        slot, slots = place, sizes.batches * sizes.queries * sizes.kv_heads * sizes.group
+    else:
+        slot, slots = job.split_tile * ROWS + GROUP * 64 + row, count_split_tiles(sizes, FORM) * ROWS
+        gl.store(outs.places + slot, gl.where(present, place, -1), job.split == 0)
+    slot += job.split * slots  # Splits fill a few waves at most, so 32 bits are enough.
+    logarithm = gl.convert_layout(logarithm, row.type.layout, assert_trivial=True)
+    gl.store(outs.logarithms + slot, logarithm, present)
+    gl.store(outs.results + slot[:, None] * HEAD_DIM + column, result, present[:, None] & (column < HEAD_DIM))
 
 
 @gluon.jit

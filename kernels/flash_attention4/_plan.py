@@ -11,7 +11,7 @@ from .._gemm.tiles import choose_programs
 from .._gpu import Gpu
 from .._launch import Launch
 from ._device import attend, attend_packed
-from ._schedule import Problem, Schedule, count_lots, count_section
+from ._schedule import Problem, Schedule, count_lots, count_section, count_split_tiles
 from ._splits import plan_splits
 from ._tiles import choose_section, has_tma
 
@@ -24,7 +24,9 @@ def plan_schedule(
     """A function of q, k, v and the scale, which gives exponents of 2."""
     plan = _plan_gluon if schedule.tile.in_gluon else _plan_packed if schedule.tile.packed else _plan_portable
     shape = (problem.batches, problem.queries, problem.kv_heads * problem.group, problem.head_dim)
-    return plan_splits(device, shape, problem.width, schedule.splits, plan(gpu, device, problem, schedule))
+    placed = count_split_tiles(problem, schedule) * schedule.tile.rows if schedule.unsplit else None
+    attend = plan(gpu, device, problem, schedule)
+    return plan_splits(device, shape, problem.width, schedule.splits, placed, attend)
 
 
 def _plan_portable(gpu: Gpu, device: torch.device, problem: Problem, schedule: Schedule) -> Launch:
@@ -32,7 +34,7 @@ def _plan_portable(gpu: Gpu, device: torch.device, problem: Problem, schedule: S
     section = min(choose_section(keys, head_dim, group), batches * kv_heads * group)
 
     def wrap(*operands: torch.Tensor) -> tuple[object, ...]:
-        *tensors, _, scale = operands
+        tensors, scale = operands[:4], operands[-1]
         heights = (tile.rows, tile.keys, tile.keys, tile.rows)
         return *(
             _portable(gpu, x, rows, problem.width) for x, rows in zip(tensors, heights, strict=True)
@@ -53,8 +55,10 @@ def _plan_portable(gpu: Gpu, device: torch.device, problem: Problem, schedule: S
 def _plan_packed(gpu: Gpu, device: torch.device, problem: Problem, schedule: Schedule) -> Launch:
     tile = schedule.tile
 
-    def wrap(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *others: object) -> tuple[object, ...]:
-        return q.contiguous(), *(_portable(gpu, x, tile.keys, problem.width) for x in (k, v)), *others
+    def wrap(*operands: torch.Tensor) -> tuple[object, ...]:
+        q, k, v, out, results, logarithms, _, scale = operands
+        cache = (_portable(gpu, x, tile.keys, problem.width) for x in (k, v))
+        return q.contiguous(), *cache, results if schedule.splits > 1 else out, logarithms, scale
 
     return Launch(
         attend_packed,
@@ -73,7 +77,7 @@ def _plan_gluon(gpu: Gpu, device: torch.device, problem: Problem, schedule: Sche
     from .._hopper.operands import swizzled
     from . import _hopper
 
-    (tile, splits, pack, in_pairs, _), width = schedule, problem.width
+    (tile, splits, pack, in_pairs, _, unsplit), width = schedule, problem.width
     straddles = problem.causal and gcd(problem.keys - problem.queries, tile.keys) % schedule.height != 0
 
     def wrap(
@@ -82,18 +86,19 @@ def _plan_gluon(gpu: Gpu, device: torch.device, problem: Problem, schedule: Sche
         return (
             swizzled(_by_group(q, problem)),
             *(swizzled(_by_head(x, tile.keys, width)) for x in (k, v)),
-            out if splits > 1 else swizzled(_by_group(out, problem)),
+            swizzled(_by_group(out, problem)),
             *others,
         )
 
     lots, rows = count_lots(problem, schedule), (64 // pack, pack)
     # Lots of one cost need no more programs than make the waves even.
-    even = in_pairs or not problem.causal
+    even = (in_pairs or not problem.causal) and not unsplit
     return Launch(
         _hopper.attend,
         device,
         choose_programs(gpu, lots) if even else min(lots, gpu.multiprocessors),
-        *(*problem[:5], splits, count_section(problem, schedule) if schedule.sections > 1 else None),
+        *(*problem[:5], splits, unsplit),
+        count_section(problem, schedule) if schedule.sections > 1 else None,
         *(problem.head_dim if splits > 1 else None, tile.rows // 64, pack),
         *(problem.causal, in_pairs, straddles, tile.stages),
         wrap=wrap,

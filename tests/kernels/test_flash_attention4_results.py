@@ -15,6 +15,11 @@ from nightbench.kernels.flash_attention4._schedule import Schedule
 pytestmark = [*ON_A_CARD_OR_INTERPRETED, pytest.mark.usefixtures("each_language")]
 
 SMALL_ROW = {"dtype": "fp16", "batch": 1, "s": 136, "heads": 2, "kv_heads": 1, "head_dim": 128}
+EACH_PACKED_TILE = pytest.mark.parametrize(
+    "tile",
+    [_tiles.PACKED_LONG, _tiles.PACKED_FEW, _tiles.PACKED_MORE],
+    ids=lambda tile: f"{tile.rows}x{tile.keys}",
+)
 
 
 @pytest.fixture
@@ -70,11 +75,25 @@ def test_the_caller_aligns_a_mask_over_more_keys(queries, keys, causal):
     assert_attends(randn(1, queries, 3, 40), randn(1, keys, 1, 40), randn(1, keys, 1, 40), causal=causal)
 
 
-@pytest.mark.parametrize("tile", [_tiles.PACKED_FEW, _tiles.PACKED_MORE], ids=lambda tile: f"{tile.rows}")
+@EACH_PACKED_TILE
 @pytest.mark.filterwarnings("ignore:divide by zero")
 def test_a_split_of_which_some_rows_see_nothing(tile, force):
     force(tile, splits=3)
-    assert_attends(randn(2, 7, 6, 64), randn(2, 130, 2, 64), randn(2, 130, 2, 64), causal="bottom_right")
+    k, v = (randn(2, 2 * tile.keys + 2, 2, 64) for _ in range(2))
+    assert_attends(randn(2, 7, 6, 64), k, v, causal="bottom_right")
+
+
+@pytest.mark.parametrize(("splits", "head_dim"), [(2, 40), (19, 120)])
+@EACH_PACKED_TILE
+def test_uneven_splits_cover_the_keys_and_agree_with_themselves(tile, splits, head_dim, force):
+    force(tile, splits=splits)
+    q, k, v = (
+        randn(1, length, heads, head_dim) for length, heads in ((1, 3), *[(21 * tile.keys - 5, 1)] * 2)
+    )
+    assert_attends(q, k, v)
+    if not INTERPRETED:
+        first = flash_attention(q, k, v)
+        assert all(torch.equal(flash_attention(q, k, v), first) for _ in range(20))
 
 
 @pytest.mark.gpu
@@ -92,11 +111,13 @@ def test_a_split_of_which_some_rows_see_nothing(tile, force):
     [
         (False, 1100, {}),
         (False, 1100, {"splits": 9}),
+        (False, 1100, {"splits": 3, "unsplit": 200}),
         ("bottom_right", 600, {}),
         ("bottom_right", 1101, {}),
         ("bottom_right", 1101, {"in_pairs": True}),
         ("bottom_right", 1101, {"splits": 4}),
         ("bottom_right", 1101, {"sections": 4}),
+        ("bottom_right", 1101, {"splits": 4, "unsplit": 132, "sections": 15}),
     ],
     ids=str,
 )

@@ -103,7 +103,7 @@ def test_no_split_of_attentions_keys_is_empty(gpu):
             config[key] for key in ("batch", "s", "t", "heads", "kv_heads", "head_dim", "causal")
         )
         problem = attention.Problem(batch, s, t, kv_heads, heads // kv_heads, head_dim, causal)
-        tile, splits, _, in_pairs, _ = attention.choose_schedule(gpu, problem)
+        tile, splits, _, in_pairs, *_ = attention.choose_schedule(gpu, problem)
         fewest_keys = t - (s - 1) * (causal and tile.in_gluon)
         assert splits <= -(-fewest_keys // tile.keys)
         assert splits == 1 or not in_pairs
@@ -115,3 +115,24 @@ def test_one_long_sequence_is_decoded_by_the_whole_card(gpu):
     schedule = attention.choose_schedule(gpu, problem)
     assert schedule.tile.packed
     assert attention.count_lots(problem, schedule) >= 0.9 * gpu.multiprocessors
+
+
+def test_a_few_more_heads_than_multiprocessors_are_split_too():
+    assert attention.choose_schedule(WITH_GLUON, attention.Problem(7, 1, 32768, 20, 1, 64, False)).splits > 2
+
+
+def test_decoding_takes_a_tile_that_fits_a_small_shared_memory():
+    small = AMPERE._replace(arch=89, shared_bytes=99 * 1024)
+    assert attention.choose_schedule(small, attention.Problem(1, 1, 4096, 8, 4, 128, False)).tile.keys == 64
+
+
+def test_attention_splits_only_a_last_wave_that_is_nearly_empty():
+    problem = attention.Problem(3, 266, 8458, 8, 5, 128, True)
+    schedule = attention.choose_schedule(WITH_GLUON, problem)
+    assert schedule.unsplit == 2 * WITH_GLUON.multiprocessors
+    assert 2.9 < attention.count_lots(problem, schedule) / WITH_GLUON.multiprocessors <= 3
+
+
+def test_tiles_that_read_the_same_long_cache_go_together():
+    problem = attention.Problem(4, 204, 16588, 32, 1, 128, True)
+    assert attention.count_section(problem, attention.choose_schedule(WITH_GLUON, problem)) <= 2
