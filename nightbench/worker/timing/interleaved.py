@@ -8,7 +8,6 @@ from ...method import Method
 from ...records import Conditions
 from .cooldown import STEP_OVERHEAD_S
 from .harness import Call, Harness
-from .heat import heat
 from .load import TURN_S, Load
 from .monitor import summarise
 from .sampler import ImplCalls, Sampler, outclassed, tiers
@@ -117,8 +116,8 @@ def _sample(
             loads = {name: Load(impls[name].calls[0], times_us[name], harness) for name in names}
             sampled.notes += [load.note for load in loads.values() if load.note]
             # A baseline that is in no ratio takes the card as hot as the others have just left it.
-            if not briefly and not heat(loads[names[0]].run):
-                sampled.notes.append("the card did not reach a steady state")
+            if not briefly:
+                loads[names[0]].heat()
         harness.cooldown.start_readings()
         calls_s = sum(times_us[name] * 1e-6 * (2 + (name in harness.kept_warm)) for name in names)
         round_s = calls_s + STEP_OVERHEAD_S * len(names) + TURN_S * len(loads)

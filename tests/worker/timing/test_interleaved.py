@@ -12,7 +12,7 @@ from fakes import QUERIES_OF_STATE, Card, FakeGpu, install_nvml
 
 from nightbench.method import Method
 from nightbench.worker.launches import chrome_trace
-from nightbench.worker.timing import cooldown, graphs, heat, load
+from nightbench.worker.timing import cooldown, graphs, load
 from nightbench.worker.timing.harness import Call
 from nightbench.worker.timing.interleaved import interleaved
 from nightbench.worker.timing.monitor import DeviceState, summarise
@@ -38,11 +38,8 @@ def card(monkeypatch):
 @pytest.fixture
 def flat_out(monkeypatch):
     """Loads on a clock that each reading moves by 5 ms, with graphs that run their work again."""
-    clock = SimpleNamespace(perf_counter=itertools.count(0, 0.005).__next__)
-    monkeypatch.setattr(load, "time", clock)
-    monkeypatch.setattr(heat, "time", clock)
-    monkeypatch.setattr(heat, "_LEAST_S", 0)
-    monkeypatch.setattr(heat, "_hot_until", 0.0)
+    monkeypatch.setattr(load, "time", SimpleNamespace(perf_counter=itertools.count(0, 0.005).__next__))
+    monkeypatch.setattr(load.Load, "_hot_until", 0.0)
     monkeypatch.setattr(graphs, "capture", lambda work: SimpleNamespace(replay=work))
 
 
@@ -273,6 +270,16 @@ def test_sustained_times_each_side_at_the_clock_that_its_own_power_leaves(card, 
 
     (sampled,) = time_both(partial(call, True), partial(call, False), repeat=4, regime="sustained")
     assert sampled.samples == {"ours": [11] * 4, "theirs": [10] * 4}
+
+
+def test_a_card_stays_hot_from_one_row_to_the_next_but_not_through_a_pause(card, flat_out, monkeypatch):
+    ran_s = []
+    one = load.Load(Call("ours", lambda: None), 10, FakeGpu(Method(regime="sustained"), "GPU-0"))
+    monkeypatch.setattr(one, "run", ran_s.append)
+    for now in (100, 104, 111):
+        monkeypatch.setattr(load.time, "perf_counter", lambda now=now: now)
+        one.heat()
+    assert ran_s == [2, 0.5, 2]
 
 
 @pytest.mark.parametrize(("length_us", "noted"), [(10, ["ours", "theirs"]), (2000, [])])
