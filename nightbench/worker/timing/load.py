@@ -4,6 +4,7 @@ At the power cap the clock depends on what a kernel draws. Sides that alternated
 clock, which hides that, so each runs alone before its timed call.
 """
 
+import random
 import time
 from collections.abc import Callable
 
@@ -12,16 +13,13 @@ from . import graphs
 from .harness import Call, Harness
 
 TURN_S = 0.1  # The clock follows a change of load within about this long.
-_HEAT_S, _REHEAT_S = 2.0, 0.5
-_STAYS_HOT_S = 6.0  # enough to sample one row and check the next
+_HEAT_S = (1.5, 2.5)
 _REPLAYED_BELOW_US = 1000  # A Python loop may leave the card idle between shorter calls.
 _GRAPH_US, _MOST_CALLS_A_GRAPH = 1000, 100
 _QUEUED_S = 0.01  # between two waits for the card
 
 
 class Load:
-    _hot_until = 0.0
-
     def __init__(self, call: Call, time_us: float, harness: Harness) -> None:
         self._name, self._harness = call.name, harness
         self._launch: Callable[[], object] = call.once
@@ -32,9 +30,11 @@ class Load:
         self._launches = max(1, int(_QUEUED_S / min(self.run(_QUEUED_S))))
 
     def heat(self) -> None:
-        """Before a row's samples. It takes less long if the row before has left the card hot."""
-        self.run(_REHEAT_S if time.perf_counter() < Load._hot_until else _HEAT_S)
-        Load._hot_until = time.perf_counter() + _STAYS_HOT_S
+        """After a pause an H200's clock dips at 0.8 s, by up to a fifth, and less at each second after that.
+
+        So wait out the first dip, and for a random time, or the others would fall on one side in every row.
+        """
+        self.run(random.SystemRandom().uniform(*_HEAT_S))  # The shared generator is seeded for the inputs.
 
     def run(self, seconds: float) -> list[float]:
         """For at least that long. It gives the seconds of each equal part of the work."""

@@ -39,7 +39,6 @@ def card(monkeypatch):
 def flat_out(monkeypatch):
     """Loads on a clock that each reading moves by 5 ms, with graphs that run their work again."""
     monkeypatch.setattr(load, "time", SimpleNamespace(perf_counter=itertools.count(0, 0.005).__next__))
-    monkeypatch.setattr(load.Load, "_hot_until", 0.0)
     monkeypatch.setattr(graphs, "capture", lambda work: SimpleNamespace(replay=work))
 
 
@@ -272,14 +271,14 @@ def test_sustained_times_each_side_at_the_clock_that_its_own_power_leaves(card, 
     assert sampled.samples == {"ours": [11] * 4, "theirs": [10] * 4}
 
 
-def test_a_card_stays_hot_from_one_row_to_the_next_but_not_through_a_pause(card, flat_out, monkeypatch):
+def test_heating_outlasts_the_first_dip_and_its_length_ignores_the_inputs_seed(card, flat_out, monkeypatch):
     ran_s = []
     one = load.Load(Call("ours", lambda: None), 10, FakeGpu(Method(regime="sustained"), "GPU-0"))
     monkeypatch.setattr(one, "run", ran_s.append)
-    for now in (100, 104, 111):
-        monkeypatch.setattr(load.time, "perf_counter", lambda now=now: now)
+    for _ in range(20):
+        random.seed(0)
         one.heat()
-    assert ran_s == [2, 0.5, 2]
+    assert min(ran_s) > 1 and len(set(ran_s)) == 20
 
 
 @pytest.mark.parametrize(("length_us", "noted"), [(10, ["ours", "theirs"]), (2000, [])])
