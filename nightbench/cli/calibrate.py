@@ -14,7 +14,7 @@ def calibrate(
     ] = 10,
     as_json: Json = False,
 ) -> None:
-    """Measure how far the timers can be trusted on this card. It takes about four minutes."""
+    """Measure how far the timers can be trusted on this card. It takes a few minutes."""
     from ..report.terminal.calibration import show_calibration
     from ..runner.calibration import run_calibration
 
