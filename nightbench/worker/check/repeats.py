@@ -42,7 +42,7 @@ class Repeats:
         fewest = _FEWEST_CALLS if time_us < _LONGEST_FOR_FEWEST_US else 0
         deadline = time.perf_counter() + _MORE_WITHIN_S[device]
         # Other timed calls found the right answer in their memory, left by an earlier call, and prove less.
-        on_poison = harness.checks_each_call and not (harness.warms(binding.call) or binding.backward)
+        on_poison = harness.checks_each_call and not (harness.keeps_warm(binding.call) or binding.backward)
         for index in range(self._checked[impl.name] * on_poison, _MOST_CALLS[device]):
             if index >= fewest and time.perf_counter() + time_us / 1e6 > deadline:
                 return

@@ -12,7 +12,7 @@ _failed: list[torch.cuda.CUDAGraph] = []  # torch's allocator of pinned memory s
 
 
 class NotCapturable(Exception):
-    """The work waits for the GPU, say."""
+    """A graph cannot hold the work, for example because it waits for the GPU."""
 
 
 def capture(work: Callable[[], object]) -> torch.cuda.CUDAGraph:
@@ -44,11 +44,11 @@ def _stream(device: int) -> torch.cuda.Stream:
 
 
 def _leave_capture(device: int, pool: tuple[int, int]) -> None:
-    """Otherwise the allocator never gives memory back, and the random generator refuses to draw."""
+    """After a failure torch's allocator would never give memory back, and its generator would not draw."""
     with contextlib.suppress(RuntimeError):  # The capture did end, after an error of the work's own.
         torch._C._cuda_endAllocateToPool(device, pool)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", _EMPTY)
-        empty = torch.cuda.CUDAGraph()
+        empty = torch.cuda.CUDAGraph()  # A capture that ends well resets the generator.
         empty.capture_begin()
         empty.capture_end()

@@ -67,7 +67,7 @@ class Harness:
         """Leave the cache as the method asks. This marks the trace too."""
 
     def untimed_before(self, call: Call) -> bool:
-        return bool(call.setup or self.warms(call))
+        return bool(call.setup or self.keeps_warm(call))
 
     def stage(self, call: Call, *, fenced: bool = False) -> None:
         """Queue all that comes before a timed run. Fences keep the call's other streams between the marks."""
@@ -75,7 +75,7 @@ class Harness:
             self.mark()
             if fenced:
                 self.synchronise()
-            if self.warms(call):
+            if self.keeps_warm(call):
                 call.once()
             if call.setup:
                 call.setup()
@@ -106,7 +106,7 @@ class Harness:
                 call.check(intact, returned.get(call))
         self.checking_s += time.perf_counter() - began
 
-    def warms(self, call: Call) -> bool:
+    def keeps_warm(self, call: Call) -> bool:
         return call.name in self.kept_warm or (self.on_gpu and self.method.cache == "warm")
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from ...method import Method
 from ...records import Conditions
+from .busy_loop import TURN_S, BusyLoop
 from .cooldown import STEP_OVERHEAD_S
 from .harness import Call, Harness
-from .load import TURN_S, Load
 from .monitor import summarise
 from .sampler import ImplCalls, Sampler, outclassed, tiers
 from .timers import timer_for, tracer_for
@@ -111,17 +111,17 @@ def _sample(
         for name in names:
             _warm_up(impls[name], times_us[name], harness)
         harness.cooldown.wait_for_clock(fully=False)
-        loads: dict[str, Load] = {}
+        loops: dict[str, BusyLoop] = {}
         if harness.on_gpu and harness.method.regime == "sustained" and not impls[names[0]].calls[0].on_cpu:
-            loads = {name: Load(impls[name].calls[0], times_us[name], harness) for name in names}
-            sampled.notes += [load.note for load in loads.values() if load.note]
+            loops = {name: BusyLoop(impls[name].calls[0], times_us[name], harness) for name in names}
+            sampled.notes += [loop.note for loop in loops.values() if loop.note]
             # A baseline that is in no ratio takes the card as hot as the others have just left it.
             if not briefly:
-                loads[names[0]].heat()
+                loops[names[0]].heat()
         harness.cooldown.start_readings()
         calls_s = sum(times_us[name] * 1e-6 * (2 + (name in harness.kept_warm)) for name in names)
-        round_s = calls_s + STEP_OVERHEAD_S * len(names) + TURN_S * len(loads)
-        sampler = Sampler(tier, timer, loads)
+        round_s = calls_s + STEP_OVERHEAD_S * len(names) + TURN_S * len(loops)
+        sampler = Sampler(tier, timer, loops)
         stopped = sampler.sample(round_s, briefly=briefly)
         if not briefly:
             readings += harness.cooldown.end_readings()

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from ... import stats
 from ...records import Role
+from .busy_loop import TURN_S, BusyLoop
 from .harness import Call
-from .load import TURN_S, Load
 from .timers.base import Timer
 
 _TIER_GAP, _OUTCLASSED = 10, 1.5
@@ -60,9 +60,9 @@ def order(names: Sequence[str], round_index: int) -> list[str]:
 class Sampler:
     """Samples one tier. Sample i of every implementation comes from round i, on the same inputs."""
 
-    def __init__(self, impls: Mapping[str, ImplCalls], timer: Timer, loads: Mapping[str, Load]) -> None:
+    def __init__(self, impls: Mapping[str, ImplCalls], timer: Timer, loops: Mapping[str, BusyLoop]) -> None:
         self._impls, self._timer, self._method = impls, timer, timer.harness.method
-        self._loads = loads  # none in a burst
+        self._loops = loops  # none in a burst
         self.samples: dict[str, list[float]] = {name: [] for name in impls}
         self._rounds = 0
 
@@ -106,9 +106,9 @@ class Sampler:
     def _batch(self, rounds: int) -> None:
         rounds = min(rounds, max(2, _even(_MOST_CALLS_A_BATCH / len(self._impls))))
         calls = self._calls(self._rounds, rounds)
-        if self._loads:
+        if self._loops:
             for call in calls:
-                self._loads[call.name].run(TURN_S)
+                self._loops[call.name].run(TURN_S)
                 self._record([call])
         else:
             self._record(calls)

@@ -12,7 +12,7 @@ from fakes import QUERIES_OF_STATE, Card, FakeGpu, install_nvml
 
 from nightbench.method import Method
 from nightbench.worker.launches import chrome_trace
-from nightbench.worker.timing import cooldown, graphs, load
+from nightbench.worker.timing import busy_loop, cooldown, graphs
 from nightbench.worker.timing.harness import Call
 from nightbench.worker.timing.interleaved import interleaved
 from nightbench.worker.timing.monitor import DeviceState, summarise
@@ -37,8 +37,8 @@ def card(monkeypatch):
 
 @pytest.fixture
 def flat_out(monkeypatch):
-    """Loads on a clock that each reading moves by 5 ms, with graphs that run their work again."""
-    monkeypatch.setattr(load, "time", SimpleNamespace(perf_counter=itertools.count(0, 0.005).__next__))
+    """Busy loops on a clock that each reading moves by 5 ms, with graphs that run their work again."""
+    monkeypatch.setattr(busy_loop, "time", SimpleNamespace(perf_counter=itertools.count(0, 0.005).__next__))
     monkeypatch.setattr(graphs, "capture", lambda work: SimpleNamespace(replay=work))
 
 
@@ -273,7 +273,7 @@ def test_sustained_times_each_side_at_the_clock_that_its_own_power_leaves(card, 
 
 def test_heating_outlasts_the_first_dip_and_its_length_ignores_the_inputs_seed(card, flat_out, monkeypatch):
     ran_s = []
-    one = load.Load(Call("ours", lambda: None), 10, FakeGpu(Method(regime="sustained"), "GPU-0"))
+    one = busy_loop.BusyLoop(Call("ours", lambda: None), 10, FakeGpu(Method(regime="sustained"), "GPU-0"))
     monkeypatch.setattr(one, "run", ran_s.append)
     for _ in range(20):
         random.seed(0)
