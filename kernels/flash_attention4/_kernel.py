@@ -9,8 +9,9 @@ import torch
 
 from .._checks import HALVES, check_operands
 from .._gpu import describe
+from ._choose import choose_schedule
 from ._plan import ALIGNMENT, plan_schedule
-from ._schedule import Problem, choose_schedule
+from ._schedule import Problem
 from ._tiles import has_tma
 
 _WIDEST_HEAD = 128

@@ -10,6 +10,7 @@ from nightbench.kernels._gemm import cost, persistent
 from nightbench.kernels.cumsum._rows import row_settings
 from nightbench.kernels.flash_attention4 import _schedule as attention
 from nightbench.kernels.flash_attention4 import bench as attention_bench
+from nightbench.kernels.flash_attention4._choose import choose_schedule as choose_attention
 from nightbench.kernels.fp8_blockwise_gemm import _tiles as fp8
 from nightbench.kernels.nvfp4_gemm import _tiles as nvfp4
 
@@ -74,12 +75,12 @@ def test_only_long_products_keep_pace():
 
 def test_causal_heads_go_in_sections_where_their_keys_outgrow_the_cache():
     problems = [attention.Problem(1, 8192, 8192, kv_heads, 32 // kv_heads, 128, True) for kv_heads in (4, 32)]
-    assert [attention.choose_schedule(WITH_GLUON, problem).sections for problem in problems] == [1, 8]
+    assert [choose_attention(WITH_GLUON, problem).sections for problem in problems] == [1, 8]
 
 
 @pytest.mark.parametrize(("head_dim", "rows"), [(64, 192), (128, 128)])
 def test_seven_heads_share_a_tile_which_is_taller_if_they_are_narrow(head_dim, rows):
-    schedule = attention.choose_schedule(WITH_GLUON, attention.Problem(4, 418, 7615, 2, 7, head_dim, True))
+    schedule = choose_attention(WITH_GLUON, attention.Problem(4, 418, 7615, 2, 7, head_dim, True))
     assert (schedule.tile.rows, schedule.pack) == (rows, 7)
 
 
@@ -103,7 +104,7 @@ def test_no_split_of_attentions_keys_is_empty(gpu):
             config[key] for key in ("batch", "s", "t", "heads", "kv_heads", "head_dim", "causal")
         )
         problem = attention.Problem(batch, s, t, kv_heads, heads // kv_heads, head_dim, causal)
-        tile, splits, _, in_pairs, *_ = attention.choose_schedule(gpu, problem)
+        tile, splits, _, in_pairs, *_ = choose_attention(gpu, problem)
         fewest_keys = t - (s - 1) * (causal and tile.in_gluon)
         assert splits <= -(-fewest_keys // tile.keys)
         assert splits == 1 or not in_pairs
@@ -112,27 +113,27 @@ def test_no_split_of_attentions_keys_is_empty(gpu):
 @pytest.mark.parametrize("gpu", [WITH_GLUON, AMPERE], ids=["gluon", "sm_80"])
 def test_one_long_sequence_is_decoded_by_the_whole_card(gpu):
     problem = attention.Problem(1, 1, 32768, 8, 4, 128, False)
-    schedule = attention.choose_schedule(gpu, problem)
+    schedule = choose_attention(gpu, problem)
     assert schedule.tile.packed
     assert attention.count_lots(problem, schedule) >= 0.9 * gpu.multiprocessors
 
 
 def test_a_few_more_heads_than_multiprocessors_are_split_too():
-    assert attention.choose_schedule(WITH_GLUON, attention.Problem(7, 1, 32768, 20, 1, 64, False)).splits > 2
+    assert choose_attention(WITH_GLUON, attention.Problem(7, 1, 32768, 20, 1, 64, False)).splits > 2
 
 
 def test_decoding_takes_a_tile_that_fits_a_small_shared_memory():
     small = AMPERE._replace(arch=89, shared_bytes=99 * 1024)
-    assert attention.choose_schedule(small, attention.Problem(1, 1, 4096, 8, 4, 128, False)).tile.keys == 64
+    assert choose_attention(small, attention.Problem(1, 1, 4096, 8, 4, 128, False)).tile.keys == 64
 
 
 def test_attention_splits_only_a_last_wave_that_is_nearly_empty():
     problem = attention.Problem(3, 266, 8458, 8, 5, 128, True)
-    schedule = attention.choose_schedule(WITH_GLUON, problem)
+    schedule = choose_attention(WITH_GLUON, problem)
     assert schedule.unsplit == 2 * WITH_GLUON.multiprocessors
     assert 2.9 < attention.count_lots(problem, schedule) / WITH_GLUON.multiprocessors <= 3
 
 
 def test_tiles_that_read_the_same_long_cache_go_together():
     problem = attention.Problem(4, 204, 16588, 32, 1, 128, True)
-    assert attention.count_section(problem, attention.choose_schedule(WITH_GLUON, problem)) <= 2
+    assert attention.count_section(problem, choose_attention(WITH_GLUON, problem)) <= 2
