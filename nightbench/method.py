@@ -7,7 +7,8 @@ from .errors import UsageError
 
 TIMERS = ("cupti", "proton", "events", "cudagraph", "wall")
 CACHES = ("cold", "warm")
-REGIMES = ("burst", "sustained")
+BUDGETS_S = {"burst": 0.06, "sustained": 0.8}
+REGIMES = tuple(BUDGETS_S)
 MAX_CALLS = 100_000
 COMPANIONS_VARIABLE = "NIGHTBENCH_COMPANIONS"  # from the host to a worker
 
@@ -45,4 +46,4 @@ class Method:
     @property
     def seconds_each(self) -> float:
         """The sampling budget of one implementation on one row."""
-        return self.budget_s or (0.06 if self.regime == "burst" else 0.8)
+        return self.budget_s or BUDGETS_S[self.regime]

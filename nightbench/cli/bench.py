@@ -6,8 +6,11 @@ from typing import Annotated
 from typer import Exit, Option
 
 from ..errors import UsageError
+from ..method import BUDGETS_S, Method
 from .console import errors, output, print_json, progress, show_problems
 from .options import BenchmarkFile, ConfigFile, Json, Kernels, Only, Suite, load_config
+
+_BUDGETS = ", ".join(f"{seconds} in {regime}" for regime, seconds in BUDGETS_S.items())
 
 
 def bench(
@@ -17,7 +20,7 @@ def bench(
     suite: Suite = None,
     only: Only = None,
     warmup: Annotated[
-        int | None, Option(metavar="N", help="Untimed calls. Default: up to 10, within 3 ms.")
+        int | None, Option(metavar="N", help="Untimed calls. Default: up to 10, fewer if they are long.")
     ] = None,
     repeat: Annotated[int | None, Option(metavar="N", help="Timed calls. Default: adaptive.")] = None,
     timer: Annotated[
@@ -29,10 +32,11 @@ def bench(
     regime: Annotated[str | None, Option(metavar="R", help="burst (default) or sustained.")] = None,
     budget_s: Annotated[
         float | None,
-        Option(metavar="S", help="Sampling time of each implementation. Default: 0.09, sustained 0.5."),
+        Option(metavar="S", help=f"Sampling time of each implementation. Default: {_BUDGETS}."),
     ] = None,
     precision: Annotated[
-        float | None, Option(metavar="P", help="Stop when the ratio is known to this share. Default: 0.001.")
+        float | None,
+        Option(metavar="P", help=f"Stop when the ratio is known to this share. Default: {Method.precision}."),
     ] = None,
     seed: Annotated[
         int | None,
