@@ -151,7 +151,7 @@ def _package(name: str) -> dict[str, Any]:
     )
     sha = next(filter(None, (getattr(owner, attribute, None) for owner, attribute in places)), None)
     try:
-        distribution = importlib.metadata.distribution(name)
+        distribution = importlib.metadata.distribution(name if version else _distribution_name(name))
     except importlib.metadata.PackageNotFoundError:
         pass
     else:
@@ -161,3 +161,9 @@ def _package(name: str) -> dict[str, Any]:
         origin = json.loads(distribution.read_text("direct_url.json") or "{}")
         sha = sha or origin.get("vcs_info", {}).get("commit_id")
     return {"name": name, "version": version and str(version), "sha": sha and str(sha)}
+
+
+def _distribution_name(module: str) -> str:
+    """It may differ, as FlashAttention-3's does. The search is slow, so it is kept for a last resort."""
+    names = set(importlib.metadata.packages_distributions().get(module, ()))
+    return names.pop() if len(names) == 1 else module

@@ -53,3 +53,18 @@ def test_a_package_is_named_with_the_commit_that_its_wheel_was_built_from(
     (definition,) = loader.definitions_in(repo / "b.py", repo, [])
     found = origins.origins(definition.implementations["peer"], (repo,))
     assert [origin["version"] for origin in found if origin.get("name") == package] == [recorded]
+
+
+def test_a_module_without_a_version_takes_that_of_its_distribution(tmp_path, monkeypatch):
+    site, repo = tmp_path / "site", tmp_path / "repo"
+    metadata = site / "another_name-3.0.0.dist-info"
+    for folder in (metadata, repo):
+        folder.mkdir(parents=True)
+    (metadata / "METADATA").write_text("Name: another_name\nVersion: 3.0.0\n")
+    (metadata / "top_level.txt").write_text("interface\n")
+    (site / "interface.py").touch()
+    monkeypatch.syspath_prepend(site)
+    (repo / "b.py").write_text(f"{FILE}\nimport interface\nbench.baseline('peer')(lambda x: interface)")
+    (definition,) = loader.definitions_in(repo / "b.py", repo, [])
+    found = origins.origins(definition.implementations["peer"], (repo,))
+    assert [origin["version"] for origin in found if origin.get("name") == "interface"] == ["3.0.0"]
