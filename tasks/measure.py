@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from functools import partial
 
 from prefect import task
 
@@ -42,7 +43,7 @@ def compile_missing(
 
 @task(task_run_name="benchmark {planned.name}", persist_result=False)
 def benchmark(device: LeasedDevice, planned: PlannedBenchmark, store: Store) -> list[Attempt]:
-    return measure_benchmark(device, planned, store)
+    return measure_benchmark(device, planned, partial(_store_row, store))
 
 
 @task(task_run_name="choose reruns", persist_result=False)
@@ -61,4 +62,8 @@ def choose_reruns(
 
 @task(task_run_name="rerun {planned.name}, round {planned.round}", persist_result=False)
 def rerun(device: LeasedDevice, planned: PlannedBenchmark, store: Store) -> list[Attempt]:
-    return measure_benchmark(device, planned, store)
+    return measure_benchmark(device, planned, partial(_store_row, store))
+
+
+def _store_row(store: Store, attempts: list[Attempt]) -> None:
+    store.add_attempts(attempts[0].run_id, attempts)

@@ -1,6 +1,7 @@
 import secrets
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Annotated
 
 from typer import Exit, Option
@@ -53,11 +54,13 @@ def bench(
     """Measure the working tree now, and store nothing."""
     from ..analysis import night
     from ..protocol import Exploration
+    from ..records import Attempt
+    from ..report.notes import STOPPED
     from ..report.terminal.exploration import show_exploration
     from ..report.terminal.hints import Hints, all_skipped
     from ..report.terminal.results import show_results
     from ..runner.leased import LeasedDevices
-    from ..runner.pipeline import Pipeline
+    from ..runner.pipeline import Pipeline, measure_benchmark
     from ..runner.plan import Selection, describe_run
     from ..runner.stopwatch import Stopwatch
     from ..runner.workspace import Workspace, working_trees
@@ -75,6 +78,7 @@ def bench(
         seed = 1 + secrets.randbelow(10**6) if method.seed is None else method.seed
         method, exploration = replace(method, seed=seed), Exploration(explore, seed, kernels or [])
         errors.print(f"drawing configs with --seed {seed}", style="dim")
+    attempts: list[Attempt] = []
     with progress():
         workspace = Workspace(config, working_trees(config, file), method, exploration=exploration)
         with LeasedDevices(workspace) as devices:
@@ -82,7 +86,12 @@ def bench(
             pipeline = Pipeline(devices, stopwatch)
             plan = pipeline.plan(Selection(kernels or (), suite, only))
             pipeline.compile(plan.kernels)
-            attempts = [attempt for own in pipeline.measure(plan.kernels) for attempt in own]
+            try:
+                pipeline.measure(plan.kernels, partial(measure_benchmark, keep=attempts.extend))
+            except KeyboardInterrupt:
+                if not attempts:
+                    raise
+                plan.problems.append(STOPPED)
     run = describe_run(workspace, plan, new_run_id(started_at), started_at)
     run.phases = stopwatch.phases
     judged = night.Night(run, attempts, History(device=run.device))

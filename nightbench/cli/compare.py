@@ -31,7 +31,8 @@ def compare(
     from ..compare import compare as comparing
     from ..local import caches
     from ..publish.pull_request import PullRequest
-    from ..report.comparison import STOPPED, as_markdown
+    from ..report.comparison import as_markdown
+    from ..report.notes import STOPPED
     from ..report.terminal.comparison import show_comparison
     from ..runner.plan import Selection
 

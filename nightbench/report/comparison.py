@@ -14,9 +14,7 @@ from ..records import TIME, Role, Source, Verdict
 from ..words import and_more, joined
 from . import templating
 from .cells import Column, column_of, microseconds, significant
-from .notes import describe_source
-
-STOPPED = "It was stopped, so this is only what had been measured by then."
+from .notes import STOPPED, describe_source
 
 # In the order of their urgency.
 _PHRASES = {

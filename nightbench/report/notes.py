@@ -9,6 +9,7 @@ from ..records import FAILURES, IMPORTED, LEAK_CYCLES, SELF_TIMED, Result, Role,
 from ..words import joined
 from .marks import external_timer, is_unchecked
 
+STOPPED = "It was stopped, so this is only what had been measured by then."
 MOST_NAMED = 6  # rows in one line; a longer list is folded or cut
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from ..records import Attempt
-from ..store.store import Store
 from .compile_ahead import compile_ahead
 from .leased import LeasedDevice, LeasedDevices
 from .plan import Plan, PlannedBenchmark, Selection, make_plan
@@ -12,12 +11,14 @@ from .supervise import measure_rows
 
 
 def measure_benchmark(
-    device: LeasedDevice, benchmark: PlannedBenchmark, store: Store | None = None
+    device: LeasedDevice,
+    benchmark: PlannedBenchmark,
+    keep: Callable[[list[Attempt]], None] = lambda _: None,
 ) -> list[Attempt]:
+    """`keep` gets each row's attempts as they come, so that a run that is stopped loses none."""
     measured = []
     for attempts in measure_rows(device, benchmark):
-        if store:
-            store.add_attempts(attempts[0].run_id, attempts)  # Row by row, so that a kill loses none.
+        keep(attempts)
         measured += attempts
     return measured
 

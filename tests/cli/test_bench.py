@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from projects import Repo, benchmark, cli
+from projects import Repo, benchmark, cli, eventually
 
 from nightbench import load_results
 
@@ -201,3 +201,18 @@ def test_an_illegal_access_costs_one_row(project):
     project.repo.commit({"bench/b.py": benchmark(configs="grid(n=[1, 2, 3])", ours=ours)})
     lines = project.bench(code=3)
     assert (statuses(lines, "ours"), statuses(lines, "theirs")) == (["ok", "error", "ok"], ["ok"] * 3)
+
+
+@pytest.mark.parametrize(("ours", "code"), [("pass", 3), ("x = x + 1", 1)])
+def test_a_bench_that_is_stopped_prints_what_it_has(project, tmp_path, ours, code):
+    held = tmp_path / "held"
+    hold = f"if n == 2: open('{held}', 'w').close(); time.sleep(600)"
+    project.repo.commit({"bench/b.py": benchmark(configs="grid(n=[1, 2])", ours=f"{hold}\n{ours}")})
+    project.configure()
+    with project.start("bench") as benching:
+        eventually(lambda: held.exists() or benching.poll() is not None)
+        benching.terminate()
+        said = benching.communicate(timeout=120)[0]
+    assert benching.returncode == code and "It was stopped" in said and "Traceback" not in said
+    table = said[said.index("config") :]
+    assert "n1" in table and "n2" not in table
