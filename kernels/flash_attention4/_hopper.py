@@ -18,7 +18,7 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 from .._hopper.alternation import await_turn, begin_turns, end_turns, pass_turn
 from .._hopper.renamed import tma_load, tma_store
 from .._hopper.ring import Ring, claim, make_blocks, make_ring, matrix_in, receive, release
-from .._hopper.sums import per_row, start_product, sums_layout, zero_sums
+from .._hopper.sums import per_row, pinned, start_product, sums_layout, zero_sums
 from ._jobs import BLOCK, Job, Sizes, count_own_jobs, count_split_tiles, form_of, own_job
 from ._softmax import decayed, first_weights, keep_first, next_weights
 from ._splits import reciprocal
@@ -215,7 +215,8 @@ def _store_split(
     GROUP: gl.constexpr,
 ) -> None:
     ROWS: gl.constexpr = FORM.groups * 64
-    row = gl.arange(0, 64, gl.SliceLayout(1, result.type.layout))
+    # Unless it is pinned, all that follows from a row is computed before the first job, and then spills.
+    row = pinned(gl.arange(0, 64, gl.SliceLayout(1, result.type.layout)))
     column = gl.arange(0, result.shape[1], gl.SliceLayout(0, result.type.layout))[None, :]
     query, head = job.top + GROUP * FORM.height + row // FORM.pack, job.head + row % FORM.pack
     place = ((job.batch * sizes.queries + query) * sizes.kv_heads + job.kv_head) * sizes.group + head

@@ -104,8 +104,8 @@ def test_products_overlap_and_keep_their_registers(case, compile_for):
             assert binary.src.fn.is_gluon()
             assert not is_serialised(code)
             assert overwritten_operands(code) == []
-            # Triton 3.9 spills in these cases, and where the loading warp has 24 registers.
-            allowed = 4 if "mqa" in case else 64 if case == "three groups and a split last wave" else 0
+            # Triton 3.9 spills in MQA, and where the loading warp has 24 registers.
+            allowed = 4 if "mqa" in case else 0
             oldest = triton.__version__.startswith("3.6")
             spills = sum(role.count("STL") for role in code.split("USETMAXREG") if "GMMA" in role or oldest)
             assert spills <= (0 if oldest else allowed)
