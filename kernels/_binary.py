@@ -6,6 +6,7 @@ Here it is given a signature in which descriptors are already encoded, and point
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,7 +24,6 @@ class Binary:
         self.launch = compiled[grid]
         self.can_bind = why_portable(compiled.metadata.target.arch, triton.__version__) is None
         self._compiled, self._grid, self._device_index = compiled, grid, device_index
-        self._launcher: Any = None
 
     def bind(self, arguments: Sequence[Any]) -> Callable[[], None]:
         """A function that launches on the current stream. It holds addresses, and keeps no tensor alive."""
@@ -37,17 +37,21 @@ class Binary:
             else:
                 types.append(kind)
                 values.append(x.data_ptr() if isinstance(x, torch.Tensor) else x)
-        if self._launcher is None:
-            source = SimpleNamespace(signature=dict(enumerate(types)))
-            self._launcher = driver.launcher_cls(source, compiled.metadata._replace(tensordesc_meta=None))
+        launcher = _plain_launcher(compiled, tuple(types))
         # The launcher's Python half only arranges the arguments of its C half, so it need run just once.
         arranged: list[Any] = []
-        recorder = copy(self._launcher)
+        recorder = copy(launcher)
         recorder.launch = lambda *given: arranged.extend(given)
         recorder(*self._grid, 0, compiled.function, compiled.packed_metadata, *_NO_HOOKS, *values)
-        launch, grid, rest = self._launcher.launch, self._grid, tuple(arranged[4:])
+        launch, grid, rest = launcher.launch, self._grid, tuple(arranged[4:])
         current_stream, index = driver.get_current_stream, self._device_index
         return lambda: launch(*grid, current_stream(index), *rest)
+
+
+@cache  # Making one loads a module, and many shapes share a compiled kernel, which Triton keeps anyway.
+def _plain_launcher(compiled: Any, types: tuple[str, ...]) -> Any:
+    source = SimpleNamespace(signature=dict(enumerate(types)))
+    return triton.runtime.driver.active.launcher_cls(source, compiled.metadata._replace(tensordesc_meta=None))
 
 
 def _encode(descriptor: Any, layout: Any) -> Any:

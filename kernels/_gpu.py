@@ -1,5 +1,6 @@
 """What the tile heuristics need to know of a device."""
 
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -20,6 +21,7 @@ class Gpu(NamedTuple):
 _INTERPRETER = Gpu(arch=90, multiprocessors=3, shared_bytes=227 * 1024)
 
 
+@cache  # The driver is slow to give its clocks, and each new shape asks.
 def describe(function: str, device: torch.device) -> Gpu:
     """The GPU behind `device`, or an error in the name of `function` if the kernels do not run there."""
     if device.type == "cpu" and triton.knobs.runtime.interpret:

@@ -169,7 +169,7 @@ def test_gluon_is_chosen_only_where_it_is_tested(major, version, reason, monkeyp
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
     monkeypatch.setattr(triton.runtime.driver, "_active", SimpleNamespace(utils=utils))
     monkeypatch.setattr(triton, "__version__", version)
-    gpu = _gpu.describe("f", torch.device("cuda", 0))
+    gpu = _gpu.describe.__wrapped__("f", torch.device("cuda", 0))
     assert (gpu.has_gluon, gpu.bandwidth) == (reason is None, pytest.approx(3.35e6, rel=0.01))
     assert _releases.why_portable(gpu.arch, version) == (reason and f"the Gluon kernels {reason}")
 
