@@ -42,7 +42,10 @@ class Launch:
         self._kept: dict[tuple[Any, ...], Callable[[], None]] = {}
 
     def __call__(self, *operands: Tensor | float | None) -> None:
-        """Launch on the device's current stream. No operand may change its type, dtype or shape."""
+        """Launch on the device's current stream.
+
+        No operand may change its type or dtype. It may change a size only if that is an operand too.
+        """
         if self._index is not None and self._index != _current_device():
             with torch.cuda.device(self._index):
                 self(*operands)

@@ -1,11 +1,12 @@
 """The schedules that are worth trying for a problem, and the quickest of them by the cost model."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import product
 
 from .._gpu import Gpu
 from ._cost import CACHED_BYTES, GLUON_COSTS, duration
-from ._schedule import Problem, Schedule, ceil_div, count_lots
+from ._schedule import Problem, Schedule, ceil_div, count_lots, round_keys
 from ._tiles import COMPACT, GLUON, PACKED_FEW, PACKED_LONG, PACKED_MORE, PAIRED, TRIPLED, count_resident
 
 _MOST_SPLITS = 128
@@ -16,6 +17,11 @@ _SHORTEST_IN_SECTIONS = 1024  # keys. Shorter jobs are too few or too uneven for
 
 
 def choose_schedule(gpu: Gpu, problem: Problem) -> Schedule:
+    return _quickest(gpu, round_keys(problem))
+
+
+@lru_cache(maxsize=4096)
+def _quickest(gpu: Gpu, problem: Problem) -> Schedule:
     first, *others = _schedules(gpu, problem)
     return min(first, *others, key=lambda schedule: duration(gpu, problem, schedule)) if others else first
 

@@ -95,7 +95,7 @@ def _plan(
     if 0 in q_shape or 0 in k_shape:
         return lambda q, k, v, scale: q.new_zeros(q_shape)
     problem = _problem(q_shape, k_shape, causal)
-    run = plan_schedule(gpu, device, problem, choose_schedule(gpu, problem))
+    run = plan_schedule(gpu, device, dtype, problem, choose_schedule(gpu, problem))
     if (seen := problem.keys) < k_shape[1]:
         return lambda q, k, v, scale: run(q, k[:, :seen], v[:, :seen], scale)
     return run

@@ -1,7 +1,7 @@
-"""The launches for one shape."""
+"""The launches for one shape, which caches of nearly the same length share."""
 
 from collections.abc import Callable
-from math import gcd
+from functools import lru_cache
 
 import torch
 from triton.tools.tensor_descriptor import TensorDescriptor
@@ -11,7 +11,15 @@ from .._gemm.tiles import choose_programs
 from .._gpu import Gpu
 from .._launch import Launch
 from ._device import attend, attend_packed
-from ._schedule import Problem, Schedule, count_lots, count_section, count_split_tiles
+from ._schedule import (
+    Problem,
+    Schedule,
+    count_lots,
+    count_section,
+    count_split_tiles,
+    is_straddling,
+    round_keys,
+)
 from ._splits import plan_splits
 from ._tiles import choose_section, has_tma
 
@@ -19,13 +27,23 @@ ALIGNMENT = 8  # 16 bytes of 16-bit elements
 
 
 def plan_schedule(
-    gpu: Gpu, device: torch.device, problem: Problem, schedule: Schedule
+    gpu: Gpu, device: torch.device, dtype: torch.dtype, problem: Problem, schedule: Schedule
 ) -> Callable[..., torch.Tensor]:
     """A function of q, k, v and the scale, which gives exponents of 2."""
-    plan = _plan_gluon if schedule.tile.in_gluon else _plan_packed if schedule.tile.packed else _plan_portable
+    return _shared_plan(gpu, device, dtype, round_keys(problem), schedule, is_straddling(problem, schedule))
+
+
+@lru_cache(maxsize=64)  # Few, since a growing cache leaves each one full of stale descriptors.
+def _shared_plan(
+    gpu: Gpu, device: torch.device, dtype: torch.dtype, problem: Problem, schedule: Schedule, straddles: bool
+) -> Callable[..., torch.Tensor]:
+    """The problem's keys are rounded, so the kernels are given their true number at each call."""
+    if schedule.tile.in_gluon:
+        attend = _plan_gluon(gpu, device, problem, schedule, straddles)
+    else:
+        attend = (_plan_packed if schedule.tile.packed else _plan_portable)(gpu, device, problem, schedule)
     shape = (problem.batches, problem.queries, problem.kv_heads * problem.group, problem.head_dim)
     placed = count_split_tiles(problem, schedule) * schedule.tile.rows if schedule.unsplit else None
-    attend = plan(gpu, device, problem, schedule)
     return plan_splits(device, shape, problem.width, schedule.splits, placed, attend)
 
 
@@ -34,17 +52,14 @@ def _plan_portable(gpu: Gpu, device: torch.device, problem: Problem, schedule: S
     section = min(choose_section(keys, head_dim, group), batches * kv_heads * group)
 
     def wrap(*operands: torch.Tensor) -> tuple[object, ...]:
-        tensors, scale = operands[:4], operands[-1]
-        heights = (tile.rows, tile.keys, tile.keys, tile.rows)
-        return *(
-            _portable(gpu, x, rows, problem.width) for x, rows in zip(tensors, heights, strict=True)
-        ), scale
+        heights = zip(operands[:4], (tile.rows, tile.keys, tile.keys, tile.rows), strict=True)
+        return *(_portable(gpu, x, rows, problem.width) for x, rows in heights), *operands[-2:]
 
     return Launch(
         attend,
         device,
         count_lots(problem, schedule),
-        *(batches, queries, keys, kv_heads * group, group, section),
+        *(batches, queries, kv_heads * group, group, section),
         *(head_dim, tile.rows, tile.keys, problem.width, causal, has_tma(gpu)),
         wrap=wrap,
         num_warps=tile.warps,
@@ -56,15 +71,15 @@ def _plan_packed(gpu: Gpu, device: torch.device, problem: Problem, schedule: Sch
     tile = schedule.tile
 
     def wrap(*operands: torch.Tensor) -> tuple[object, ...]:
-        q, k, v, out, results, logarithms, _, scale = operands
+        q, k, v, out, results, logarithms, _, scale, keys = operands
         cache = (_portable(gpu, x, tile.keys, problem.width) for x in (k, v))
-        return q.contiguous(), *cache, results if schedule.splits > 1 else out, logarithms, scale
+        return q.contiguous(), *cache, results if schedule.splits > 1 else out, logarithms, scale, keys
 
     return Launch(
         attend_packed,
         device,
         count_lots(problem, schedule),
-        *(*problem[:5], schedule.splits),
+        *(problem.batches, problem.queries, problem.kv_heads, problem.group, schedule.splits),
         *(problem.head_dim, tile.rows, tile.keys, problem.width, problem.causal, has_tma(gpu)),
         wrap=wrap,
         num_warps=tile.warps,
@@ -72,13 +87,14 @@ def _plan_packed(gpu: Gpu, device: torch.device, problem: Problem, schedule: Sch
     )
 
 
-def _plan_gluon(gpu: Gpu, device: torch.device, problem: Problem, schedule: Schedule) -> Launch:
+def _plan_gluon(
+    gpu: Gpu, device: torch.device, problem: Problem, schedule: Schedule, straddles: bool
+) -> Launch:
     from .._hopper.any_width import copying
     from .._hopper.operands import swizzled
     from . import _hopper
 
     (tile, splits, pack, in_pairs, _, unsplit), width = schedule, problem.width
-    straddles = problem.causal and gcd(problem.keys - problem.queries, tile.keys) % schedule.height != 0
 
     def wrap(
         q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Tensor, *others: object
@@ -97,7 +113,7 @@ def _plan_gluon(gpu: Gpu, device: torch.device, problem: Problem, schedule: Sche
         _hopper.attend,
         device,
         choose_programs(gpu, lots) if even else min(lots, gpu.multiprocessors),
-        *(*problem[:5], splits, unsplit),
+        *(problem.batches, problem.queries, problem.kv_heads, problem.group, splits, unsplit),
         count_section(problem, schedule) if schedule.sections > 1 else None,
         *(problem.head_dim if splits > 1 else None, tile.rows // 64, pack),
         *(problem.causal, in_pairs, straddles, tile.stages),

@@ -1,10 +1,9 @@
 """A problem, its tile and its splits of the keys, and the counts of work that follow from them."""
 
+from math import gcd
 from typing import NamedTuple
 
-from ._tiles import (
-    Tile,
-)
+from ._tiles import PACKED_FEW, Tile
 
 
 class Problem(NamedTuple):
@@ -39,6 +38,23 @@ class Schedule(NamedTuple):
     def height(self) -> int:
         """The queries of a tile that is not packed. In Gluon, each 64 rows hold whole queries."""
         return self.tile.rows // 64 * (64 // self.pack)
+
+
+def round_keys(problem: Problem) -> Problem:
+    """The shortest cache of as many steps, which stands for them all: decoding adds a key at each token.
+
+    It is the shortest so that no split is left without a step.
+    """
+    if problem.keys <= problem.queries:
+        return problem
+    shortest = problem.keys - (problem.keys - 1) % PACKED_FEW.keys
+    return problem._replace(keys=max(shortest, problem.queries + 1))
+
+
+def is_straddling(problem: Problem, schedule: Schedule) -> bool:
+    """In Gluon, whether a tile's diagonal may cross several blocks of keys."""
+    shift = gcd(problem.keys - problem.queries, schedule.tile.keys)
+    return schedule.tile.in_gluon and problem.causal and shift % schedule.height != 0
 
 
 def count_lots(problem: Problem, schedule: Schedule) -> int:

@@ -23,7 +23,7 @@ _MOST_IN_SMALL_SHARES = 2**19
 def plan_splits(
     device: torch.device, shape: tuple[int, ...], width: int, splits: int, placed: int | None, attend: Launch
 ) -> Callable[..., torch.Tensor]:
-    """`attend` takes q, k, v, the output, the splits' results, logarithms and places, and the scale.
+    """`attend` takes q, k, v, the output, the splits' results, logarithms and places, the scale and T.
 
     `shape` is the output's. `placed` is the number of rows in a split's result, if they have places.
     """
@@ -32,14 +32,14 @@ def plan_splits(
 
     def whole(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, scale: float) -> torch.Tensor:
         out = q.new_empty(shape)
-        attend(q, k, v, out, None, None, None, scale)
+        attend(q, k, v, out, None, None, None, scale, k.shape[1])
         return out
 
     def split(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, scale: float) -> torch.Tensor:
         out, results = q.new_empty(shape), q.new_empty((splits, rows, head_dim), dtype=torch.float32)
         logarithms = results.new_empty((splits, rows))
         places = q.new_empty(rows, dtype=torch.int32) if placed else None
-        attend(q, k, v, out, results, logarithms, places, scale)
+        attend(q, k, v, out, results, logarithms, places, scale, k.shape[1])
         merge(results, logarithms, places, out)
         return out
 

@@ -75,6 +75,22 @@ def test_the_caller_aligns_a_mask_over_more_keys(queries, keys, causal):
     assert_attends(randn(1, queries, 3, 40), randn(1, keys, 1, 40), randn(1, keys, 1, 40), causal=causal)
 
 
+@pytest.mark.parametrize(
+    ("queries", "lengths"),
+    [
+        (1, range(126, 131)),
+        pytest.param(1, range(950, 1100), marks=pytest.mark.gpu),
+        pytest.param(4, range(950, 1100), marks=pytest.mark.gpu),
+        pytest.param(600, range(600, 800), marks=pytest.mark.gpu),
+    ],
+    ids=str,
+)
+def test_a_cache_grows_in_place_key_by_key(queries, lengths):
+    q, k, v = (randn(2, length, heads, 128) for length, heads in ((queries, 8), *[(lengths.stop, 2)] * 2))
+    for keys in lengths:
+        assert_attends(q, k[:, :keys], v[:, :keys], causal="bottom_right")
+
+
 @EACH_PACKED_TILE
 @pytest.mark.filterwarnings("ignore:divide by zero")
 def test_a_split_of_which_some_rows_see_nothing(tile, force):

@@ -3,6 +3,7 @@
 from random import Random
 
 import pytest
+import torch
 from cards import AMPERE, HOPPER
 
 from nightbench.kernels import _draws
@@ -11,6 +12,7 @@ from nightbench.kernels.cumsum._rows import row_settings
 from nightbench.kernels.flash_attention4 import _schedule as attention
 from nightbench.kernels.flash_attention4 import bench as attention_bench
 from nightbench.kernels.flash_attention4._choose import choose_schedule as choose_attention
+from nightbench.kernels.flash_attention4._plan import plan_schedule as plan_attention
 from nightbench.kernels.fp8_blockwise_gemm import _tiles as fp8
 from nightbench.kernels.nvfp4_gemm import _tiles as nvfp4
 
@@ -108,6 +110,24 @@ def test_no_split_of_attentions_keys_is_empty(gpu):
         fewest_keys = t - (s - 1) * (causal and tile.in_gluon)
         assert splits <= -(-fewest_keys // tile.keys)
         assert splits == 1 or not in_pairs
+
+
+@pytest.mark.parametrize("queries", [1, 4, 100])
+def test_no_split_is_empty_at_any_length_of_a_short_cache(queries):
+    for keys in range(queries, 1500):
+        problem = attention.Problem(1, queries, keys, 1, 8, 128, queries > 1)
+        tile, splits, *_ = choose_attention(WITH_GLUON, problem)
+        assert splits <= -(-(keys - (queries - 1) * tile.in_gluon) // tile.keys)
+
+
+@pytest.mark.parametrize("queries", [1, 4])
+def test_decoding_is_planned_once_in_64_tokens(queries):
+    def plan(keys):
+        problem = attention.Problem(1, queries, keys, 8, 4, 128, queries > 1)
+        schedule = choose_attention(WITH_GLUON, problem)
+        return plan_attention(WITH_GLUON, torch.device("meta"), torch.float16, problem, schedule)
+
+    assert len({plan(keys) for keys in range(4097, 4097 + 3 * 64)}) == 3
 
 
 @pytest.mark.parametrize("gpu", [WITH_GLUON, AMPERE], ids=["gluon", "sm_80"])
