@@ -13,7 +13,7 @@ from ..timing.timers.base import Timer
 from ..workload import Workload
 from .answer import Wrong
 
-_MOST_TRIALS = 8
+_MOST_TRIALS, _MOST_INTERRUPTED_TRIALS = 8, 32
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 _LONGEST_INTERRUPTION_US = 100_000
 _DEVICE_SLACK, _WALL_SLACK = (1.15, 1.0), (1.4, 25.0)  # a factor, and microseconds
@@ -92,11 +92,13 @@ def _slower(new: Call, again: Call, timer: Timer) -> tuple[float, float] | None:
     if timer.name == "wall" and times[1] < _LONGEST_INTERRUPTION_US:
         times += timer.time([new, again])  # An interrupted repeat would hide the gap.
     firsts, repeats = times[::2], times[1::2]
+    # On a busy CPU most calls can lose a time slice, so a few slow ones prove nothing.
+    maybe_interrupted = timer.name == "wall" and min(firsts) < _LONGEST_INTERRUPTION_US
     while min(firsts) > factor * statistics.median_low(repeats) + slack_us:
-        if len(firsts) == _MOST_TRIALS:
+        if len(firsts) == (_MOST_INTERRUPTED_TRIALS if maybe_interrupted else _MOST_TRIALS):
             return min(firsts), statistics.median_low(repeats)
-        # Three calls, so that a kernel which is slower on every other call does not keep in step.
-        first, *others = timer.time([new, again, again])
+        # Three or five calls, so that neither time slices nor a kernel's every other call keep in step.
+        first, *others = timer.time([new, *[again] * random.SystemRandom().choice((2, 4))])
         firsts, repeats = [*firsts, first], repeats + others
     return None
 
