@@ -29,6 +29,7 @@ _HARMLESS = re.compile(
     | \w+_(VERSION|SHA|COMMIT|REVISION|BRANCH|REF|REF_NAME) | (?i:\w+_proxy)""",
     re.VERBOSE,
 )
+_SHORTEST_SECRET = 4
 _SWITCHES = ("true", "false", "none", "enabled", "disabled", "default")
 _PASSWORD = re.compile(r"(?:^|://)[^/\s:@]*:([^/\s]+)@|^[\w.-]+:(?!//)(\S+)$")
 _RANDOM_PART = re.compile(r"(?<![\w.+-])(?=[\w.+-]*\d)(?=[\w.+-]*[A-Za-z])[\w.+-]{10,}")
@@ -36,12 +37,15 @@ _RANDOM_PART = re.compile(r"(?<![\w.+-])(?=[\w.+-]*\d)(?=[\w.+-]*[A-Za-z])[\w.+-
 
 def child_environment(passed: Collection[str] = ()) -> dict[str, str]:
     """This process's environment without push, S3, Prefect or notification credentials."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name in passed
-        or not (name.startswith(_OURS) or _CREDENTIAL.search(name) or URL_USER.search(value))
-    }
+    return {name: value for name, value in os.environ.items() if name in passed or not _withheld(name, value)}
+
+
+def _withheld(name: str, value: str) -> bool:
+    if name.startswith(_OURS) or _CREDENTIAL.search(name) or URL_USER.search(value):
+        return True
+    # These names also fit settings, such as CACHE_BYPASS=1 or the path of a licence file.
+    is_setting = len(value) < _SHORTEST_SECRET or value.lower() in _SWITCHES or _is_path(value)
+    return bool(_LIKELY_SECRET.search(name)) and not is_setting
 
 
 def secret_values(*, sure_only: bool = False) -> dict[str, str]:
@@ -49,7 +53,7 @@ def secret_values(*, sure_only: bool = False) -> dict[str, str]:
     found: dict[str, str] = {}
     for name, value in os.environ.items():
         if _LIKELY_SECRET.search(name) or (name in PASSED and not sure_only):
-            shortest = 8 if sure_only else 4
+            shortest = 8 if sure_only else _SHORTEST_SECRET
         elif sure_only or _HARMLESS.fullmatch(name):
             continue
         else:

@@ -7,6 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from nightbench.local.secrets import publishable, without_credentials
+from nightbench.local.variables import child_environment
 
 
 @pytest.mark.parametrize(
@@ -104,3 +105,13 @@ def test_text_that_runs_are_matched_on_does_not_depend_on_unknown_variables(monk
     monkeypatch.setenv("SSHPASS", "hunter2hunter2")
     params = '{"dtype": "bfloat16", "login": "hunter2hunter2"}'
     assert publishable(params, {}, sure_only=True) == '{"dtype": "bfloat16", "login": "***"}'
+
+
+def test_a_name_that_may_hold_a_secret_is_withheld_unless_its_value_is_a_setting(monkeypatch, tmp_path):
+    secrets = dict.fromkeys(
+        ["SSHPASS", "MYSQL_PWD", "GPG_PASSPHRASE", "CI_JOB_JWT", "OTLP_HEADERS"], "hunter2"
+    )
+    settings = {"CACHE_BYPASS": "1", "L2_BYPASS": "true", "LM_LICENSE_FILE": str(tmp_path)}
+    for name, value in (secrets | settings).items():
+        monkeypatch.setenv(name, value)
+    assert child_environment(["MYSQL_PWD"]).keys() & (secrets | settings) == {"MYSQL_PWD", *settings}
