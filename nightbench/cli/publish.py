@@ -18,7 +18,7 @@ def publish(config_file: ConfigFile = None) -> None:
 
     config = load_config(config_file)
     store = open_store(config)
-    latest = store.latest_run()
+    latest = store.run_to_publish()
     outbox.flush(store)  # First, as in a run, so that a failed push holds up no message.
     render = partial(latest_files, store, with_dashboard=config.publish.with_dashboard)
     show_publication(publish_pages(config, render, latest, store.finished_run_ids))

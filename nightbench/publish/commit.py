@@ -38,11 +38,11 @@ class Publication:
     changed: bool
 
 
-def publish(config: Config, render: _Render, latest: Run, held: Held) -> Publication:
+def publish(config: Config, render: _Render, latest: Run | None, held: Held) -> Publication:
     return retried(lambda: publish_once(config, render, latest, held))
 
 
-def publish_once(config: Config, render: _Render, latest: Run, held: Held) -> Publication:
+def publish_once(config: Config, render: _Render, latest: Run | None, held: Held) -> Publication:
     """Add one commit on top of the branch, or none if it has these files already. Never forces.
 
     The pages are rendered after each fetch, so they hold every run that another host has pushed.
@@ -52,8 +52,7 @@ def publish_once(config: Config, render: _Render, latest: Run, held: Held) -> Pu
         Git(config.folder).init(url, bare=True, initial_branch=branch)
     if Git(config.folder, check=False).check_ref_format(ref := f"refs/heads/{branch}", normalize=True) != ref:
         raise UsageError(f"publish.branch: {branch!r} is not a valid branch name")
-    pins = "".join(f"\n{source.name} {source.sha or source.content_hash}" for source in latest.sources)
-    message = f"Update the baselines for {latest.device}\n\nRun {latest.run_id}{pins}"
+    message = _message(latest) if latest else "Remove the baselines of forgotten runs"
     try:
         refuse_checked_out(url, branch)
         return in_private_repo(lambda repo: _push(config, repo, url, render, held, message))
@@ -63,6 +62,11 @@ def publish_once(config: Config, render: _Render, latest: Run, held: Held) -> Pu
         kept = "The results are stored, and `nightbench publish` tries again without measuring."
         kind = NetworkError if isinstance(error, NetworkError) else NightbenchError
         raise kind(f"cannot publish to branch {branch} of {plain_url(url)}: {error}\n{kept}") from None
+
+
+def _message(run: Run) -> str:
+    pins = "".join(f"\n{source.name} {source.sha or source.content_hash}" for source in run.sources)
+    return f"Update the baselines for {run.device}\n\nRun {run.run_id}{pins}"
 
 
 def _push(config: Config, repo: Path, url: str, render: _Render, held: Held, message: str) -> Publication:

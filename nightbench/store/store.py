@@ -186,6 +186,12 @@ class Store:
                 return run
         raise NightbenchError(f"{self} holds no finished run, trials aside; `nightbench run` makes one")
 
+    def run_to_publish(self) -> Run | None:
+        """The latest run, or None if all are forgotten, since their pages must still be taken down."""
+        if self.forgotten() and all(run.trial for run in self.runs()):
+            return None
+        return self.latest_run()
+
     def results(self, run_id: str) -> list[Result]:
         return self._files.read([f"rows/{run_id}.parquet"], Result)
 
