@@ -255,3 +255,12 @@ def test_export_refuses_an_unknown_run(history):
         history.folder.parent, "export", "--format", "github-action-benchmark", "--run", "x", code=2
     )
     assert "no run 'x'" in refusal.stderr
+
+
+def test_a_forgotten_run_is_exported_only_by_name_and_with_its_reason(history, export):
+    run = history.runs()[0]
+    forget(history, run, "the fan had failed")
+    assert run.run_id not in {line["run_id"] for line in json.loads(export("json"))}
+    assert {line["forgotten"] for line in json.loads(export("json", "--run", run.run_id))} == {
+        "the fan had failed"
+    }
