@@ -37,12 +37,14 @@ def run(
     from ..publish import outbox
     from ..records import Request
 
-    config, pins = load_config(config_file), _pins(pin or [])
+    pins = _pins(pin or [])
+    request = Request.of(pins, kernels, suite, publish)
+    with outbox.failure_told(unless=lambda _: request.trial):  # Under cron, a typo would silence every night.
+        config = load_config(config_file)
     config.check_pins(pins)
     config.hand_to_flows()
     # Prefect would print every state, and a traceback for every failure that is explained below.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    request = Request.of(pins, kernels, suite, publish)
     parameters = {"pins": pins, "kernels": kernels, "suite": suite, "publish": publish, "resume": resume}
 
     def while_the_server_starts() -> None:
@@ -52,7 +54,7 @@ def run(
 
     with progress(), contextlib.ExitStack() as stack:
         # Once the flow has started, it tells of its own failures.
-        with outbox.failure_told(unless=lambda error: request.trial or isinstance(error, UsageError)):
+        with outbox.failure_told(unless=lambda _: request.trial):
             refuse_at_once(config)
             stack.enter_context(prefect_api(meanwhile=while_the_server_starts))
             from ..flows.runtime.launch import launch, require_server, send_last_records

@@ -154,6 +154,15 @@ def test_a_wrong_candidate_is_published_and_notified(project, tmp_path, inbox):
     assert project.published_commits() == 1
 
 
+def test_a_typo_in_the_config_is_notified_unless_the_run_is_a_trial(project, inbox):
+    project.repo.commit({"bench/b.py": benchmark()})
+    (project.folder / "nightbench.toml").write_text("[rerun]\ntimse = 1")
+    project.cli("run", "--pin", "mine=main", code=2)
+    assert not inbox.read()
+    project.cli("run", "--suite", "core", code=2)
+    assert ["timse" in message for message in inbox.read()] == [True]
+
+
 def test_a_committed_file_that_does_not_load_is_published_and_notified(project, inbox):
     project.repo.commit({"bench/b.py": "def ("})
     project.repo.write({"bench/b.py": benchmark()})
