@@ -27,12 +27,14 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="Default: this fol
     if not existing_repo:
         Git(here).init(initial_branch="main")
     store = "nightbench-results" if (here / "results").exists() else "results"  # The user's is left alone.
+    # To list a file is to run it, so scripts that were there already are left for the user to add.
+    pattern = "bench/softmax.py" if any((here / "bench").glob("*.py")) else "bench/*.py"
     values = {
         "store": store,
         "name": re.sub(r"[^A-Za-z0-9_]+", "_", root.name).strip("_") or "kernels",
         "url": os.path.relpath(root, here),
         "ref": Git(root, check=False).branch(show_current=True) or "HEAD",
-        "pattern": str(Path(glob.escape(str(here.relative_to(root))), "bench/*.py")),
+        "pattern": str(Path(glob.escape(str(here.relative_to(root))), pattern)),
     }
     for name, template in files.items():
         text = templating.render(template, **values)

@@ -100,6 +100,12 @@ def test_init_leaves_an_existing_repos_head_and_index_alone(project):
     assert "n4096" in cli(project.repo.path / "perf", "list").stdout
 
 
+def test_init_does_not_adopt_the_scripts_that_were_there(project):
+    project.repo.commit({"bench/old.py": "raise SystemExit"})
+    cli(project.repo.path, "init")
+    assert "n4096" in cli(project.repo.path, "list").stdout
+
+
 def link_with_dependencies(name, site):
     distribution = importlib.metadata.distribution(name)
     for top in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
