@@ -44,6 +44,12 @@ def test_a_slower_commit_is_a_regression_whatever_its_baseline_did(night, first,
     assert night(*second).outcome == STILL_OPEN and night.rematched == ["n1"]
 
 
+def test_a_page_whose_every_row_is_still_open_says_that_nothing_is_new(tmp_path):
+    night = Nights(Store(tmp_path), steady=0)
+    assert night.outcomes(100, 130, 130)[1:] == [ALARM, STILL_OPEN]
+    assert night.page("What changed").strip() == "- No new move in the rows that were timed."
+
+
 def test_a_renamed_baseline_hides_no_loss(night):
     night()
     assert night(300, times={"renamed": 120}).outcome == ALARM
