@@ -29,7 +29,7 @@ def test_a_night_behind_a_proxy_stores_publishes_logs_and_sends_no_secret(
     sha = project.repo.commit(
         files | {"bench/b.py": f"import os\nraise RuntimeError({quote})"}, "Use bfloat16"
     )
-    project.configure("[rerun]\ntimes = 0", measure='pass_env = "CUDA_UNLOCK"')
+    project.configure("[rerun]\ntimes = 0", measure=f"pass_env = {list(NAMES)}")
     for name, value in (
         {name: secrets[name] for name in NAMES} | {"DTYPE": "bfloat16", "BUILT": sha}
     ).items():
