@@ -43,9 +43,12 @@ def child_environment(passed: Collection[str] = ()) -> dict[str, str]:
 def _withheld(name: str, value: str) -> bool:
     if name.startswith(_OURS) or _CREDENTIAL.search(name) or URL_USER.search(value):
         return True
-    # These names also fit settings, such as CACHE_BYPASS=1 or the path of a licence file.
-    is_setting = len(value) < _SHORTEST_SECRET or value.lower() in _SWITCHES or _is_path(value)
-    return bool(_LIKELY_SECRET.search(name)) and not is_setting
+    return bool(_LIKELY_SECRET.search(name)) and not _is_setting(value)
+
+
+def _is_setting(value: str) -> bool:
+    """Such as the 1 of CACHE_BYPASS or the path in LM_LICENSE_FILE, whose names look like a secret's."""
+    return len(value) < _SHORTEST_SECRET or value.lower() in _SWITCHES or _is_path(value)
 
 
 def secret_values(*, sure_only: bool = False) -> dict[str, str]:
