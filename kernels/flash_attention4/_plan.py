@@ -37,7 +37,10 @@ def plan_schedule(
 def _shared_plan(
     gpu: Gpu, device: torch.device, dtype: torch.dtype, problem: Problem, schedule: Schedule, straddles: bool
 ) -> Callable[..., torch.Tensor]:
-    """The problem's keys are rounded, so the kernels are given their true number at each call."""
+    """The problem's keys are rounded, so the kernels are given their true number at each call.
+
+    `dtype` is only a key of the cache: a `Launch` serves one dtype.
+    """
     if schedule.tile.in_gluon:
         attend = _plan_gluon(gpu, device, problem, schedule, straddles)
     else:
@@ -52,8 +55,9 @@ def _plan_portable(gpu: Gpu, device: torch.device, problem: Problem, schedule: S
     section = min(choose_section(keys, head_dim, group), batches * kv_heads * group)
 
     def wrap(*operands: torch.Tensor) -> tuple[object, ...]:
-        heights = zip(operands[:4], (tile.rows, tile.keys, tile.keys, tile.rows), strict=True)
-        return *(_portable(gpu, x, rows, problem.width) for x, rows in heights), *operands[-2:]
+        q, k, v, out, *_, scale, true_keys = operands
+        tiled = ((q, tile.rows), (k, tile.keys), (v, tile.keys), (out, tile.rows))
+        return *(_portable(gpu, x, rows, problem.width) for x, rows in tiled), scale, true_keys
 
     return Launch(
         attend,

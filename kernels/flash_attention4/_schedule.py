@@ -41,9 +41,9 @@ class Schedule(NamedTuple):
 
 
 def round_keys(problem: Problem) -> Problem:
-    """The shortest cache of as many steps, which stands for them all: decoding adds a key at each token.
+    """Round a cache's length down to the shortest that takes as many steps of 64 keys.
 
-    It is the shortest so that no split is left without a step.
+    Decoding adds a key at each token, and so can reuse a plan. Rounding up could leave a split with no keys.
     """
     if problem.keys <= problem.queries:
         return problem
@@ -83,4 +83,5 @@ def count_sequences(problem: Problem, schedule: Schedule) -> int:
 
 
 def ceil_div(dividend: int, divisor: int) -> int:
+    """`triton.cdiv` takes a microsecond on the host, and the cost model divides often."""
     return -(-dividend // divisor)

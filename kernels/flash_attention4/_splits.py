@@ -23,7 +23,8 @@ _MOST_IN_SMALL_SHARES = 2**19
 def plan_splits(
     device: torch.device, shape: tuple[int, ...], width: int, splits: int, placed: int | None, attend: Launch
 ) -> Callable[..., torch.Tensor]:
-    """`attend` takes q, k, v, the output, the splits' results, logarithms and places, the scale and T.
+    """`attend` takes q, k, v, the output, the splits' results, logarithms and places, the scale and the
+    number of keys.
 
     `shape` is the output's. `placed` is the number of rows in a split's result, if they have places.
     """

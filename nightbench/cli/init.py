@@ -27,7 +27,7 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="Default: this fol
     if not existing_repo:
         Git(here).init(initial_branch="main")
     store = "nightbench-results" if (here / "results").exists() else "results"  # The user's is left alone.
-    # To list a file is to run it, so scripts that were there already are left for the user to add.
+    # Every file that matches is imported, which would run the user's own scripts in that folder.
     pattern = "bench/softmax.py" if any((here / "bench").glob("*.py")) else "bench/*.py"
     values = {
         "store": store,

@@ -20,7 +20,7 @@ def report(
     config = load_config(config_file)
     store = open_store(config)
     if run_id is None:
-        store.run_to_publish()
+        store.run_to_publish()  # It fails on a store that never had a run.
     run = store.named_run(run_id) if run_id else None
     for page in write_report(store, run, out, with_dashboard=config.publish.with_dashboard):
         output.print(str(page), soft_wrap=True)

@@ -164,6 +164,6 @@ def _package(name: str) -> dict[str, Any]:
 
 
 def _distribution_name(module: str) -> str:
-    """It may differ, as FlashAttention-3's does. The search is slow, so it is kept for a last resort."""
+    """The distribution that installed the module. This reads the metadata of them all, so it is slow."""
     names = set(importlib.metadata.packages_distributions().get(module, ()))
     return names.pop() if len(names) == 1 else module

@@ -105,10 +105,9 @@ def test_products_overlap_and_keep_their_registers(case, compile_for):
             assert not is_serialised(code)
             assert overwritten_operands(code) == []
             # Triton 3.9 spills in MQA, and where the loading warp has 24 registers.
-            allowed = 4 if "mqa" in case else 0
             oldest = triton.__version__.startswith("3.6")
             spills = sum(role.count("STL") for role in code.split("USETMAXREG") if "GMMA" in role or oldest)
-            assert spills <= (0 if oldest else allowed)
+            assert spills <= (4 if "mqa" in case and not oldest else 0)
 
 
 @pytest.mark.parametrize(
