@@ -32,7 +32,7 @@ def files_to_commit(
     path = config.publish.section_of
     if path is None:
         folder = PurePosixPath(config.publish.path)
-        files = _inside(folder, pages, stale(_listing(repo, tip, folder), pages))
+        files = _inside(folder, pages, stale(_listing(repo, tip, folder, recursive=True), pages))
         # GitHub Pages would run Jekyll, which fails on a "{{" in a page. Other people's files may need it.
         ours_alone = set(_listing(repo, tip, PurePosixPath())) <= {"", *folder.parts[:1]}
         return files | (
@@ -59,8 +59,9 @@ def _inside(folder: PurePosixPath, pages: Mapping[str, str], gone: Iterable[str]
     return {str(folder / name): text for name, text in files.items()}
 
 
-def _listing(repo: Path, tip: str | None, folder: PurePosixPath) -> list[str]:
-    names = tip and Git(repo, check=False).ls_tree(f"{tip}:{'/'.join(folder.parts)}", z=True, name_only=True)
+def _listing(repo: Path, tip: str | None, folder: PurePosixPath, *, recursive: bool = False) -> list[str]:
+    tree = f"{tip}:{'/'.join(folder.parts)}"
+    names = tip and Git(repo, check=False).ls_tree(tree, r=recursive, z=True, name_only=True)
     return names.split("\0") if names else []
 
 

@@ -8,14 +8,13 @@ from pathlib import Path, PurePosixPath
 from ..config import Config
 from ..config.values import is_remote
 from ..errors import NetworkError, NightbenchError
-from ..report.names import page_name, page_of
+from ..report.names import FIRST_SCREEN, page_name, page_of
 from ..repos.git import GitError
 from ..store.store import RUN_ID, Store
 from .destination import destination_of, in_private_repo, tips
 from .placement import replaced_texts
 
 Held = Callable[[], Collection[str]]  # gives the ids of the store's runs
-_FIRST_SCREEN = "dashboard/latest.js"
 _ID = RUN_ID.strip("^$")
 _NAMED_RUN = re.compile(rf'^Run `({_ID})`, by nightbench|"({_ID})"', re.MULTILINE)
 
@@ -27,7 +26,7 @@ class OtherHistory(NightbenchError):
 def _names_runs(path: str) -> bool:
     """Whether it is a page or the dashboard's first screen, which name the latest runs behind them."""
     name = PurePosixPath(path).name
-    return path.endswith(_FIRST_SCREEN) or (name.endswith(".md") and page_of(name) == name)
+    return path.endswith(FIRST_SCREEN) or (name.endswith(".md") and page_of(name) == name)
 
 
 def refuse_other_history(
@@ -49,7 +48,7 @@ def require_history(config: Config, store: Store, devices: Iterable[str]) -> Non
     if any(not run.trial for run in filter(None, map(store.run, reversed(store.finished_run_ids())))):
         return
     url = destination_of(config)
-    names = [*map(page_name, devices), *[_FIRST_SCREEN] * config.publish.with_dashboard]
+    names = [*map(page_name, devices), *[FIRST_SCREEN] * config.publish.with_dashboard]
 
     def check(repo: Path) -> None:
         tip, tracked = tips(config, repo, url)

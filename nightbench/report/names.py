@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 
 _COMPANION = re.compile(r"(?P<page>[a-z0-9-]+)\.[a-z0-9_-]+\.(sweep-\d+\.svg|cpu-vs-gpu\.(svg|md))")
+_DASHBOARD_DATA = re.compile(r"dashboard/(details|history/\d{4}-Q\d)/[a-z0-9-]+\.js")
+FIRST_SCREEN = "dashboard/latest.js"
 
 
 def page_name(device: str) -> str:
@@ -26,5 +28,9 @@ def page_of(name: str) -> str:
 
 
 def stale(present: Iterable[str], files: Mapping[str, str]) -> list[str]:
-    """The pages among `files` that are empty, and the companions that the pages no longer have."""
-    return [name for name in present if not files.get(name) and page_of(name) in files]
+    """The pages among `files` that are empty, and the files that a page or the dashboard no longer has."""
+    return [name for name in present if not files.get(name) and _owner(name) in files]
+
+
+def _owner(name: str) -> str:
+    return FIRST_SCREEN if _DASHBOARD_DATA.fullmatch(name) else page_of(name)

@@ -37,7 +37,8 @@ def write_report(
         for name in written:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(files[name], encoding="utf-8")
-        for name in stale((path.name for path in folder.iterdir()), files):
+        present = [*folder.iterdir(), *folder.glob("dashboard/**/*")]
+        for name in stale((path.relative_to(folder).as_posix() for path in present), files):
             (folder / name).unlink(missing_ok=True)
     except OSError as error:
         raise NightbenchError(f"cannot write pages to {folder}: {error.strerror}") from None

@@ -96,8 +96,12 @@ def test_a_device_loses_its_page_when_its_only_run_is_forgotten(project, remote,
 def test_forgetting_every_run_takes_the_pages_down(project, remote):
     run = night_in(project, "results")
     publish_from(project, "results"), project.cli("report")
+    assert remote.git("ls-tree", "-r", "baselines").count("/nvidia-h100") > 2
+    theirs = project.folder / "results/pages/dashboard/history/notes.js"
+    theirs.write_text("")
     project.cli("forget", run.run_id, "--reason", "a bad first night")
     project.cli("publish"), project.cli("report")
-    assert "nvidia-h100.md" not in remote.git("ls-tree", "-r", "baselines")
+    assert "nvidia-h100" not in remote.git("ls-tree", "-r", "baselines")
     assert run.run_id not in remote.git("show", "baselines:baselines/dashboard/latest.js")
-    assert not list(project.folder.glob("results/pages/*.md"))
+    assert not list(project.folder.glob("results/pages/**/nvidia-h100*"))
+    assert theirs.exists()
