@@ -65,7 +65,9 @@ def test_ragged_rows_are_moved_in_whole_vectors_too(shape, compile_for):
     assert set(re.findall(r"st\.global\S*", binary.asm["ptx"])) == {"st.global.v4.b32"}
 
 
-@pytest.mark.parametrize("shape", [(4096, 1024), (100, 16384), (40960, 1794), (4096, 32768)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(4096, 1024), (100, 16384), (40960, 1794), (4096, 32768), (400, 128256), (8, 2**23)], ids=str
+)
 def test_the_scan_asks_for_its_whole_tile_before_it_sums_any(shape, compile_for):
     (binary,) = compile_for(HOPPER, row_cumsum, shape)
     held = scan_tiles.choose_tile(HOPPER, shape[0], 2 * shape[1]).held

@@ -147,6 +147,16 @@ def test_rows_that_start_within_a_vector_take_nothing_from_their_neighbours(shap
 
 
 @pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("shape", [(1, 1), (9, 7), (9, 151), (3, 9001)], ids=str)
+def test_what_follows_the_tensor_in_its_last_vector_enters_no_sum(shape, reverse):
+    size = math.prod(shape)
+    storage = randn(size + 8)
+    storage[size:] = math.nan
+    x = storage[:size].view(shape)
+    assert_rounds_from(row_cumsum(x, reverse=reverse), exact_scan(x, reverse), torch.float16)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
 def test_cumsum_of_many_long_rows(reverse):
     x = randn(7 if INTERPRETED else 600, 6001 if INTERPRETED else 13001, dtype=torch.float32)
     assert_rounds_from(row_cumsum(x, reverse=reverse), exact_scan(x, reverse), torch.float32)
@@ -191,6 +201,10 @@ def test_rows_of_several_groups_of_tiles_are_right_call_after_call(reverse, forc
         (4, 50257),
         (300, 32000),
         (30, 128256),
+        (2, 1_500_001),
+        (90, 100_003),
+        (9, 1_000_003),
+        (3, 2**22),
     ],
     ids=str,
 )
