@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from ..config import Config
 from ..errors import UsageError
-from ..local.secrets import without_credentials
 from .ancestry import Ancestry
 from .checkout import resolve
+from .requirements import parse, require_effect
 from .tree import Tree
 from .versions import held_pins, latest_benchmarks, moving_repo, trees_at, with_requirements
 
@@ -42,8 +42,9 @@ def ends_of(config: Config, repo: str | None, first: str, second: str | None) ->
     return Ends(repo, f"the merge base with {ref_a}", ref_b, base, b)
 
 
-def trees_of(config: Config, ends: Ends, requirements: Sequence[str]) -> tuple[list[Tree], list[Tree]]:
-    """A's and B's. Each borrows the benchmark files that it is too old for. B gets the requirements."""
+def trees_of(config: Config, ends: Ends, typed: Sequence[str]) -> tuple[list[Tree], list[Tree]]:
+    """A's and B's. Each borrows the benchmark files that it is too old for. B gets the `typed` packages."""
+    requirements = list(map(parse, typed))
     repo, held = ends.repo, held_pins(config, ends.repo)
     of_b = with_requirements(config, repo, requirements)
     pins = held | {repo: ends.b} if ends.b else held
@@ -53,7 +54,6 @@ def trees_of(config: Config, ends: Ends, requirements: Sequence[str]) -> tuple[l
     old = trees_at(config, held | {repo: ends.a}, newer=new)
     if not (ends.b or copy) and any(tree.environment for tree in old if tree.source.name == repo):
         new = trees_at(of_b, pins, copy=True)
-    if requirements and [tree.source.packages for tree in old] == [tree.source.packages for tree in new]:
-        asked = without_credentials(" ".join(requirements))
-        raise UsageError(f"A has {asked} already; give --with another version, as in triton==3.9.0")
+    if requirements:
+        require_effect(requirements, old, new)
     return old, new

@@ -94,10 +94,13 @@ def activation(python: str) -> dict[str, str]:
     }
 
 
+def distributions(folder: Path) -> list[importlib.metadata.Distribution]:
+    """What was installed into this layer."""
+    return list(importlib.metadata.distributions(path=[str(_site(folder))]))
+
+
 def packages(folder: Path) -> list[str]:
-    """What was installed into this layer, each as NAME==VERSION."""
-    found = importlib.metadata.distributions(path=[str(_site(folder))])
-    return sorted((f"{each.name}=={each.version}" for each in found), key=str.lower)
+    return sorted((f"{each.name}=={each.version}" for each in distributions(folder)), key=str.lower)
 
 
 def is_empty(folder: Path) -> bool:

@@ -7,15 +7,14 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from ..config import FILE_NAME, Config
-from ..config.values import git_argument
 from ..errors import NightbenchError, UsageError
 from . import checkout
 from .ancestry import Ancestry
 from .overlays import Overlay, newer_benchmarks, uncommitted
 from .repository import open_repo
+from .requirements import Requirement, install_command
 from .tree import Tree
 
 Pins = Mapping[str, str]  # a commit for each repo
@@ -81,18 +80,12 @@ def latest_benchmarks(config: Config, name: str, sha: str | None) -> list[Tree]:
     return []
 
 
-def with_requirements(config: Config, moving: str, requirements: Sequence[str]) -> Config:
+def with_requirements(config: Config, moving: str, requirements: Sequence[Requirement]) -> Config:
     """Each build installs them first, so that it compiles against them, and last, so that they prevail."""
     if not requirements:
         return config
-    wanted, stamps = [], []
-    for requirement in map(git_argument, requirements):
-        local = Path(requirement).expanduser().absolute()
-        is_local = ("/" in requirement or requirement.endswith((".whl", ".tar.gz"))) and local.exists()
-        wanted.append(str(local) if is_local else requirement)
-        if is_local:  # The command is the key of the cache, and the same path may hold another build.
-            stamps.append(local.stat().st_mtime_ns if local.is_file() else time.time_ns())
-    install = f"pip install {shlex.join(wanted)}"
+    # The command is the key of the cache.
+    install, stamps = install_command(requirements), [each.stamp for each in requirements]
     builds: dict[str, str | None] = {moving: f"{install} # {stamps}"}
     for name, repo in config.repos.items():
         if repo.build:

@@ -14,6 +14,7 @@ from nightbench.errors import UsageError
 from nightbench.method import Method
 from nightbench.repos.checkout import check_out
 from nightbench.repos.ends import ends_of, trees_of
+from nightbench.repos.requirements import parse
 from nightbench.repos.versions import held_pins, trees_at
 from nightbench.runner.workspace import Workspace
 
@@ -147,9 +148,56 @@ def test_a_requirement_for_b_is_there_for_its_build_and_prevails_over_it(project
     assert (new[0].root / "seen").read_text() == "3\n"
 
 
-@pytest.mark.parametrize(("requirement", "message"), [("dep", "A has dep already"), ("--user", "is refused")])
-def test_a_requirement_that_changes_nothing_or_is_an_option_is_refused(project, site, requirement, message):
+def rehearsed(config, *requirements):
+    """What `dep` says of itself, on each side."""
+    sides = trees_of(config, ends_of(config, None, "HEAD", "HEAD"), requirements)
+    return [printed(config, trees, "python -c 'import dep; print(dep.__version__)'") for trees in sides]
+
+
+@pytest.mark.parametrize("build", ["", 'build = "pip install dep==2"'])
+def test_a_patched_wheel_replaces_the_same_version(project, site, tmp_path, monkeypatch, build):
+    project.repo.commit({})
+    config, version = configured(project, build), "2" if build else "1"
+    monkeypatch.chdir(tmp_path)
+    for patch in ("patched", "again"):
+        file = wheel(tmp_path, "dep", version, f"__version__ = {patch!r}")
+        assert rehearsed(config, f"{file.name}[fast]") == [version, patch]
+
+
+def test_a_url_a_range_and_a_folder_are_installed_anew_each_time(
+    project, site, wheels, tmp_path, monkeypatch
+):
     project.repo.commit({})
     config = configured(project, "")
+    for patch in ("first", "second"):
+        file = wheel(tmp_path, "dep", "1", f"__version__ = {patch!r}")
+        assert rehearsed(config, f"dep @ {file.as_uri()}") == ["1", patch]
+    monkeypatch.chdir(tmp_path)
+    assert parse(".").text == str(tmp_path)
+    for moving in (".", "dep>=2", "dep==2.*", "git+https://example.invalid/dep@main"):
+        assert parse(moving) != parse(moving)
+    for fixed in (file.name, "dep==2", f"git+https://example.invalid/dep@{'a' * 40}#subdirectory=python"):
+        assert parse(fixed) == parse(fixed)
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_package_that_a_repo_would_hide_is_refused(project, site, tmp_path, as_file):
+    project.repo.commit({"dep.py": ""})
+    config = configured(project, "")
+    with pytest.raises(UsageError, match=r"installs dep 2, but both sides would import dep from .*/dep.py"):
+        rehearsed(config, str(wheel(tmp_path, "dep", "2")) if as_file else "DEP==2")
+
+
+@pytest.mark.parametrize(
+    ("requirement", "message"),
+    [
+        ("dep", "A has dep already"),
+        ("--user", "is refused"),
+        ("dep=2", "--with dep=2 is no requirement"),
+        ("../nope", "no such file or folder"),
+    ],
+)
+def test_a_requirement_that_changes_nothing_or_is_mistyped_is_refused(project, site, requirement, message):
+    project.repo.commit({})
     with pytest.raises(UsageError, match=message):
-        trees_of(config, ends_of(config, None, "HEAD", "HEAD"), [requirement])
+        rehearsed(configured(project, ""), requirement)
