@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime
 from enum import Enum
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 # Raise this when a change to the timers or the sampler moves times. The next night then goes by rematches.
@@ -366,6 +367,15 @@ class Bounds:
 
 
 @dataclass(kw_only=True)
+class Share:
+    """What one host of a fleet was given, and what its card reached."""
+
+    queue: str
+    rows: list[Row]
+    ceilings: list[Ceiling]
+
+
+@dataclass(kw_only=True)
 class Run(Machine):
     run_id: str
     started_at: datetime
@@ -383,6 +393,7 @@ class Run(Machine):
     problems: list[str] = field(default_factory=list)  # why it is incomplete, beyond its rows' failures
     phases: list[Phase] = field(default_factory=list)  # up to the moment at which the run was stored
     queues: list[str] = field(default_factory=list)  # that a fleet gave it to
+    shares: list[Share] = field(default_factory=list)  # of those of them that measured
     missed: list[datetime] = field(default_factory=list)  # due times since this model's last run
     next_due: datetime | None = None
     imported_from: str | None = None  # a file's name
@@ -399,6 +410,14 @@ class Run(Machine):
     def defines_all_rows(self) -> bool:
         """Whether a row that the catalog lacks is gone."""
         return not (self.problems or self.imported_from or self.catalog_is_partial)
+
+    def share_of(self, key: Key) -> Share:
+        """The host that measured a row. Outside a fleet, there is one for all."""
+        return self._shares.get(key) or Share(queue="", rows=self.catalog, ceilings=self.ceilings)
+
+    @cached_property
+    def _shares(self) -> dict[Key, Share]:
+        return {row.key: share for share in self.shares for row in share.rows}
 
     def gone_among(self, keys: Iterable[Key]) -> set[Key]:
         """The rows that the pins no longer define. A partial catalog tells only of its own benchmarks."""

@@ -16,7 +16,8 @@ def coverage_after(before: Sequence[Coverage], run: Run, results: Sequence[Resul
         return list(before)
     rows: dict[Key, dict[str, Result]] = {}
     lines = {(line.key, line.impl): line for line in before}
-    for result in (result for result in results if result.role != Role.YARDSTICK):
+    # A row that failed for one of the run's own problems, such as a dead host, was never tried.
+    for result in (r for r in results if r.role != Role.YARDSTICK and r.reason not in run.problems):
         rows.setdefault(result.key, {})[result.impl] = result
         known = lines.get((result.key, result.impl)) or Coverage(
             **part(result, Row), impl=result.impl, role=result.role

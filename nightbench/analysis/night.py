@@ -47,9 +47,9 @@ class Night:
                     add_ratio(each.result, rows[each.result.key], moves[-1].ratio_noise.own)
             else:
                 judge_new(each, by_candidate.get(each.track_key[:2], ()))
-        apparent = machine_move(moves, moves)
-        self._worth_a_rerun = {move.track.key for move in moves if move.worth_a_rerun(apparent)}
-        suspects = {move for move in moves if move.is_suspect(apparent)}
+        apparent = _machine_moves(run, moves, in_doubt=())
+        self._worth_a_rerun = {move.track.key for move in moves if move.worth_a_rerun(apparent[move])}
+        suspects = {move for move in moves if move.is_suspect(apparent[move])}
         # With no quiet night on this card, by this method, to compare with, only a rematch can tell.
         due = (move for move in moves if move in suspects or (run.rerun_times and not move.quiet_nights))
         others = departures(moves)
@@ -64,9 +64,9 @@ class Night:
         }
         in_doubt = {m for m, r in self.rematches.items() if not r or r.moved or r.slowdown is None}
         reasons = Reasons(self.results, stored)
-        machine = machine_move(moves, [move for move in moves if move not in in_doubt])
+        machine = _machine_moves(run, moves, in_doubt)
         for move in moves:
-            judge(move, self.rematches.get(move), machine, suspect=move in suspects)
+            judge(move, self.rematches.get(move), machine[move], suspect=move in suspects)
             result = move.seen.result
             result.metric_moves = [
                 each for d in others[move] for each in d.judged(self.rematches.get(d), history.tracks)
@@ -119,6 +119,15 @@ class Night:
                 result.lost_check, result.known = gap.kind == GapKind.UNCHECKED, gap.accepted_because
         new = (gap for gap in gaps.values() if gap.since_run == run.run_id and gap.kind != GapKind.FAILING)
         return replace(run, gaps=list(new))
+
+
+def _machine_moves(run: Run, moves: Sequence[Move], in_doubt: Collection[Suspect]) -> dict[Move, float]:
+    """For each, the move of the host that measured it. One host of a fleet may slow down alone."""
+    found: dict[Move, float] = {}
+    for on_host in grouped(moves, lambda move: run.share_of(move.track.key).queue).values():
+        witnesses = [move for move in on_host if move not in in_doubt]
+        found |= dict.fromkeys(on_host, machine_move(on_host, witnesses))
+    return found
 
 
 def judge_stored(store: Store, run: Run, attempts: Sequence[Attempt]) -> Night:

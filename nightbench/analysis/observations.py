@@ -45,8 +45,9 @@ def observations(run: Run, results: Sequence[Result]) -> Iterator[Observation]:
     for result in results:
         if result.status == Status.OK and result.cost:
             rows.setdefault(result.key, []).append(result)
-    ceilings = -statistics.fmean(math.log(c.measured) for c in run.ceilings) if run.ceilings else None
-    for timed in rows.values():
+    for key, timed in rows.items():
+        reached = [math.log(ceiling.measured) for ceiling in run.share_of(key).ceilings]
+        ceilings = -statistics.fmean(reached) if reached else None
         baselines = [result for result in timed if result.role == Role.BASELINE]
         for ours in (result for result in timed if result.role == Role.CANDIDATE):
             times = {result.impl: math.log(result.cost or 1) for result in (ours, *baselines)}

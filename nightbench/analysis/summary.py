@@ -26,7 +26,7 @@ def summarise(run: Run, attempts: Sequence[Attempt]) -> list[Result]:
     baseline = min((r for r in timed if r.role == Role.BASELINE), key=lambda r: r.cost or 0, default=None)
     for result in timed:
         if result.role != Role.YARDSTICK and result.time_us:
-            add_rates(result, run.ceilings)
+            add_rates(result, run.share_of(result.key).ceilings)
         if result.role == Role.CANDIDATE and baseline:
             result.baseline = baseline.impl
             add_ratio(result, attempts)

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import TypeVar
 from uuid import UUID
 
 from .. import __version__
 from ..errors import NightbenchError, UsageError
 from ..grouping import grouped
-from ..records import Attempt, Machine, Run, RunManifest, Status, part
+from ..records import Attempt, Machine, Row, Run, RunManifest, Share, Status, part
 from .store import Store
+
+_Row = TypeVar("_Row", bound=Row)
 
 
 @dataclass
@@ -30,8 +33,10 @@ class Shard:
 
 def gathered(store: Store, shards: Sequence[Shard], started_at: datetime) -> list[tuple[Run, list[Attempt]]]:
     """Each group's run and attempts. Every run's problems name all hosts that failed."""
-    groups = grouped(shards, lambda shard: shard.run_id)
-    nights = [night for group in groups.values() if (night := _night(store, group, started_at))]
+    nights: list[tuple[Run, list[Attempt]]] = []
+    for group in grouped(shards, lambda shard: shard.run_id).values():
+        if (night := _night(store, group, started_at)) and not _repeats_a_model(group, night[0], nights):
+            nights.append(night)
     problems = [shard.problem for shard in shards if shard.failure]
     if any(shard.refused for shard in shards) and not any(shard.manifest for shard in shards):
         raise UsageError("\n".join(problems))  # A mistyped kernel is no failed night for the page.
@@ -40,6 +45,19 @@ def gathered(store: Store, shards: Sequence[Shard], started_at: datetime) -> lis
     for run, _ in nights:
         run.problems = [*problems, *run.problems]
     return nights
+
+
+def _repeats_a_model(group: Sequence[Shard], run: Run, nights: Sequence[tuple[Run, list[Attempt]]]) -> bool:
+    """A second run of one model would take the first one's news off the page."""
+    earlier = next((other for other, attempts in nights if attempts and other.device == run.device), None)
+    if earlier is None:
+        return False
+    for shard in group:
+        shard.failure = shard.failure or (
+            f"has the same GPU model as queue {earlier.queues[0]}, so its rows are left out; "
+            "put both in one list within fleet.queues"
+        )
+    return True
 
 
 def _night(store: Store, group: Sequence[Shard], started_at: datetime) -> tuple[Run, list[Attempt]] | None:
@@ -52,7 +70,9 @@ def _night(store: Store, group: Sequence[Shard], started_at: datetime) -> tuple[
     # The others are held to the soundest, so that one broken host does not disqualify them.
     begun = (shard.manifest for shard in group if shard.manifest)
     first = min(
-        begun, key=lambda manifest: (len(manifest.run.problems), -len(manifest.planned)), default=None
+        begun,
+        key=lambda m: (m.run.version != __version__, len(m.run.problems), -len(m.planned)),
+        default=None,
     )
     if first is None:
         # Only an earlier night can tell whose page should say so.
@@ -61,15 +81,21 @@ def _night(store: Store, group: Sequence[Shard], started_at: datetime) -> tuple[
             return None
         machine = part(last, Machine)
         return Run(**machine, run_id=run_id, started_at=started_at, version=__version__, queues=queues), []
-    run = replace(first.run, started_at=started_at, queues=queues)
+    rows = [Row(**part(row, Row)) for row in first.planned]
+    shares = [
+        Share(queue=s.queue, rows=list(slice_of(rows, s.index, len(group))), ceilings=s.manifest.run.ceilings)
+        for s in group
+        if s.manifest
+    ]
+    run = replace(first.run, started_at=started_at, queues=queues, shares=shares)
     stored = store.attempts(run_id)
-    return run, [attempt for shard in group for attempt in _share(shard, len(group), first, stored)]
+    return run, [attempt for shard in group for attempt in _attempts(shard, len(group), first, stored)]
 
 
-def _share(shard: Shard, count: int, first: RunManifest, stored: Sequence[Attempt]) -> list[Attempt]:
+def _attempts(shard: Shard, count: int, first: RunManifest, stored: Sequence[Attempt]) -> list[Attempt]:
     """The shard's attempts, and a failed one for each row that it owes."""
     if shard.manifest and (unlike := _difference(shard.manifest, first)):
-        shard.failure, stored = f"has {unlike} than host {first.host}, so its rows are left out", []
+        shard.failure, stored = f"has {unlike}, so its rows are left out", []
     rows = {row.key: row for row in slice_of(first.planned, shard.index, count)}
     attempts = [attempt for attempt in stored if attempt.key in rows]
     for key in rows.keys() - {attempt.key for attempt in attempts}:
@@ -81,14 +107,16 @@ def _share(shard: Shard, count: int, first: RunManifest, stored: Sequence[Attemp
 
 
 def _difference(manifest: RunManifest, first: RunManifest) -> str | None:
+    if manifest.run.version != __version__:  # It may not be able to read the history that it reruns by.
+        return f"nightbench {manifest.run.version} where the fleet has {__version__}"
     same = {
         "another GPU model": manifest.run.device == first.run.device,
         "other code": manifest.run.sources == first.run.sources,
         "other rows": [row.key for row in manifest.planned] == [row.key for row in first.planned],
     }
-    return next((what for what, holds in same.items() if not holds), None)
+    return next((f"{what} than host {first.host}" for what, holds in same.items() if not holds), None)
 
 
-def slice_of(rows: Sequence[Attempt], index: int, count: int) -> Sequence[Attempt]:
+def slice_of(rows: Sequence[_Row], index: int, count: int) -> Sequence[_Row]:
     """Neighbouring rows stay together, so that a host compiles few kernels, and the same ones each night."""
     return rows[len(rows) * index // count : len(rows) * (index + 1) // count]

@@ -7,10 +7,14 @@ from uuid import uuid4
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from nights import attempt, new_run, store_night
+from nights import attempt, new_run, store_night, thrice
 
+from nightbench import __version__
+from nightbench.analysis import decisions
+from nightbench.analysis.night import exit_code, judge_stored
+from nightbench.config.tables import Schedule
 from nightbench.errors import NightbenchError, UsageError
-from nightbench.records import Request, RunManifest, Source
+from nightbench.records import Ceiling, Request, RunManifest, Source
 from nightbench.store.gathering import Shard, gathered, slice_of
 from nightbench.store.store import Store
 
@@ -25,7 +29,7 @@ def store(tmp_path):
 
 def host(store, index, measured, *, failure=None, group="h100", planned=PLANNED, **run_fields):
     """A shard that began, and stored an attempt at each of the configs in `measured`."""
-    run = replace(new_run(PLANNED), run_id=group, **run_fields)
+    run = replace(new_run(PLANNED, version=__version__), run_id=group, **run_fields)
     store.begin(RunManifest(run=run, request=Request(), host=f"node{index}", shard=index, planned=planned))
     for config in measured.split():
         store.add_attempts(group, [attempt(config, run_id=group, device=run.device)])
@@ -72,6 +76,59 @@ def test_the_rows_of_an_unlike_host_are_left_out(store, unlike, named):
     ((run, attempts),) = gathered(store, [host(store, 0, "n1 n2"), host(store, 1, "n3 n4", **unlike)], NOW)
     assert named in run.problems[0] and {each.device for each in attempts} == {"NVIDIA H100"}
     assert statuses(attempts) == {"n1": "ok", "n2": "ok", "n3": "error", "n4": "error"}
+
+
+@pytest.mark.parametrize("old", [0, 1])
+def test_a_host_on_another_release_is_named_wherever_it_stands(store, old):
+    versions = ["0.1.0" if index == old else __version__ for index in range(2)]
+    shards = [host(store, 0, "n1 n2", version=versions[0]), host(store, 1, "n3 n4", version=versions[1])]
+    ((run, attempts),) = gathered(store, shards, NOW)
+    (problem,) = run.problems
+    assert f"h100-{old} has nightbench 0.1.0 where the fleet has {__version__}" in problem
+    assert run.version == __version__ and list(statuses(attempts).values()).count("error") == 2
+
+
+def test_a_model_in_two_lists_gives_one_run_that_says_so(store):
+    shards = [host(store, 0, "n1 n2 n3 n4", group=name) for name in ("first", "second")]
+    ((run, _),) = gathered(store, shards, NOW)
+    assert run.run_id == "first" and "second-0 has the same GPU model as queue first-0" in run.problems[0]
+
+
+def fleet_night(store, *hosts):
+    """Each host has three rows, and is given as (its slowness, our time or status), or None if it is dead."""
+    day = len(store.finished_run_ids())
+    planned = [attempt(f"n{n}", times={"theirs": [], "ours": []}) for n in range(3 * len(hosts))]
+    run = new_run(planned, day, version=__version__)
+    shards = [Shard(f"q{index}", run.run_id, index, uuid4()) for index in range(len(hosts))]
+    for shard, (slowness, ours) in ((shard, host) for shard, host in zip(shards, hosts, strict=True) if host):
+        own = replace(run, ceilings=[Ceiling(name="memory", measured=3e12 / slowness)])
+        store.begin(RunManifest(run=own, request=Request(), host="", shard=shard.index, planned=planned))
+        fields = {"run_id": run.run_id, "device_uuid": f"GPU-{shard.index}"}
+        for row in slice_of(planned, shard.index, len(hosts)):
+            times = {"theirs": 120 * slowness, "ours": ours}
+            store.add_attempts(run.run_id, thrice(config=row.config, times=times, **fields))
+    ((run, attempts),) = gathered(store, shards, run.started_at)
+    run = judge_stored(store, run, attempts).finish(store, Schedule())
+    return run, [result for result in store.results(run.run_id) if result.impl == "ours"]
+
+
+@pytest.mark.parametrize("slow", [0, 2])
+def test_one_slow_host_is_the_machines_move_and_excuses_no_other(store, slow):
+    usual = (1, 100)
+    for _ in range(3):
+        fleet_night(store, usual, usual, usual)
+    hosts = [usual, (1, 130), usual]
+    hosts[slow] = (1.3, 130)
+    expected = ["same", "unsure", "same"]
+    expected[slow] = "machine_moved"
+    assert [result.verdict for result in fleet_night(store, *hosts)[1][::3]] == expected
+
+
+def test_an_accepted_failure_outlasts_a_night_without_its_host(store):
+    hosts = (1, "wrong"), (1, 100)
+    decisions.accept(store, fleet_night(store, *hosts)[0], "we know", lambda row: True)
+    nights = [fleet_night(store, *each) for each in (hosts, (None, hosts[1]), hosts)]
+    assert [exit_code(*night) for night in nights] == [0, 3, 0]
 
 
 def test_a_host_that_claims_success_without_its_rows_is_a_problem(store):
