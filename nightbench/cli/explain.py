@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from ..errors import UsageError
 from .console import output, print_json, progress
-from .options import ConfigFile, Json, MovingRepo, Only, load_config
+from .options import ConfigFile, Json, MovingRepo, Only, load_config, local_path
 
 
 def explain(
@@ -21,7 +21,11 @@ def explain(
     impl: Annotated[str | None, Option("--impl", metavar="NAME", help="Default: a candidate.")] = None,
     out: Annotated[
         Path | None,
-        Option(metavar="DIR", help="For the code, diffs and traces. Default: a temporary folder."),
+        Option(
+            parser=local_path,
+            metavar="DIR",
+            help="For the code, diffs and traces. Default: a temporary folder.",
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -8,7 +8,7 @@ from typer import Option
 
 from ..errors import NightbenchError
 from ..records import Status
-from .options import ConfigFile, load_config, open_store
+from .options import ConfigFile, load_config, local_path, open_store
 
 
 class Format(StrEnum):
@@ -24,7 +24,9 @@ def export(
         str | None,
         Option("--run", metavar="ID", help="One run. Default: all; for github-action-benchmark, the latest."),
     ] = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
+    out: Annotated[
+        Path | None, Option(parser=local_path, metavar="FILE", help="Default: standard output.")
+    ] = None,
 ) -> None:
     """Write the stored results for other tools."""
     from ..exchange.export import write_csv, write_github_action_benchmark, write_json

@@ -34,6 +34,13 @@ MovingRepo = Annotated[
 Json = Annotated[bool, Option("--json", help="Print one JSON document, alone on standard output.")]
 
 
+def local_path(text: str) -> Path:
+    """For `--out`. As a path, s3://bucket would be a folder named "s3:"."""
+    if "://" in text:
+        raise UsageError("--out takes a path on this machine, not a URL")
+    return Path(text)
+
+
 def load_config(file: Path | None) -> "Config":
     from ..config import load
 

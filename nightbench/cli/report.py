@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from .console import output
-from .options import ConfigFile, load_config, open_store
+from .options import ConfigFile, load_config, local_path, open_store
 
 
 def report(
@@ -12,7 +12,9 @@ def report(
     run_id: Annotated[
         str | None, Option("--run", metavar="ID", help="One run alone. Default: the latest rows.")
     ] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Default: the store's pages folder.")] = None,
+    out: Annotated[
+        Path | None, Option(parser=local_path, metavar="DIR", help="Default: the store's pages folder.")
+    ] = None,
 ) -> None:
     """Render pages from the stored results."""
     from ..report.site import write_report

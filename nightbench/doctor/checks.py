@@ -56,6 +56,7 @@ def diagnose(config: Config) -> Iterator[Check]:
             "correct [publish] or git's settings, or switch that repo to another branch",
         ),
         ("folders", _folders(config), "set NIGHTBENCH_HOME or store.path to a folder that you can write to"),
+        ("store", _bucket(config), "make the bucket, or correct store.path or the AWS_ variables"),
         ("notify", _notifications(), f"correct {NOTIFY_VARIABLE}"),
         ("GPU", cards.checks(), "see nvidia-smi and CUDA_VISIBLE_DEVICES"),
         ("worker", software.checks(config), no_torch),
@@ -126,8 +127,6 @@ def _destination(config: Config) -> Iterator[Check]:
 def _folders(config: Config) -> Iterator[Check]:
     for subject, folder in (("cache", home.folder("")), ("store", config.store_location)):
         if isinstance(folder, str):
-            (store := Store(folder)).place.require_writable()
-            yield Check("ok", subject, str(store))
             continue
         existing = next(path for path in (folder, *folder.parents) if path.exists())
         if not existing.is_dir() or not os.access(existing, os.W_OK):
@@ -135,6 +134,12 @@ def _folders(config: Config) -> Iterator[Check]:
         free = shutil.disk_usage(existing).free
         level, cure = ("note", "free some space") if free < _LEAST_FREE_BYTES else ("ok", None)
         yield Check(level, subject, f"{folder}, {free / 2**30:.1f} GiB free", cure)
+
+
+def _bucket(config: Config) -> Iterator[Check]:
+    if isinstance(config.store_location, str):
+        (store := Store(config.store_location)).place.require_writable()
+        yield Check("ok", "store", str(store))
 
 
 def _notifications() -> Iterator[Check]:

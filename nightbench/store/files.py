@@ -63,6 +63,7 @@ class Files:
             return schema_of(kind).empty_table()
 
     def _leave_out(self, name: str, why: str) -> None:
+        self._place.drop_copy(name)  # It may be restored.
         left_out = f"{self._place.shown}/{name} is left out, until it is restored or deleted: {why}"
         warnings.warn(left_out, UnreadableFile, stacklevel=1)
 

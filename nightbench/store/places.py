@@ -65,6 +65,9 @@ class Folder:
         except OSError as error:
             raise NightbenchError(f"cannot write {file}: {error.strerror or error}") from None
 
+    def drop_copy(self, name: str) -> None:
+        """Have the file fetched anew. A folder's files are no copies."""
+
     def remove(self, name: str) -> None:
         (self.folder / name).unlink(missing_ok=True)
 
@@ -125,11 +128,14 @@ class Bucket(Folder):
         super().write(name, data)
         self._sizes[name] = len(data)
 
+    def drop_copy(self, name: str) -> None:
+        super().remove(name)
+        self._sizes.pop(name, None)
+
     def remove(self, name: str) -> None:
         with self._failing_to("delete from"), contextlib.suppress(FileNotFoundError):
             self._s3.delete_file(f"{self._root}/{name}")
-        super().remove(name)
-        self._sizes.pop(name, None)
+        self.drop_copy(name)
 
     def remove_folder(self, folder: str) -> None:
         with self._failing_to("delete from"), contextlib.suppress(FileNotFoundError):

@@ -184,6 +184,8 @@ class Store:
         for run in reversed(self.runs()):
             if not run.trial:
                 return run
+        if not self.place.exists():
+            raise NightbenchError(f"{self} does not exist; check store.path, or start with `nightbench run`")
         raise NightbenchError(f"{self} holds no finished run, trials aside; `nightbench run` makes one")
 
     def run_to_publish(self) -> Run | None:

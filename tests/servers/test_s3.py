@@ -9,6 +9,7 @@ from projects import NIGHTBENCH, Repo, benchmark, eventually
 from proxy import Proxy
 
 from nightbench import NightbenchError, load_attempts, load_results
+from nightbench.store.files import UnreadableFile
 from nightbench.store.store import Store
 
 STORE = "s3://team/results"
@@ -73,9 +74,26 @@ class TestAStoredNight:
         with pytest.raises(NightbenchError, match="is not a folder of results"):
             load_results("s3://team/misspelt")
 
+    def test_a_damaged_file_is_read_again_once_it_is_restored(self, night, tmp_path, monkeypatch):
+        place = Store(STORE).place
+        (name,) = (f"rows/{name}" for name in place.names("rows"))
+        whole = place.file(name).read_bytes()
+        place.write(name, whole[:-300] + bytes(300))
+        monkeypatch.setenv("NIGHTBENCH_HOME", str(tmp_path))
+        with pytest.warns(UnreadableFile):
+            assert load_results(STORE).empty
+        place.write(name, whole)
+        assert len(load_results(STORE)) == 4
+
     def test_an_absent_bucket_is_named(self, night):
         with pytest.raises(NightbenchError, match="cannot store results in s3://absent/results"):
             Store("s3://absent/results").place.require_writable()
+        with pytest.raises(NightbenchError, match="s3://absent/results does not exist"):
+            Store("s3://absent/results").latest_run()
+
+    def test_pages_are_not_written_to_a_folder_named_after_a_url(self, night):
+        assert "not a URL" in night.cli("report", "--out", "s3://team/pages", code=2).stderr
+        assert not (night.folder / "s3:").exists()
 
     def test_credentials_in_the_uri_are_refused_and_not_shown(self, night, s3):
         with pytest.raises(NightbenchError, match="takes no credentials") as refusal:
