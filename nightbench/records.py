@@ -368,7 +368,7 @@ class Bounds:
 
 @dataclass(kw_only=True)
 class Share:
-    """What one host of a fleet was given, and what its card reached."""
+    """The rows that one host of a fleet was given, and the ceilings of its card."""
 
     queue: str
     rows: list[Row]
@@ -393,7 +393,7 @@ class Run(Machine):
     problems: list[str] = field(default_factory=list)  # why it is incomplete, beyond its rows' failures
     phases: list[Phase] = field(default_factory=list)  # up to the moment at which the run was stored
     queues: list[str] = field(default_factory=list)  # that a fleet gave it to
-    shares: list[Share] = field(default_factory=list)  # of those of them that measured
+    shares: list[Share] = field(default_factory=list)  # one for each of those queues whose host began
     missed: list[datetime] = field(default_factory=list)  # due times since this model's last run
     next_due: datetime | None = None
     imported_from: str | None = None  # a file's name
@@ -412,7 +412,7 @@ class Run(Machine):
         return not (self.problems or self.imported_from or self.catalog_is_partial)
 
     def share_of(self, key: Key) -> Share:
-        """The host that measured a row. Outside a fleet, there is one for all."""
+        """The share that holds a row. Outside a fleet, one share holds them all."""
         return self._shares.get(key) or Share(queue="", rows=self.catalog, ceilings=self.ceilings)
 
     @cached_property

@@ -20,7 +20,7 @@ class Tile(NamedTuple):
         return 32 * self.warps * self.held
 
     @property
-    def longest_row(self) -> int:
+    def longest_quick_row(self) -> int:
         """In vectors. A tile is quickest while it has a thread for each other tile of its row."""
         return 32 * self.warps * self.vectors
 
@@ -30,8 +30,8 @@ _QUICK = Tile(4, 2, registers=48, looks_back=True, pause=64)
 _NARROW = Tile(2, 4, registers=48, looks_back=True, pause=200)
 _USUAL = Tile(4, 4, registers=48, looks_back=True, pause=200)
 _LARGE = Tile(8, 4, registers=40, looks_back=True, pause=200)
-# Over several waves, what counts is how many bytes each wait brings in.
-_DEEP = (
+# In a tensor of many waves, a program that loads more waits less often for the same bytes.
+_MANY_WAVES = (
     Tile(2, 8, registers=72, looks_back=True, pause=200),
     Tile(4, 8, registers=72, looks_back=True, pause=200),
     Tile(8, 8, registers=64, looks_back=True, pause=400),
@@ -50,9 +50,9 @@ def choose_tile(gpu: Gpu, rows: int, row_bytes: int) -> Tile:
         return Tile(4, 2, registers=48) if row <= 256 else Tile(8, 2, registers=48)
     if row <= 256:
         return Tile(2 if row <= 128 else 4, 4, registers=64)
-    if is_small and row <= _QUICK.longest_row:
+    if is_small and row <= _QUICK.longest_quick_row:
         return _QUICK
     if row <= 28 * _NARROW.vectors:  # Few warps wait less for each other, but many tiles to a row wait more.
         return _NARROW
-    tiles = _DEEP if rows * row > 3 * _SMALL * gpu.multiprocessors else (_USUAL, _LARGE)
-    return next((tile for tile in tiles if row <= tile.longest_row), tiles[-1])
+    tiles = _MANY_WAVES if rows * row > 3 * _SMALL * gpu.multiprocessors else (_USUAL, _LARGE)
+    return next((tile for tile in tiles if row <= tile.longest_quick_row), tiles[-1])

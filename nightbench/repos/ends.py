@@ -42,9 +42,9 @@ def ends_of(config: Config, repo: str | None, first: str, second: str | None) ->
     return Ends(repo, f"the merge base with {ref_a}", ref_b, base, b)
 
 
-def trees_of(config: Config, ends: Ends, typed: Sequence[str]) -> tuple[list[Tree], list[Tree]]:
-    """A's and B's. Each borrows the benchmark files that it is too old for. B gets the `typed` packages."""
-    requirements = list(map(parse, typed))
+def trees_of(config: Config, ends: Ends, asked: Sequence[str]) -> tuple[list[Tree], list[Tree]]:
+    """A's and B's. Each borrows the benchmark files that it is too old for. B installs what is `asked`."""
+    requirements = list(map(parse, asked))
     repo, held = ends.repo, held_pins(config, ends.repo)
     of_b = with_requirements(config, repo, requirements)
     pins = held | {repo: ends.b} if ends.b else held
@@ -55,5 +55,5 @@ def trees_of(config: Config, ends: Ends, typed: Sequence[str]) -> tuple[list[Tre
     if not (ends.b or copy) and any(tree.environment for tree in old if tree.source.name == repo):
         new = trees_at(of_b, pins, copy=True)
     if requirements:
-        require_effect(requirements, old, new)
+        require_effect(config, requirements, old, new)
     return old, new

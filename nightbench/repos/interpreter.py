@@ -34,16 +34,13 @@ def python_of(config: Config) -> str:
 def environment(config: Config, pythonpath: Sequence[Path], python: str) -> dict[str, str]:
     """The variables of a build or a worker. `python` is the shared interpreter, or a private one over it."""
     env, shared = child_environment(config.measure.pass_env), python_of(config)
-    env["PYTHONPATH"] = os.pathsep.join(python_path(pythonpath))
+    inherited = [
+        str(Path(entry).absolute()) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry
+    ]
+    env["PYTHONPATH"] = os.pathsep.join([*map(str, pythonpath), *inherited])
     programs = dict.fromkeys(str(Path(each).parent) for each in (python, shared))
     env["PATH"] = os.pathsep.join([*programs, env.get("PATH", os.defpath)])
     return env if python == shared else env | activation(python)
-
-
-def python_path(of_repos: Sequence[Path]) -> list[str]:
-    """The folders that come before any installed package."""
-    inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    return [str(folder) for folder in (*of_repos, *(Path(entry).absolute() for entry in inherited))]
 
 
 def toolchain(python: str) -> str:

@@ -1,18 +1,20 @@
 """What `compare --with` installs: each requirement as pip takes it, and whether it reaches the workers."""
 
 import importlib.machinery
-import importlib.metadata
 import json
+import os
 import re
 import shlex
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib.metadata import Distribution
 from pathlib import Path
 
 import packaging.requirements
 from packaging.utils import canonicalize_name
 
+from ..config import Config
 from ..config.values import git_argument
 from ..errors import UsageError
 from ..local.secrets import without_credentials
@@ -26,8 +28,13 @@ _AT_COMMIT = re.compile(r"@[0-9a-f]{40,64}($|[#\s])")
 @dataclass(frozen=True)
 class Requirement:
     text: str
-    name: str | None  # None for a path or a URL, which may hold any code under any version
+    name: str | None
     stamp: int  # It changes whenever the same text may give other code.
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether it is a path or a URL, which may hold any code under any version."""
+        return self.name is None
 
 
 def parse(typed: str) -> Requirement:
@@ -50,43 +57,46 @@ def parse(typed: str) -> Requirement:
 
 def install_command(requirements: Sequence[Requirement]) -> str:
     wanted = shlex.join(each.text for each in requirements)
-    if not (direct := shlex.join(each.text for each in requirements if not each.name)):
+    if not (direct := shlex.join(each.text for each in requirements if each.is_direct)):
         return f"pip install {wanted}"
     # pip would keep an installed copy of the same version, or take a wheel that it once built from that path.
     install = "pip install --no-cache-dir"
     return f"{install} --force-reinstall --no-deps {direct} && {install} {wanted}"
 
 
-def require_effect(requirements: Sequence[Requirement], old: Sequence[Tree], new: Sequence[Tree]) -> None:
+def require_effect(
+    config: Config, requirements: Sequence[Requirement], old: Sequence[Tree], new: Sequence[Tree]
+) -> None:
     """Refuse a comparison that would say `same` because B runs what A does."""
-    names = {each.name for each in requirements}
-    if None not in names and [tree.source.packages for tree in old] == [tree.source.packages for tree in new]:
+    unchanged = [tree.source.packages for tree in old] == [tree.source.packages for tree in new]
+    if unchanged and not any(each.is_direct for each in requirements):
         asked = " ".join(each.text for each in requirements)
         raise UsageError(f"A has {asked} already; give --with another version, as in triton==3.9.0")
-    ahead = interpreter.python_path([path for tree in new for path in tree.pythonpath])
-    for package in _installed(names, new):
+    of_repos = [path for tree in new for path in tree.pythonpath]
+    pythonpath = interpreter.environment(config, of_repos, interpreter.python_of(config))["PYTHONPATH"]
+    folders = list(filter(None, pythonpath.split(os.pathsep)))
+    for package in _installed_for(requirements, new):
         for module in _modules(package):
-            if (spec := importlib.machinery.PathFinder.find_spec(module, ahead)) and spec.origin:
+            if (spec := importlib.machinery.PathFinder.find_spec(module, folders)) and spec.origin:
                 raise UsageError(
                     f"--with installs {package.name} {package.version}, but both sides would import "
                     f"{module} from {spec.origin}; if that is a repo's, compare its commits with --repo"
                 )
 
 
-def _installed(names: set[str | None], trees: Sequence[Tree]) -> Iterator[importlib.metadata.Distribution]:
-    """Those of these names. None stands for any from a path or a URL, other than a repo itself."""
+def _installed_for(requirements: Sequence[Requirement], trees: Sequence[Tree]) -> Iterator[Distribution]:
+    """A direct requirement has no name, so any package from a path or URL outside the repos counts."""
+    names, any_direct = {each.name for each in requirements}, any(each.is_direct for each in requirements)
     roots = tuple(tree.root.as_uri() for tree in trees)
     for layer in filter(None, (tree.environment for tree in trees)):
         for package in environments.distributions(layer):
             url = json.loads(package.read_text("direct_url.json") or "{}").get("url")
-            if canonicalize_name(package.name) in names or (
-                None in names and url and not url.startswith(roots)
-            ):
+            if canonicalize_name(package.name) in names or (any_direct and url and not url.startswith(roots)):
                 yield package
 
 
-def _modules(package: importlib.metadata.Distribution) -> list[str]:
-    """Its top-level modules, or its namesake alone: some also ship their `tests`."""
+def _modules(package: Distribution) -> list[str]:
+    """The top-level module that has the package's name, or else all of them. Some also ship a `tests`."""
     tops = {file.parts[0].partition(".")[0] for file in package.files or ()}
     found = sorted(filter(str.isidentifier, tops))
     return [top for top in found if canonicalize_name(top) == canonicalize_name(package.name)] or found

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TypeVar
 from uuid import UUID
 
 from .. import __version__
@@ -11,8 +10,6 @@ from ..errors import NightbenchError, UsageError
 from ..grouping import grouped
 from ..records import Attempt, Machine, Row, Run, RunManifest, Share, Status, part
 from .store import Store
-
-_Row = TypeVar("_Row", bound=Row)
 
 
 @dataclass
@@ -81,11 +78,14 @@ def _night(store: Store, group: Sequence[Shard], started_at: datetime) -> tuple[
             return None
         machine = part(last, Machine)
         return Run(**machine, run_id=run_id, started_at=started_at, version=__version__, queues=queues), []
-    rows = [Row(**part(row, Row)) for row in first.planned]
     shares = [
-        Share(queue=s.queue, rows=list(slice_of(rows, s.index, len(group))), ceilings=s.manifest.run.ceilings)
-        for s in group
-        if s.manifest
+        Share(
+            queue=shard.queue,
+            rows=[Row(**part(row, Row)) for row in slice_of(first.planned, shard.index, len(group))],
+            ceilings=shard.manifest.run.ceilings,
+        )
+        for shard in group
+        if shard.manifest
     ]
     run = replace(first.run, started_at=started_at, queues=queues, shares=shares)
     stored = store.attempts(run_id)
@@ -117,6 +117,6 @@ def _difference(manifest: RunManifest, first: RunManifest) -> str | None:
     return next((f"{what} than host {first.host}" for what, holds in same.items() if not holds), None)
 
 
-def slice_of(rows: Sequence[_Row], index: int, count: int) -> Sequence[_Row]:
+def slice_of(rows: Sequence[Attempt], index: int, count: int) -> Sequence[Attempt]:
     """Neighbouring rows stay together, so that a host compiles few kernels, and the same ones each night."""
     return rows[len(rows) * index // count : len(rows) * (index + 1) // count]

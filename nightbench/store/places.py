@@ -66,7 +66,7 @@ class Folder:
             raise NightbenchError(f"cannot write {file}: {error.strerror or error}") from None
 
     def drop_copy(self, name: str) -> None:
-        """Have the file fetched anew. A folder's files are no copies."""
+        """Delete a bucket's cached copy of the file. A plain folder has none."""
 
     def remove(self, name: str) -> None:
         (self.folder / name).unlink(missing_ok=True)
