@@ -52,9 +52,12 @@ def learn(before: Track, seen: Observation) -> Track:
     elif result.verdict != Verdict.UNSURE:
         _add_sample(track, move)
     if not seen.unchecked:
+        # An open regression's verdict stands in the place of `machine_moved`.
+        far_off = listed and abs(move.ours) >= move.noise.certain
+        tonight = replace(seen.sample, machine_moved=result.verdict == Verdict.MACHINE_MOVED or far_off)
         if not moved and result.baseline_change is None:
-            _add_noise(track, move)
-        track.last = seen.sample
+            _add_noise(track, tonight, move.baseline)
+        track.last = tonight
     return track
 
 
@@ -120,16 +123,18 @@ def _add_sample(track: Track, move: Move) -> None:
     track.samples = [old for old in samples if old.card != tonight.card] + here
 
 
-def _add_noise(track: Track, move: Move) -> None:
-    last, tonight, impl = track.last, move.seen.sample, track.impl
+def _add_noise(track: Track, tonight: Sample, baseline: str | None) -> None:
+    last, impl = track.last, track.impl
     alike = (last.card, last.method_version) == (tonight.card, tonight.method_version)
     if alike and not (last.disturbed or tonight.disturbed):
         changes = {
             name: time - last.times[name] for name, time in tonight.times.items() if name in last.times
         }
-        track.time_changes = [*track.time_changes, changes[impl]][-CHANGES_KEPT:]
-        if move.baseline in changes:
-            of_ratio = changes[impl] - changes[move.baseline]
+        # Taken for the row's own noise, the machine's move would hide losses.
+        if not (last.machine_moved or tonight.machine_moved):
+            track.time_changes = [*track.time_changes, changes[impl]][-CHANGES_KEPT:]
+        if baseline in changes:
+            of_ratio = changes[impl] - changes[baseline]
             track.ratio_changes = [*track.ratio_changes, of_ratio][-CHANGES_KEPT:]
 
 

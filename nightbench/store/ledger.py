@@ -18,6 +18,7 @@ class Sample:
     card: str | None
     method_version: int = 0  # 0 where another tool did the timing
     disturbed: bool
+    machine_moved: bool = False  # known only of a track's `last`
     ceilings: float | None  # a time in inverse proportion to the card's measured ceilings
 
 

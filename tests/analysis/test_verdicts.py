@@ -76,6 +76,17 @@ def test_a_faster_machine_hides_no_loss(tmp_path, night, theirs):
     assert night(100, theirs, machine=1 / 1.2).outcome == ALARM
 
 
+@pytest.mark.parametrize("timer", ["cupti", "wall"])
+@pytest.mark.parametrize("theirs", [None, 120])
+@pytest.mark.parametrize("already_slower", [1, 1.5], ids=["sound", "with an open regression"])
+def test_slow_nights_in_the_first_week_hide_no_later_loss(night, timer, theirs, already_slower):
+    night(100, theirs, timer=timer)
+    ours = 100 * already_slower
+    for machine in (1, 1.3, 1, 1.3, 1):
+        night(ours * machine, theirs and theirs * machine, machine=machine, timer=timer)
+    assert night(ours * 1.1, theirs, timer=timer).outcome == ALARM
+
+
 def test_a_loss_in_the_first_nights_does_not_become_the_reference(night):
     assert night.outcomes(100, 104.5, 107, 108.5)[1:] == [ALARM] * 3
 
